@@ -1,0 +1,1 @@
+# Starlark rules for the workspace; see docs/building.md.
