@@ -1,0 +1,122 @@
+# Finds or installs what the build needs. What is installed is recognised by its files, so a
+# machine that is set up pays for a few stat calls and keeps no other state.
+
+set_up_toolchain() {
+  set_up_libraries
+  set_up_bazel
+  set_up_cuda
+  set_up_llvm
+}
+
+describe_toolchain() {
+  echo "Bazel  ${bazel_command[*]}"
+  echo "CUDA   $CUDA_HOME"
+  echo "LLVM   $KILN_LLVM_PREFIX"
+}
+
+bazel() { "${bazel_command[@]}" "$@"; }
+
+# The prefixes are those that tools/bazel/dependencies.bzl searches.
+have_header() {
+  [[ -e ${KILN_DEPS_PREFIX:-/usr}/include/$1 || -e /usr/local/include/$1 || -e /usr/include/$1 ]]
+}
+
+set_up_libraries() {
+  local missing=() header package
+  have "${CC:-g++}" || missing+=(g++)
+  while read -r header package; do
+    have_header "$header" || missing+=("$package")
+  done <<'END'
+CLI/CLI.hpp        libcli11-dev
+dlpack/dlpack.h    libdlpack-dev
+fmt/format.h       libfmt-dev
+gmock/gmock.h      libgmock-dev
+gtest/gtest.h      libgtest-dev
+nlohmann/json.hpp  nlohmann-json3-dev
+spdlog/spdlog.h    libspdlog-dev
+xxhash.h           libxxhash-dev
+END
+  ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
+}
+
+have_debian_bazel() {
+  local version
+  version=$(dpkg-query -W -f '${db:Status-Status} ${Version}' bazel-bootstrap 2>/dev/null) &&
+    [[ $version == "installed "* ]] && dpkg --compare-versions "${version#* }" ge 4.2
+}
+
+install_debian_bazel() { apt_offers bazel-bootstrap 4.2 && apt_try_install bazel-bootstrap; }
+
+# conda-forge's wrapper splits arguments at spaces, and its Bazel works from no other root.
+use_conda_bazel() {
+  bazel_command=(env "JAVA_HOME=$1/lib/jvm" "$1/bin/bazel-real" "--output_user_root=$1/share/bazel")
+}
+
+set_up_bazel() {
+  local prefix=$tools_dir/bazel on_path
+  if on_path=$(type -P bazel) && [[ $("$on_path" --version 2>/dev/null) == "bazel 7."* ]]; then
+    bazel_command=("$on_path")
+    prefix=${on_path%/bin/bazel}
+    [[ ! -d $prefix/conda-meta ]] || use_conda_bazel "$prefix"
+  elif [[ -x $prefix/bin/bazel-real ]]; then
+    use_conda_bazel "$prefix"
+  elif ! have_conda && { have_debian_bazel || install_debian_bazel; }; then
+    bazel_command=(/usr/bin/bazel)
+  else
+    conda_install bazel bazel=7.7.1
+    use_conda_bazel "$prefix"
+    # Links left by another Bazel would be searched for packages.
+    find . -maxdepth 1 -type l -name 'bazel-*' -delete
+  fi
+}
+
+is_cuda_root() {
+  [[ -e $1/include/cuda.h && -e $1/include/nvrtc.h ]] &&
+    compgen -G "$1/lib*/libnvrtc.so.1[23]" >/dev/null
+}
+
+find_cuda() {
+  local nvcc candidate
+  nvcc=$(type -P nvcc) && nvcc=$(realpath "$nvcc")
+  for candidate in "${CUDA_HOME:-}" "${nvcc%/bin/nvcc}" /usr/local/cuda \
+    "$tools_dir"/cuda/targets/* "$tools_dir/cuda-wheels/nvidia/cu13"; do
+    if [[ -n $candidate ]] && is_cuda_root "$candidate"; then
+      export CUDA_HOME=$candidate
+      return
+    fi
+  done
+  return 1
+}
+
+set_up_cuda() {
+  find_cuda && return
+  if have_conda; then
+    conda_install cuda cuda-version=13.0 cuda-nvrtc-dev cuda-cudart-dev
+  else
+    wheel_install cuda-wheels 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'
+  fi
+  find_cuda || die "cuda.h and NVRTC are not where they were expected under $tools_dir"
+}
+
+is_llvm_prefix() {
+  [[ -e $1/include/clang/Frontend/CompilerInstance.h && -e $1/include/llvm/IR/Module.h &&
+    -e $1/lib/libclang-cpp.so.19.1 ]]
+}
+
+set_up_llvm() {
+  local system=/usr/lib/llvm-19 conda=$tools_dir/llvm
+  if [[ -n ${KILN_LLVM_PREFIX:-} ]]; then
+    [[ $KILN_LLVM_PREFIX == none ]] || is_llvm_prefix "$KILN_LLVM_PREFIX" ||
+      die "KILN_LLVM_PREFIX=$KILN_LLVM_PREFIX does not hold the LLVM and Clang 19 headers and libraries"
+  elif is_llvm_prefix $system; then
+    KILN_LLVM_PREFIX=$system
+  elif is_llvm_prefix "$conda"; then
+    KILN_LLVM_PREFIX=$conda
+  elif apt_offers llvm-19-dev && apt_try_install llvm-19-dev libclang-19-dev libclang-cpp19-dev; then
+    KILN_LLVM_PREFIX=$system
+  else
+    conda_install llvm llvmdev=19.1.7 clangdev=19.1.7
+    KILN_LLVM_PREFIX=$conda
+  fi
+  export KILN_LLVM_PREFIX
+}
