@@ -40,5 +40,5 @@ def rule_set_stand_ins():
     """Declares every stand-in repository."""
     for name, files in _STAND_INS.items():
         # Bazel 7 reads its Java toolchains from a rules_java of its own.
-        if name != "rules_java" or native.bazel_version.startswith("4."):
+        if name != "rules_java" or not native.bazel_version.startswith("7."):
             _files_repository(name = name, files = files)

@@ -93,7 +93,10 @@ set_up_cuda() {
   if have_conda; then
     conda_install cuda cuda-version=13.0 cuda-nvrtc-dev cuda-cudart-dev
   else
+    have patchelf || apt_install patchelf
     wheel_install cuda-wheels 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'
+    # NVRTC opens its builtins library by name, and the wheel's copy does not look beside itself.
+    patchelf --set-rpath "\$ORIGIN" "$tools_dir/cuda-wheels/nvidia/cu13/lib/libnvrtc.so.13"
   fi
   find_cuda || die "cuda.h and NVRTC are not where they were expected under $tools_dir"
 }
