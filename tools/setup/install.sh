@@ -75,7 +75,7 @@ conda_install() {
   local prefix=$tools_dir/$1 create
   shift
   if have_conda; then
-    create=("$(conda_tool)" create --yes --quiet --override-channels -c conda-forge -p)
+    create=("$(conda_tool)" create --yes --override-channels -c conda-forge -p)
   else
     [[ -d $tools_dir/rattler ]] || wheel_install rattler 'py-rattler==0.30.*'
     create=(env "PYTHONPATH=$tools_dir/rattler" python3 tools/setup/conda_create.py)

@@ -72,7 +72,7 @@ shell_check() {
 
 # Runs a linter and notes its failure, so that one run shows every finding.
 check() {
-  say "$1"
+  say "checking with $1"
   "${@:2}" || failed_linters+=("$1")
 }
 
@@ -89,8 +89,8 @@ lint() {
     check shellcheck shell_check "${shell_files[@]}"
   fi
   if ((${#python_files[@]})); then
-    check "ruff check" ruff check --quiet "${python_files[@]}"
-    check "ruff format" ruff format --quiet --diff "${python_files[@]}"
+    check ruff ruff check --quiet "${python_files[@]}"
+    check ruff-format ruff format --quiet --diff "${python_files[@]}"
   fi
   if ((${#cpp_files[@]})); then
     check clang-format clang_format --dry-run -Werror "${cpp_files[@]}"
