@@ -1,0 +1,47 @@
+// Shuffles of whole values, and reductions over groups of lanes.
+#pragma once
+
+#include "templates/common/numeric.cuh"
+
+namespace kiln::device {
+
+KILN_DEVICE int lane_index() {
+  return static_cast<int>(static_cast<u32>(thread_index()) % kWarpSize);
+}
+KILN_DEVICE int warp_index() {
+  return static_cast<int>(static_cast<u32>(thread_index()) / kWarpSize);
+}
+
+template <class T, class Exchange>
+KILN_DEVICE T exchange_words(T value, Exchange exchange) {
+  auto bits = __builtin_bit_cast(Bits<sizeof(T)>, value);
+#pragma unroll
+  for (u32& word : bits.words) word = exchange(word);
+  return __builtin_bit_cast(T, bits);
+}
+
+template <class T>
+KILN_DEVICE T shuffle(T value, int source) {
+  return exchange_words(value, [=](u32 word) { return shuffle_word(word, source); });
+}
+
+template <class T>
+KILN_DEVICE T shuffle_xor(T value, int mask) {
+  return exchange_words(value, [=](u32 word) { return shuffle_word_xor(word, mask); });
+}
+
+// Combines the values of each aligned group of kLanes lanes. As `combine` commutes, every lane of
+// a group gets the same bits.
+template <int kLanes, class T, class Combine>
+KILN_DEVICE T reduce_lanes(T value, Combine combine) {
+#pragma unroll
+  for (int mask = kLanes / 2; mask > 0; mask /= 2) value = combine(value, shuffle_xor(value, mask));
+  return value;
+}
+
+template <int kLanes, class T>
+KILN_DEVICE T sum_lanes(T value) {
+  return reduce_lanes<kLanes>(value, [](T a, T b) { return a + b; });
+}
+
+}  // namespace kiln::device

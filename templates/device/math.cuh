@@ -1,0 +1,61 @@
+// Arithmetic and conversions. Kernels are compiled without contraction, so a result's bits do not
+// depend on the code around it; a fused multiply-add is asked for by name.
+#pragma once
+
+#include "templates/device/kernel.cuh"
+
+namespace kiln::device {
+
+KILN_DEVICE u32 bits_of(float x) { return __float_as_uint(x); }
+KILN_DEVICE float float_from_bits(u32 bits) { return __uint_as_float(bits); }
+
+KILN_DEVICE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+
+// The larger of the two; a NaN loses to a number.
+KILN_DEVICE float larger(float a, float b) { return fmaxf(a, b); }
+
+// Within 2 ulp, and exact at 0 and -inf. Subnormal results become 0.
+KILN_DEVICE float fast_exp2(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+KILN_DEVICE float natural_log(float x) { return logf(x); }
+
+// Not tanh.approx, whose 11 bits would move a logit capped at 30 by 0.01.
+KILN_DEVICE float hyperbolic_tangent(float x) { return tanhf(x); }
+
+// The position of the lowest set bit, which must exist.
+KILN_DEVICE int lowest_bit(u32 mask) { return __ffs(static_cast<int>(mask)) - 1; }
+
+// Widens the two 16-bit floats in `pair`.
+template <class T>
+KILN_DEVICE FloatPair unpack_pair(u32 pair) {
+  if constexpr (kSame<T, BFloat16>) {
+    return {float_from_bits(pair << 16), float_from_bits(pair & 0xffff0000U)};
+  } else {
+    static_assert(kSame<T, Half>);
+    FloatPair result;
+    asm("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; "
+        "cvt.f32.f16 %1, high; }"
+        : "=f"(result.low), "=f"(result.high)
+        : "r"(pair));
+    return result;
+  }
+}
+
+// Rounds two floats to the nearest even 16-bit floats.
+template <class T>
+KILN_DEVICE u32 pack_pair(float low, float high) {
+  u32 pair;
+  if constexpr (kSame<T, BFloat16>) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    static_assert(kSame<T, Half>);
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,65 @@
+// Global and shared memory. Every address must be a multiple of the size of its access.
+#pragma once
+
+#include "templates/device/kernel.cuh"
+
+namespace kiln::device {
+
+// The widest loads are volatile so that the compiler issues a batch of them together, rather than
+// moving each down to its first use.
+template <int kBytes>
+KILN_DEVICE Bits<kBytes> load_global(const void* address) {
+  if constexpr (kBytes == 16) {
+    Bits<16> bits;
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(bits.words[0]), "=r"(bits.words[1]), "=r"(bits.words[2]),
+                   "=r"(bits.words[3])
+                 : "l"(address)
+                 : "memory");
+    return bits;
+  } else {
+    return *static_cast<const Bits<kBytes>*>(address);
+  }
+}
+
+template <int kBytes>
+KILN_DEVICE void store_global(void* address, const Bits<kBytes>& bits) {
+  if constexpr (kBytes == 16) {
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(bits.words[0]),
+                 "r"(bits.words[1]), "r"(bits.words[2]), "r"(bits.words[3])
+                 : "memory");
+  } else {
+    *static_cast<Bits<kBytes>*>(address) = bits;
+  }
+}
+
+// Returns what the word held before.
+KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
+  return atomicCAS(word, expected, desired);
+}
+
+// The block's uninitialised array of T. Each Tag names another array.
+template <class T, int kCount, class Tag = T>
+KILN_DEVICE T* static_shared() {
+  __shared__ alignas(T) unsigned char storage[sizeof(T) * kCount];
+  return reinterpret_cast<T*>(storage);
+}
+
+// The block's uninitialised shared memory whose size the launch gave, aligned to 128 bytes.
+KILN_DEVICE void* dynamic_shared() {
+  extern __shared__ __align__(128) unsigned char dynamic_storage[];
+  return dynamic_storage;
+}
+
+// Starts to copy 16 bytes from global to shared memory. They arrive by wait_for_copies().
+KILN_DEVICE void copy_async(void* shared, const void* global) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
+                   static_cast<u32>(__cvta_generic_to_shared(shared))),
+               "l"(global)
+               : "memory");
+}
+
+// Waits for this thread's copies. Other threads need a barrier as well before they read them.
+KILN_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+}  // namespace kiln::device

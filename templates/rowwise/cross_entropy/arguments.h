@@ -1,0 +1,59 @@
+// What every cross-entropy kernel is launched with. Both sides compile this file.
+#pragma once
+
+#include "templates/common/operands.h"
+
+namespace kiln::device {
+
+enum class TargetKind { kNone, kIndex, kProbability };
+
+// A row's loss and its z-loss have different divisors when classes are weighted.
+struct Divisors {
+  float loss;
+  float z_loss;
+};
+
+// Pointers are to contiguous tensors. A kernel reads only the members that its options name.
+struct CrossEntropyArguments {
+  RowShape shape;
+  RowView logits;
+  RowView target;
+  const void* weight;
+  i64 ignore_index;
+  i64 target_limit;  // Index targets must lie below this.
+  int valid_classes;
+  float label_smoothing;
+  float softcap;
+  float z_loss;
+  RowScalar temperature;
+
+  RowView target_logit;  // For partial lse values: read at the target times this stride.
+  i64 target_logit_stride;
+
+  const float* saved_statistics;
+  RowScalar grad_output;
+  Scalar loss_divisor;
+  Scalar z_loss_divisor;
+  RowView grad_logits;
+
+  float* row_loss;
+  float* row_z_loss;  // If null, the z-loss is added to row_loss.
+  float* total_loss;
+  Divisors* divisors;  // Where the divisors of a mean are left for the gradient.
+  float* lse;          // May be null.
+  float* statistics;   // May be null.
+  float* entropy;
+  i64* argmax;
+  i64* rank;
+
+  int top_k;
+  int given_count;
+  i64* top_classes;
+  float* top_log_probs;
+  RowView given_classes;
+  float* given_log_probs;
+
+  Fault* fault;
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,37 @@
+// Everything that the first pass learns about a row.
+#pragma once
+
+#include "templates/rowwise/cross_entropy/row_target.cuh"
+#include "templates/rowwise/online_softmax.cuh"
+#include "templates/rowwise/ranking.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+struct RowSummary {
+  OnlineSoftmax<Spec::kEntropy, RowTarget<Spec>::kHasSpread> sums;
+  Ranked best;
+  int above_target = 0;
+
+  // Classes are ranked by their raw logits. Softcap keeps their order, but would round some to
+  // ties.
+  template <int kCount>
+  KILN_DEVICE void rank(const Chunk<kCount>& chunk, float target_logit) {
+    if constexpr (Spec::kArgmax) best = greater(best, Ranked::best_of(chunk));
+    if constexpr (Spec::kRank) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) above_target += chunk.values[i] > target_logit ? 1 : 0;
+    }
+  }
+
+  template <int kLanes>
+  KILN_DEVICE void merge_lanes() {
+    sums.template merge_lanes<kLanes>();
+    if constexpr (Spec::kArgmax) {
+      best = reduce_lanes<kLanes>(best, [](Ranked a, Ranked b) { return greater(a, b); });
+    }
+    if constexpr (Spec::kRank) above_target = sum_lanes<kLanes>(above_target);
+  }
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,97 @@
+// Sums over all rows, by one team and in a fixed order, so they repeat bit for bit.
+//
+// kCounts finds the divisors of a mean from the targets, and kSums totals the rows' losses. A
+// gradient needs the first before the row kernel; a loss alone takes both in one launch after it.
+#pragma once
+
+#include "templates/common/team.cuh"
+#include "templates/rowwise/cross_entropy/row_target.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+class CrossEntropyTotals {
+ public:
+  using Arguments = CrossEntropyArguments;
+
+  KILN_DEVICE static void run(const Arguments& arguments) {
+    release_next_kernel();
+    const TeamReduction<Members, Totals> reduction;
+    Totals totals;
+    if constexpr (Spec::kCounts) count_targets(arguments, totals);
+    if constexpr (Spec::kSums) {
+      wait_for_previous_kernel();  // It writes the rows' losses.
+      totals.loss = sum_rows(arguments, arguments.row_loss);
+      if constexpr (Spec::kZLoss) totals.z_loss = sum_rows(arguments, arguments.row_z_loss);
+    }
+    totals = reduction.finish(totals);
+    if (Members::member() == 0) write(arguments, totals);
+  }
+
+ private:
+  using Members = Team<Spec::kThreads, Spec::kThreads * Spec::kBlocks>;
+  static constexpr int kBatch = Spec::kUnroll;
+
+  // In doubles, which count exactly however many rows one thread sees.
+  struct Totals {
+    double weight = 0;
+    double count = 0;
+    double loss = 0;
+    double z_loss = 0;
+
+    template <int kLanes>
+    KILN_DEVICE void merge_lanes() {
+      if constexpr (Spec::kCounts) weight = sum_lanes<kLanes>(weight);
+      if constexpr (Spec::kCounts && Spec::kZLoss) count = sum_lanes<kLanes>(count);
+      if constexpr (Spec::kSums) loss = sum_lanes<kLanes>(loss);
+      if constexpr (Spec::kSums && Spec::kZLoss) z_loss = sum_lanes<kLanes>(z_loss);
+    }
+  };
+
+  // This thread's sum of term(row). A batch's loads are in flight together: the rows past the end
+  // read the last one again, which takes no branch.
+  template <class Term>
+  KILN_DEVICE static double sum_terms(u32 rows, Term term) {
+    double sum = 0;
+#pragma unroll 1
+    for (u32 first = Members::member(); first < rows; first += kBatch * Members::kSize) {
+      sum += Floats<kBatch>::generate([&](int i) {
+               const u32 row = first + i * Members::kSize;
+               const float value = term(lesser(row, rows - 1));
+               return row < rows ? value : 0;
+             }).sum();
+    }
+    return sum;
+  }
+
+  KILN_DEVICE static double sum_rows(const Arguments& arguments, const float* values) {
+    return sum_terms(arguments.shape.rows, [&](u32 row) { return values[row]; });
+  }
+
+  KILN_DEVICE static void count_targets(const Arguments& arguments, Totals& totals) {
+    const auto target = [&](u32 row) {
+      return IndexTarget<Spec>(arguments, RowIndex(arguments.shape, row));
+    };
+    const u32 rows = arguments.shape.rows;
+    totals.weight = sum_terms(rows, [&](u32 row) { return target(row).weight(); });
+    if constexpr (Spec::kZLoss) {
+      totals.count = sum_terms(rows, [&](u32 row) { return target(row).ignored() ? 0.0F : 1.0F; });
+    }
+  }
+
+  KILN_DEVICE static void write(const Arguments& arguments, const Totals& totals) {
+    const Divisors divisors =
+        Spec::kCounts
+            ? Divisors{static_cast<float>(totals.weight), static_cast<float>(totals.count)}
+            : Divisors{read(arguments.loss_divisor), read(arguments.z_loss_divisor)};
+    if constexpr (Spec::kSums) {
+      float loss = static_cast<float>(totals.loss) / divisors.loss;
+      if constexpr (Spec::kZLoss) loss += static_cast<float>(totals.z_loss) / divisors.z_loss;
+      *arguments.total_loss = loss;
+    } else {
+      *arguments.divisors = divisors;
+    }
+  }
+};
+
+}  // namespace kiln::device

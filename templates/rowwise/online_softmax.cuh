@@ -1,0 +1,93 @@
+// The statistics of a softmax, gathered in one pass and merged between threads.
+#pragma once
+
+#include "templates/common/lanes.cuh"
+#include "templates/common/pack.cuh"
+
+namespace kiln::device {
+
+// softmax(z * scale), known by its maximum and the log of its sum. The two stay apart because
+// their total would lose the second beside a large first.
+struct Softmax {
+  float scale;
+  float max;
+  float log_sum;
+
+  KILN_DEVICE float lse() const { return multiply_add(max, scale, log_sum); }
+  KILN_DEVICE float log_probability(float z) const {
+    return multiply_add(z - max, scale, -log_sum);
+  }
+  KILN_DEVICE float probability(float z) const {
+    return fast_exp2(multiply_add(z - max, scale * kLog2E, -log_sum * kLog2E));
+  }
+};
+
+// Every sum is relative to the largest element so far, and moves with it. kEntropy adds the
+// softmax's own entropy, and kCross its cross entropy against a weight q for each element.
+template <bool kEntropy, bool kCross>
+class OnlineSoftmax {
+ public:
+  KILN_DEVICE explicit OnlineSoftmax(float scale) : scale_(scale) {}
+
+  template <int kCount>
+  KILN_DEVICE void add(const Floats<kCount>& z, const Floats<kCount>& q) {
+    using Values = Floats<kCount>;
+    raise_max(larger(max_, z.max()));
+    const auto exponents = Values::generate([&](int i) { return exponent(z[i]); });
+    const auto powers = Values::generate([&](int i) { return fast_exp2(exponents[i]); });
+    sum_ += powers.sum();
+    if constexpr (kEntropy) {
+      moment_ += Values::generate([&](int i) { return powers[i] * finite(exponents[i]); }).sum();
+    }
+    if constexpr (kCross) {
+      mass_ += q.sum();
+      shortfall_ += Values::generate([&](int i) { return weighted(q[i], max_ - z[i]); }).sum();
+    }
+  }
+
+  template <int kLanes>
+  KILN_DEVICE void merge_lanes() {
+    raise_max(reduce_lanes<kLanes>(max_, [](float a, float b) { return larger(a, b); }));
+    sum_ = sum_lanes<kLanes>(sum_);
+    if constexpr (kEntropy) moment_ = sum_lanes<kLanes>(moment_);
+    if constexpr (kCross) {
+      mass_ = sum_lanes<kLanes>(mass_);
+      shortfall_ = sum_lanes<kLanes>(shortfall_);
+    }
+  }
+
+  KILN_DEVICE Softmax softmax() const { return {scale_, max_, natural_log(sum_)}; }
+  KILN_DEVICE float entropy() const { return natural_log(sum_) - moment_ / sum_ * kLn2; }
+
+  // The sum of q, and the sum of -q ln p.
+  KILN_DEVICE float mass() const { return mass_; }
+  KILN_DEVICE float cross_entropy() const {
+    return shortfall_ * scale_ + mass_ * natural_log(sum_);
+  }
+
+ private:
+  // Subtracting first keeps the difference exact when the elements share a large offset.
+  KILN_DEVICE float exponent(float z) const { return (z - max_) * (scale_ * kLog2E); }
+
+  // The power of anything lower is 0 as well, and 0 times -inf would be NaN.
+  KILN_DEVICE static float finite(float exponent) { return larger(exponent, -256.0F); }
+
+  KILN_DEVICE void raise_max(float max) {
+    const float old_max = max_;
+    max_ = max;
+    const float drop = exponent(old_max);
+    const float factor = fast_exp2(drop);
+    if constexpr (kEntropy) moment_ = factor * multiply_add(sum_, finite(drop), moment_);
+    if constexpr (kCross) shortfall_ += weighted(mass_, max - old_max);
+    sum_ *= factor;
+  }
+
+  float scale_;
+  float max_ = -kLargestFloat;  // Not -inf, from which a masked element would differ by NaN.
+  float sum_ = 0;               // Of 2^exponent.
+  float moment_ = 0;            // Of exponent * 2^exponent.
+  float mass_ = 0;
+  float shortfall_ = 0;  // Of q * (max - z).
+};
+
+}  // namespace kiln::device
