@@ -1,0 +1,158 @@
+#include "codegen/cross_entropy.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "templates/common/types.h"
+#include "templates/rowwise/cross_entropy/arguments.h"
+
+namespace kiln::codegen {
+namespace {
+
+using Problem = CrossEntropyProblem;
+
+void require(bool holds, std::string_view rule) {
+  if (!holds) [[unlikely]] {
+    throw std::invalid_argument(std::string(rule));
+  }
+}
+
+void check_types(const Problem& problem) {
+  const auto float_or_none = [](DType dtype) { return !is_index(dtype); };
+  require(problem.classes >= 1 && problem.classes <= Problem::kMaxClasses,
+          "classes must be given, and from 1 to 2^30");
+  require(is_float(problem.dtype), "dtype must be fp16, bf16 or fp32");
+  require(float_or_none(problem.weight), "weight must be fp16, bf16 or fp32");
+  require(float_or_none(problem.target_logit), "target_logit must be fp16, bf16 or fp32");
+  require(!is_float(problem.given_classes), "given_classes must be int32 or int64");
+}
+
+void check_options(const Problem& problem) {
+  const bool describes_rows = problem.entropy || problem.argmax || problem.rank || problem.top_k ||
+                              problem.given_classes != DType::kNone;
+  require(problem.target != DType::kNone ||
+              !(problem.grad || problem.weight != DType::kNone || problem.label_smoothing ||
+                problem.z_loss || problem.divisor),
+          "a gradient, weight, label_smoothing, z_loss and divisor each need a target");
+  require(!problem.rank || is_index(problem.target), "rank needs a target of class indices");
+  require(!problem.divisor || problem.reduction == Reduction::kMean,
+          "divisor needs the reduction mean");
+  require(!problem.backward || !describes_rows,
+          "entropy, argmax, rank, top-k and given classes come from the forward call, not the "
+          "backward");
+  if (problem.target_logit != DType::kNone) {
+    require(is_index(problem.target), "target_logit needs a target of class indices");
+    require(!(problem.grad || describes_rows || problem.label_smoothing || problem.softcap ||
+              problem.temperature || problem.valid_classes),
+            "with target_logit the logits are partial lse values, which give only loss, lse and "
+            "statistics; label_smoothing, softcap, temperature and valid_classes need real logits");
+  }
+}
+
+// A backward pass that needs a sum over the row anyway finds the statistics again on the way.
+bool starts_from_statistics(const Problem& problem) {
+  return problem.backward && is_index(problem.target) &&
+         !(problem.label_smoothing && problem.weight != DType::kNone);
+}
+
+KernelSpec kernel_with_target(std::string_view name, std::string instance, const Problem& problem) {
+  KernelSpec kernel{.entry_point = fmt::format("kiln_cross_entropy_{}", name),
+                    .header = fmt::format("rowwise/cross_entropy/{}.cuh", name),
+                    .instance = std::move(instance),
+                    .argument_bytes = sizeof(device::CrossEntropyArguments)};
+  kernel.set_enum("kTargetKind", is_index(problem.target)   ? "TargetKind::kIndex"
+                                 : is_float(problem.target) ? "TargetKind::kProbability"
+                                                            : "TargetKind::kNone");
+  kernel.set_type("Target", problem.target);
+  kernel.set_type("Weight", problem.weight);
+  kernel.set_flag("kWeighted", problem.weight != DType::kNone);
+  kernel.set_flag("kZLoss", problem.z_loss.passed);
+  return kernel;
+}
+
+KernelSpec rows_kernel(const Problem& problem) {
+  KernelSpec kernel = kernel_with_target("rows", "CrossEntropyRows", problem);
+  kernel.set_type("Logit", problem.dtype);
+  kernel.set_type("TargetLogit", problem.target_logit);
+  kernel.set_type("GivenClass", problem.given_classes);
+  kernel.set_flag("kGradient", problem.grad);
+  kernel.set_flag("kFromStatistics", starts_from_statistics(problem));
+  kernel.set_flag("kPartialLse", problem.target_logit != DType::kNone);
+  kernel.set_flag("kSmoothed", problem.label_smoothing.passed);
+  kernel.set_flag("kSoftcap", problem.softcap.passed);
+  kernel.set_flag("kTemperature", problem.temperature.passed);
+  kernel.set_flag("kEntropy", problem.entropy);
+  kernel.set_flag("kArgmax", problem.argmax);
+  kernel.set_flag("kRank", problem.rank);
+  kernel.set_flag("kTopK", problem.top_k.passed);
+  kernel.set_flag("kGivenClasses", problem.given_classes != DType::kNone);
+  return kernel;
+}
+
+Launch totals_launch(Problem problem, const DeviceProfile& profile, bool counts, bool sums) {
+  if (!counts) problem.target = problem.weight = DType::kNone;  // So that more plans share it.
+  KernelSpec kernel = kernel_with_target("totals", "CrossEntropyTotals", problem);
+  const bool many = problem.rows.is_last();
+  kernel.threads = many ? 1024 : problem.rows.size() <= device::kWarpSize ? device::kWarpSize : 256;
+  kernel.cluster = many ? std::min(8, profile.max_cluster) : 1;
+  kernel.set_number("kBlocks", kernel.cluster);
+  kernel.set_number("kUnroll", many ? 8 : std::max(1, problem.rows.size() / 256));
+  kernel.set_flag("kCounts", counts);
+  kernel.set_flag("kSums", sums);
+  const int blocks = kernel.cluster;
+  return {.kernel = std::move(kernel), .blocks_per_group = blocks};
+}
+
+}  // namespace
+
+Problem Problem::canonical() const {
+  Problem problem = *this;
+  problem.grad |= backward;
+  check_types(problem);
+  check_options(problem);
+  if (target == DType::kNone) problem.reduction = Reduction::kNone;
+  // A width that leaves the second row unaligned makes a lone row share the batch's kernel.
+  const bool even = std::int64_t{classes} * size_of(dtype) % device::kWidestAccess == 0;
+  if (alignment != Alignment::kAligned || !even) {
+    const bool any = batch_invariant || (problem.grad && alignment == Alignment::kAny);
+    problem.alignment = any ? Alignment::kAny : Alignment::kShifted;
+  }
+  return problem;
+}
+
+Plan Problem::plan(const DeviceProfile& profile, const Settings& overrides) const {
+  const RowWork work{.columns = classes,
+                     .dtype = dtype,
+                     .rows = rows,
+                     .alignment = alignment,
+                     .passes = starts_from_statistics(*this) ? RowPasses::kMap
+                               : grad                        ? RowPasses::kReduceThenMap
+                                                             : RowPasses::kReduce,
+                     .padded = valid_classes.passed,
+                     .needs_warp = top_k.passed,
+                     .batch_invariant = batch_invariant};
+  const RowConfig config = choose_row_config(work, profile, overrides);
+
+  Plan plan{.launches = {}, .config = describe(config)};
+  const auto append = [&](Launch launch) {
+    launch.overlaps_previous = profile.overlaps_launches && !plan.launches.empty();
+    plan.launches.push_back(std::move(launch));
+  };
+  if (counts_targets() && grad)
+    append(totals_launch(*this, profile, /*counts=*/true, /*sums=*/false));
+  append(row_launch(rows_kernel(*this), work, config));
+  if (sums_rows()) append(totals_launch(*this, profile, counts_targets() && !grad, /*sums=*/true));
+  return plan;
+}
+
+CrossEntropyWorkspace::CrossEntropyWorkspace(const Problem& problem, std::int64_t rows) {
+  const std::size_t per_row =
+      problem.sums_rows() ? static_cast<std::size_t>(rows) * sizeof(float) : 0;
+  row_loss = problem.counts_targets() && problem.grad ? sizeof(device::Divisors) : 0;
+  row_z_loss = row_loss + per_row;
+  size = row_z_loss + (problem.z_loss ? per_row : 0);
+}
+
+}  // namespace kiln::codegen

@@ -1,0 +1,65 @@
+#include "codegen/device_profile.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <stdexcept>
+
+namespace kiln::codegen {
+namespace {
+
+struct Part {
+  std::string_view arch;
+  int capability;
+  int multiprocessors;
+  int shared_kib;
+};
+
+constexpr std::array kParts = {
+    Part{"sm_80", 80, 108, 163},    // A100
+    Part{"sm_86", 86, 84, 99},      // A40
+    Part{"sm_89", 89, 142, 99},     // L40S
+    Part{"sm_90a", 90, 132, 227},   // H100 SXM
+    Part{"sm_100", 100, 148, 227},  // B200
+    Part{"sm_120", 120, 170, 99},   // RTX 5090
+};
+
+constexpr std::string_view kHost = "host";
+
+}  // namespace
+
+DeviceProfile profile_for_gpu(int capability, int multiprocessors, int shared_bytes_per_block) {
+  // 8 is the portable limit; the data-centre parts allow more.
+  const int max_cluster = capability < 90 ? 1 : capability < 110 ? 16 : 8;
+  return {.arch = fmt::format("sm_{}{}", capability, capability == 90 ? "a" : ""),
+          .multiprocessors = multiprocessors,
+          .shared_bytes_per_block = shared_bytes_per_block,
+          .max_cluster = max_cluster,
+          .overlaps_launches = capability >= 90};
+}
+
+DeviceProfile profile_for_arch(std::string_view arch) {
+  if (arch == kHost) {
+    // The host plans as an H100 does, so that the code it tests is the tuned code.
+    DeviceProfile profile = profile_for_arch("sm_90a");
+    profile.arch = kHost;
+    return profile;
+  }
+  for (const Part& part : kParts) {
+    if (arch == part.arch || arch == fmt::format("sm_{}", part.capability)) {
+      return profile_for_gpu(part.capability, part.multiprocessors, part.shared_kib * 1024);
+    }
+  }
+  throw std::invalid_argument(fmt::format("unknown architecture '{}'; choose from {}", arch,
+                                          fmt::join(known_archs(), ", ")));
+}
+
+std::vector<std::string_view> known_archs() {
+  std::vector<std::string_view> archs;
+  archs.reserve(kParts.size() + 1);
+  for (const Part& part : kParts) archs.push_back(part.arch);
+  archs.push_back(kHost);
+  return archs;
+}
+
+}  // namespace kiln::codegen

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::codegen {
+
+inline constexpr int kOldestCapability = 80;
+
+// All that a plan may know about a device.
+struct DeviceProfile {
+  std::string arch;  // As the compiler spells it: "sm_90a", or "host".
+  int multiprocessors = 0;
+  int shared_bytes_per_block = 0;
+  int max_cluster = 1;
+  bool overlaps_launches = false;  // A kernel can start before its predecessor ends.
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    visit("arch", self.arch, "architecture");
+    visit("multiprocessors", self.multiprocessors, "number of multiprocessors");
+    visit("shared_bytes_per_block", self.shared_bytes_per_block, "most shared memory in a block");
+    visit("max_cluster", self.max_cluster, "most blocks in a cluster");
+    visit("overlaps_launches", self.overlaps_launches, "programmatic dependent launch");
+  }
+};
+
+// The profile of an architecture's best-known part. Throws if the name is unknown.
+DeviceProfile profile_for_arch(std::string_view arch);
+
+std::vector<std::string_view> known_archs();
+
+// The profile of a GPU with the given compute capability, such as 90, and measured limits.
+DeviceProfile profile_for_gpu(int capability, int multiprocessors, int shared_bytes_per_block);
+
+}  // namespace kiln::codegen

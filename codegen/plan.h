@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "codegen/fields.h"
+#include "codegen/kernel_spec.h"
+
+namespace kiln::codegen {
+
+// The row count is an argument, so a launch holds the rule for its grid and not the grid.
+struct Launch {
+  KernelSpec kernel;
+  int blocks_per_group = 1;
+  int rows_per_group = 0;  // 0 means one group, whatever the row count.
+  bool overlaps_previous = false;
+
+  std::int64_t blocks(std::int64_t rows) const {
+    const std::int64_t groups =
+        rows_per_group == 0 ? 1 : (rows + rows_per_group - 1) / rows_per_group;
+    return groups * blocks_per_group;
+  }
+};
+
+// How to run one problem on one kind of device.
+struct Plan {
+  std::vector<Launch> launches;
+  std::vector<Field> config;  // The choices behind them.
+};
+
+}  // namespace kiln::codegen

@@ -1,0 +1,177 @@
+#include "codegen/row_config.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <stdexcept>
+
+#include "templates/common/types.h"
+
+namespace kiln::codegen {
+namespace {
+
+using device::kWarpSize;
+using device::kWidestAccess;
+
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxUnroll = 16;
+
+// Room for the static shared memory of the reductions, of which top-k's lists are most.
+constexpr int kStaticSharedBytes = 16 * 1024;
+
+int ceil_div(int a, int b) { return (a + b - 1) / b; }
+int power_of_two_above(int n) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(n))); }
+int power_of_two_below(int n) { return static_cast<int>(std::bit_floor(static_cast<unsigned>(n))); }
+bool is_power_of_two(int n) { return n > 0 && std::has_single_bit(static_cast<unsigned>(n)); }
+
+int block_threads(const RowConfig& config) {
+  return config.threads_per_row * config.rows_per_block;
+}
+
+// The vectors that one thread takes from a row.
+int steps(const RowWork& work, const RowConfig& config) {
+  return std::max(1,
+                  ceil_div(work.columns / config.vector, config.threads_per_row * config.cluster));
+}
+
+std::int64_t staged_bytes(const RowWork& work, const RowConfig& config) {
+  return std::int64_t{steps(work, config)} * block_threads(config) * config.vector *
+         size_of(work.dtype);
+}
+
+bool fits_shared(const RowWork& work, const RowConfig& config, const DeviceProfile& profile) {
+  return staged_bytes(work, config) <= profile.shared_bytes_per_block - kStaticSharedBytes;
+}
+
+// Whether some rows have elements outside their whole vectors.
+bool has_fringe(const RowWork& work, int vector) {
+  return vector > 1 &&
+         (work.alignment != Alignment::kAligned || work.padded || work.columns % vector != 0);
+}
+
+// Rows narrow enough for a warp or less share a block.
+RowConfig narrow_rows(const RowWork& work, int vector) {
+  constexpr int kStepsPerThread = 4;
+  constexpr int kThreads = 128;
+  while (vector > 1 && work.columns < 2 * vector * vector) vector /= 2;
+  const int fewest = work.needs_warp ? kWarpSize : 2 * vector;
+  const int threads = std::clamp(
+      power_of_two_above(ceil_div(work.columns, vector * kStepsPerThread)), fewest, kWarpSize);
+  return {.threads_per_row = threads, .rows_per_block = kThreads / threads, .vector = vector};
+}
+
+RowConfig wide_rows(const RowWork& work, const DeviceProfile& profile, int vector) {
+  const int vectors = work.columns / vector;
+  RowConfig config{.vector = vector};
+  if (work.passes == RowPasses::kMap) {
+    config.threads_per_row = std::min(256, power_of_two_above(ceil_div(vectors, 4)));
+    config.cluster = ceil_div(vectors, 4 * config.threads_per_row);
+    return config;
+  }
+  int cluster = 1;
+  if (work.passes == RowPasses::kReduceThenMap)
+    cluster = power_of_two_above(ceil_div(vectors, 2048));
+  if (!work.rows.is_last()) {
+    const int to_fill = power_of_two_below(std::max(1, profile.multiprocessors / work.rows.size()));
+    cluster = std::max(cluster, std::min(to_fill, power_of_two_above(ceil_div(vectors, 512))));
+  }
+  config.cluster = std::min(cluster, profile.max_cluster);
+  const int per_block = ceil_div(vectors, config.cluster);
+  const int most = work.rows.is_last() && per_block <= 4096 ? 256
+                   : work.rows.is_last()                    ? 512
+                                                            : 1024;
+  config.threads_per_row = std::clamp(power_of_two_above(ceil_div(per_block, 4)), 64, most);
+  return config;
+}
+
+RowConfig heuristic(const RowWork& work, const DeviceProfile& profile) {
+  // What decides the order of sums is chosen as for the same work on many rows with a gradient.
+  RowWork shape = work;
+  if (work.batch_invariant && work.passes != RowPasses::kMap) {
+    shape.rows = RowBucket();
+    shape.passes = RowPasses::kReduceThenMap;
+    shape.needs_warp = true;
+  }
+  const int vector = kWidestAccess / size_of(work.dtype);
+  RowConfig config = work.columns <= 4 * kWarpSize * vector ? narrow_rows(shape, vector)
+                                                            : wide_rows(shape, profile, vector);
+  config.unroll = 4;
+  config.skip_ignored = work.rows.is_last();
+  if (steps(work, config) <= config.unroll) {
+    config.residence = Residence::kRegisters;
+  } else if (work.passes == RowPasses::kReduceThenMap && fits_shared(work, config, profile)) {
+    config.residence = Residence::kShared;
+  }
+  return config;
+}
+
+void check(const RowWork& work, const RowConfig& config, const DeviceProfile& profile) {
+  const auto require = [&](bool holds, std::string_view rule) {
+    if (!holds) {
+      throw std::invalid_argument(fmt::format("cannot use {}: {}", join(describe(config)), rule));
+    }
+  };
+  require(is_power_of_two(config.threads_per_row) && is_power_of_two(config.rows_per_block) &&
+              config.rows_per_block <= kMaxThreads / config.threads_per_row &&
+              block_threads(config) >= kWarpSize,
+          "a block must have a power of two of threads, from 32 to 1024");
+  require(
+      config.rows_per_block == 1 || (config.threads_per_row <= kWarpSize && config.cluster == 1),
+      "rows that share a block must have at most a warp each");
+  require(
+      work.passes == RowPasses::kMap
+          ? config.cluster >= 1 && config.cluster <= ceil_div(work.columns, config.threads_per_row)
+          : is_power_of_two(config.cluster) && config.cluster <= profile.max_cluster,
+      "the cluster is too large, or not a power of two");
+  require(is_power_of_two(config.vector) && config.vector <= kWidestAccess / size_of(work.dtype),
+          "a vector must be a power of two of elements, and at most 16 bytes");
+  require(!has_fringe(work, config.vector) || config.threads_per_row >= 2 * config.vector,
+          "uneven rows need a thread for each element of two vectors");
+  require(!work.needs_warp || config.threads_per_row >= kWarpSize, "a row needs a whole warp");
+  require(config.unroll >= 1 && config.unroll <= kMaxUnroll, "unroll must be from 1 to 16");
+  require(config.resident_blocks >= 1 && config.resident_blocks <= 32 &&
+              config.resident_blocks * block_threads(config) <= 2 * kMaxThreads,
+          "that many blocks do not fit a multiprocessor");
+  require(config.residence != Residence::kRegisters || steps(work, config) <= kMaxUnroll,
+          "the row does not fit in registers");
+  require(config.residence != Residence::kShared || fits_shared(work, config, profile),
+          "the row does not fit in shared memory");
+}
+
+}  // namespace
+
+RowConfig choose_row_config(const RowWork& work, const DeviceProfile& profile,
+                            const Settings& overrides) {
+  RowConfig config = heuristic(work, profile);
+  if (!work.batch_invariant) config = with_settings(config, overrides);
+  check(work, config, profile);
+  return config;
+}
+
+Launch row_launch(KernelSpec kernel, const RowWork& work, const RowConfig& config) {
+  constexpr std::array kAlignments = {"Alignment::kAligned", "Alignment::kShifted",
+                                      "Alignment::kAny"};
+  constexpr std::array kResidences = {"Residence::kMemory", "Residence::kRegisters",
+                                      "Residence::kShared"};
+  kernel.threads = block_threads(config);
+  kernel.resident_blocks = config.resident_blocks;
+  kernel.cluster = work.passes == RowPasses::kMap ? 1 : config.cluster;
+  if (config.residence == Residence::kShared) {
+    kernel.dynamic_shared_bytes = static_cast<int>(staged_bytes(work, config));
+  }
+  kernel.set_number("kColumns", work.columns);
+  kernel.set_number("kThreadsPerRow", config.threads_per_row * config.cluster);
+  kernel.set_number("kVector", config.vector);
+  kernel.set_number("kUnroll", config.unroll);
+  kernel.set_enum("kResidence", kResidences.at(static_cast<std::size_t>(config.residence)));
+  kernel.set_enum("kAlignment", kAlignments.at(static_cast<std::size_t>(work.alignment)));
+  kernel.set_flag("kPadded", work.padded);
+  kernel.set_flag("kBatchInvariant", work.batch_invariant);
+  kernel.set_flag("kSkipsIgnored", config.skip_ignored);
+  return {.kernel = std::move(kernel),
+          .blocks_per_group = config.cluster,
+          .rows_per_group = config.rows_per_block};
+}
+
+}  // namespace kiln::codegen
