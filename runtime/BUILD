@@ -1,0 +1,49 @@
+package_group(
+    name = "internal",
+    packages = [
+        "//runtime/...",
+        "//tests/...",
+        "//tools/...",
+    ],
+)
+
+# The public headers, which users include as "kiln.h" and "kiln.hpp".
+cc_library(
+    name = "headers",
+    hdrs = glob(["include/*"]),
+    strip_include_prefix = "include",
+    visibility = ["//visibility:public"],
+    deps = ["@dlpack"],
+)
+
+# A runtime with its devices and their memory caches. It knows no operator.
+cc_library(
+    name = "runtime",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [":internal"],
+    deps = [
+        ":headers",
+        "//codegen",
+        "//runtime/cache",
+        "//runtime/cuda",
+        "//runtime/support",
+        "//runtime/target",
+        "@fmt",
+        "@xxhash",
+    ],
+)
+
+cc_binary(
+    name = "libkiln.so",
+    linkopts = [
+        "-Wl,-soname,libkiln.so",
+        "-Wl,--version-script=$(location exports.lds)",
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "exports.lds",
+        "//runtime/api",
+    ],
+)

@@ -1,0 +1,13 @@
+# The functions of kiln.h.
+cc_library(
+    name = "api",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//runtime:internal"],
+    deps = [
+        "//runtime",
+        "//runtime/ops",
+        "@fmt",
+    ],
+    alwayslink = True,
+)

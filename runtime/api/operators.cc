@@ -1,0 +1,36 @@
+// The C functions of the operators.
+#include "runtime/api/boundary.h"
+#include "runtime/ops/cross_entropy.h"
+
+using namespace kiln::runtime;
+
+namespace {
+
+template <class Args>
+kiln_status enqueue(void (*op)(Runtime&, const Args&, const kiln_call&), kiln_runtime* runtime,
+                    const Args* args, const kiln_call* call) {
+  return guarded([&] {
+    op(required("runtime", runtime), read_struct("args", &required("args", args)),
+       read_struct("call", call));
+  });
+}
+
+}  // namespace
+
+kiln_status kiln_cross_entropy(kiln_runtime* runtime, const kiln_cross_entropy_args* args,
+                               const kiln_call* call) {
+  return enqueue(cross_entropy, runtime, args, call);
+}
+
+kiln_status kiln_cross_entropy_backward(kiln_runtime* runtime, const kiln_cross_entropy_args* args,
+                                        const kiln_call* call) {
+  return enqueue(cross_entropy_backward, runtime, args, call);
+}
+
+kiln_status kiln_cross_entropy_workspace_bytes(kiln_runtime* /*runtime*/,
+                                               const kiln_cross_entropy_args* args, size_t* bytes) {
+  return guarded([&] {
+    required("bytes", bytes) =
+        cross_entropy_workspace_bytes(read_struct("args", &required("args", args)));
+  });
+}

@@ -1,0 +1,33 @@
+// The C functions that are not operators.
+#include "runtime/api/boundary.h"
+#include "runtime/ops/call.h"
+
+using namespace kiln::runtime;
+
+const char* kiln_version() { return "0.1.0"; }
+
+kiln_status kiln_runtime_create(const kiln_runtime_options* options, kiln_runtime** runtime) {
+  return guarded([&] {
+    required("runtime", runtime) = nullptr;
+    *runtime = new kiln_runtime(Options::resolve(read_struct("options", options)));
+  });
+}
+
+void kiln_runtime_destroy(kiln_runtime* runtime) { delete runtime; }
+
+kiln_status kiln_get_counters(const kiln_runtime* runtime, kiln_counters* counters) {
+  return guarded(
+      [&] { write_struct("counters", required("runtime", runtime).counters(), counters); });
+}
+
+kiln_status kiln_check_faults(kiln_runtime* runtime, DLDevice device, const kiln_call* call,
+                              kiln_fault* fault) {
+  return guarded([&] {
+    // Before the word is cleared, so that a mistake here loses no fault.
+    if (fault != nullptr) check_struct_size("fault", fault->struct_size);
+    const kiln_fault found =
+        take_fault(required("runtime", runtime), device, read_struct("call", call));
+    if (fault != nullptr) write_struct("fault", found, fault);
+    throw_if_set(found);
+  });
+}

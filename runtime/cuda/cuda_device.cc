@@ -1,0 +1,157 @@
+#include "runtime/cuda/cuda_device.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "runtime/cuda/cuda_kernel.h"
+
+namespace kiln::runtime {
+namespace {
+
+CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+void* pointer_to(CUdeviceptr address) {
+  return reinterpret_cast<void*>(address);
+}  // NOLINT(performance-no-int-to-ptr)
+
+int ordinal_of(const Driver& driver, CUcontext context) {
+  const ContextScope scope(driver, context);
+  CUdevice device = 0;
+  driver.check(driver.cuCtxGetDevice(&device), "find a context's GPU");
+  return device;
+}
+
+int attribute(const Driver& driver, int ordinal, CUdevice_attribute which) {
+  int value = 0;
+  driver.check(driver.cuDeviceGetAttribute(&value, which, ordinal), "query the GPU");
+  return value;
+}
+
+codegen::DeviceProfile profile_of(const Driver& driver, int ordinal) {
+  const auto get = [&](CUdevice_attribute which) { return attribute(driver, ordinal, which); };
+  const int capability = 10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                         get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  if (capability < codegen::kOldestCapability) {
+    throw Error(KILN_UNAVAILABLE,
+                "this GPU is sm_" + std::to_string(capability) + ", but Kiln needs sm_80 or later");
+  }
+  return codegen::profile_for_gpu(capability, get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                                  get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
+}
+
+// Unique over the life of the process, or 0 if nothing is allocated there.
+unsigned long long allocation_id(const Driver& driver, CUdeviceptr address) {
+  unsigned long long id = 0;
+  driver.cuPointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, address);
+  return id;
+}
+
+}  // namespace
+
+CudaDevice::CudaDevice(const Driver& driver, CUcontext context)
+    : driver_(driver),
+      context_(context),
+      ordinal_(ordinal_of(driver, context)),
+      profile_(profile_of(driver, ordinal_)),
+      compiler_(profile_.arch) {
+  const ContextScope scope(driver, context);
+  const RelaxedCaptureScope relaxed(driver);
+  create_fault_word();
+  if (attribute(driver, ordinal_, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0)
+    create_scratch_pool();
+}
+
+CudaDevice::~CudaDevice() {
+  if (scratch_pool_ != nullptr) driver_.cuMemPoolDestroy(scratch_pool_);
+}
+
+// On a stream of its own, since the caller's may be capturing or far behind.
+void CudaDevice::create_fault_word() {
+  fault_word_ = CudaDevice::allocate(sizeof(device::Fault));
+  CUstream stream = nullptr;
+  driver_.check(driver_.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+  const std::unique_ptr<CUstream_st, PFN_cuStreamDestroy_v4000> owner(stream,
+                                                                      driver_.cuStreamDestroy);
+  CudaDevice::zero(fault_word_.get(), sizeof(device::Fault), stream);
+  CudaDevice::synchronize(stream);
+}
+
+// The default pool gives its memory back at every synchronisation, and its settings are not ours.
+void CudaDevice::create_scratch_pool() {
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, ordinal_};
+  driver_.check(driver_.cuMemPoolCreate(&scratch_pool_, &properties), "create a memory pool");
+  cuuint64_t kept_bytes = std::numeric_limits<cuuint64_t>::max();
+  driver_.check(
+      driver_.cuMemPoolSetAttribute(scratch_pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes),
+      "configure a memory pool");
+}
+
+std::string CudaDevice::name() const {
+  std::array<char, 256> name{};
+  driver_.check(driver_.cuDeviceGetName(name.data(), name.size(), ordinal_), "query the GPU");
+  return name.data();
+}
+
+std::unique_ptr<Kernel> CudaDevice::load(const codegen::KernelSpec& spec, std::string_view binary) {
+  return std::make_unique<CudaKernel>(driver_, context_, spec, binary);
+}
+
+void* CudaDevice::acquire_scratch(std::size_t bytes, Stream stream) {
+  if (scratch_pool_ == nullptr) {
+    throw Error(KILN_UNAVAILABLE, "this GPU has no stream-ordered allocator; pass a workspace");
+  }
+  const ContextScope scope(driver_, context_);
+  const RelaxedCaptureScope relaxed(driver_);
+  CUdeviceptr address = 0;
+  driver_.check(driver_.cuMemAllocFromPoolAsync(&address, bytes, scratch_pool_,
+                                                static_cast<CUstream>(stream)),
+                "allocate a workspace");
+  return pointer_to(address);
+}
+
+void CudaDevice::release_scratch(void* scratch, Stream stream) noexcept {
+  try {
+    const ContextScope scope(driver_, context_);
+    const RelaxedCaptureScope relaxed(driver_);
+    driver_.cuMemFreeAsync(address_of(scratch), static_cast<CUstream>(stream));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the context is lost, as its next use
+                            // reports.
+  }
+}
+
+Buffer CudaDevice::allocate(std::size_t bytes) {
+  const ContextScope scope(driver_, context_);
+  CUdeviceptr address = 0;
+  driver_.check(driver_.cuMemAlloc(&address, std::max<std::size_t>(bytes, 1)),
+                "allocate device memory");
+  // The caller may destroy the context first, and the address may by then belong to someone else.
+  return {pointer_to(address),
+          [&driver = driver_, id = allocation_id(driver_, address)](void* pointer) {
+            if (allocation_id(driver, address_of(pointer)) == id)
+              driver.cuMemFree(address_of(pointer));
+          }};
+}
+
+void CudaDevice::copy(void* to, const void* from, std::size_t bytes, Stream stream) {
+  if (bytes == 0) return;
+  const ContextScope scope(driver_, context_);
+  driver_.check(
+      driver_.cuMemcpyAsync(address_of(to), address_of(from), bytes, static_cast<CUstream>(stream)),
+      "copy memory");
+}
+
+void CudaDevice::zero(void* address, std::size_t bytes, Stream stream) {
+  const ContextScope scope(driver_, context_);
+  driver_.check(
+      driver_.cuMemsetD8Async(address_of(address), 0, bytes, static_cast<CUstream>(stream)),
+      "clear memory");
+}
+
+void CudaDevice::synchronize(Stream stream) {
+  const ContextScope scope(driver_, context_);
+  driver_.check(driver_.cuStreamSynchronize(static_cast<CUstream>(stream)), "wait for the GPU");
+}
+
+}  // namespace kiln::runtime

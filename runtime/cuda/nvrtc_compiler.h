@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/target/compiler.h"
+
+namespace kiln::runtime {
+
+// Compiles cubins. It needs no GPU and never initialises the driver.
+class NvrtcCompiler : public Compiler {
+ public:
+  explicit NvrtcCompiler(const std::string& arch);
+
+  std::string identity() const override;
+
+  // The log has ptxas's report of registers and shared memory.
+  Compiled compile(const std::string& source) const override;
+
+  // The same, with PTX in place of the cubin.
+  Compiled compile_to_ptx(const std::string& source) const;
+
+  // NVRTC's version and file. Throws KILN_UNAVAILABLE if there is none.
+  static std::string describe();
+
+ private:
+  std::vector<std::string> flags_;
+};
+
+}  // namespace kiln::runtime

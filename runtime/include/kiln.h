@@ -1,0 +1,161 @@
+/* Kiln's C API. docs/api.md explains the conventions, and docs/cross-entropy.md the operator.
+ *
+ * Zero a struct, set its struct_size to its sizeof, and fill in what you need: zero or NULL is
+ * every field's default. Nothing that a struct points to on the host is kept after the call. */
+#ifndef KILN_H_
+#define KILN_H_
+
+#include <dlpack/dlpack.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define KILN_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum kiln_status {
+  KILN_OK = 0,
+  KILN_INVALID_ARGUMENT = 1, /* Nothing was written. */
+  KILN_BAD_DATA = 2,         /* From kiln_check_faults: a kernel met a bad value. */
+  KILN_UNAVAILABLE = 3,      /* No driver, GPU, NVRTC or host target. */
+  KILN_COMPILE_FAILED = 4,
+  KILN_DEVICE_ERROR = 5,
+  KILN_OUT_OF_MEMORY = 6,
+  KILN_INTERNAL_ERROR = 7
+} kiln_status;
+
+KILN_API const char* kiln_version(void);
+
+/* Why this thread's last failed call failed. Valid until its next failure. */
+KILN_API const char* kiln_last_error(void);
+
+/* ---- Runtime ---- */
+
+/* Owns the caches. Any number of threads may use one at once. */
+typedef struct kiln_runtime kiln_runtime;
+
+/* A NULL field takes its value from the environment variable beside it. */
+typedef struct kiln_runtime_options {
+  size_t struct_size;
+  const char* cache_dir; /* KILN_CACHE_DIR. "" keeps kernels in memory only. */
+  const char* log_level; /* KILN_LOG: debug, info, warn, error or off (the default). */
+} kiln_runtime_options;
+
+/* `options` may be NULL. Neither the driver nor a compiler is opened until a call needs it. */
+KILN_API kiln_status kiln_runtime_create(const kiln_runtime_options* options,
+                                         kiln_runtime** runtime);
+
+/* The runtime's kernels must have finished, and no graph that holds them may be launched again. */
+KILN_API void kiln_runtime_destroy(kiln_runtime* runtime);
+
+typedef struct kiln_counters {
+  size_t struct_size;
+  uint64_t compiled;          /* Kernels compiled. */
+  uint64_t compile_ns;        /* Time spent on that. */
+  uint64_t disk_hits;         /* Kernels loaded from disk. */
+  uint64_t cache_faults;      /* Entries that were damaged, refused or could not be written. */
+  uint64_t cluster_fallbacks; /* Plans made again because the device refused their cluster. */
+} kiln_counters;
+
+KILN_API kiln_status kiln_get_counters(const kiln_runtime* runtime, kiln_counters* counters);
+
+/* ---- Calls ---- */
+
+/* Where and with what an operator runs. A NULL pointer to it means all defaults. */
+typedef struct kiln_call {
+  size_t struct_size;
+  void* stream;    /* A CUstream or cudaStream_t. */
+  void* workspace; /* Device memory aligned to 16 bytes. NULL allocates it in stream order. */
+  size_t workspace_bytes;
+  const DLTensor* status; /* Three zeroed int64 to record bad data in. NULL uses the runtime's. */
+} kiln_call;
+
+/* A float on the host or an fp32 tensor on the device: set one of them, or neither. */
+typedef struct kiln_scalar {
+  const float* value;
+  const DLTensor* tensor;
+} kiln_scalar;
+
+typedef enum kiln_fault_kind {
+  KILN_FAULT_NONE = 0,
+  KILN_FAULT_TARGET = 1,     /* A target is outside the classes. */
+  KILN_FAULT_CLASS = 2,      /* One of given_classes is. */
+  KILN_FAULT_TEMPERATURE = 3 /* A temperature is not a positive, finite number. */
+} kiln_fault_kind;
+
+typedef struct kiln_fault {
+  size_t struct_size;
+  kiln_fault_kind kind;
+  int64_t row;   /* Counted through all leading dimensions. */
+  int64_t value; /* The index, or the bits of the float. */
+} kiln_fault;
+
+/* Waits for the call's stream, then reads and clears its status word on `device`. Returns
+ * KILN_BAD_DATA if that held a fault. `fault` may be NULL. */
+KILN_API kiln_status kiln_check_faults(kiln_runtime* runtime, DLDevice device,
+                                       const kiln_call* call, kiln_fault* fault);
+
+/* ---- Cross entropy ---- */
+
+typedef enum kiln_reduction {
+  KILN_REDUCTION_MEAN = 0,
+  KILN_REDUCTION_SUM = 1,
+  KILN_REDUCTION_NONE = 2
+} kiln_reduction;
+
+/* "..." stands for the leading dimensions of the logits, and V for their last. */
+typedef struct kiln_cross_entropy_args {
+  size_t struct_size;
+
+  const DLTensor* logits;        /* [..., V] fp16, bf16 or fp32. */
+  const DLTensor* target;        /* [...] int32 or int64 classes, or [..., V] probabilities. */
+  const DLTensor* weight;        /* [V] class weights. */
+  const DLTensor* target_logit;  /* [...] or [..., K]; `logits` then holds partial lse values. */
+  const DLTensor* given_classes; /* [..., G] int32 or int64. */
+
+  kiln_reduction reduction;
+  const int64_t* ignore_index; /* NULL means -100. */
+  const float* label_smoothing;
+  const float* softcap;
+  kiln_scalar temperature; /* One, or one for each row. Applied after softcap. */
+  const float* z_loss;
+  const int64_t* valid_classes; /* Columns from this one on are padding. */
+  kiln_scalar divisor;          /* Replaces the divisor of a mean. */
+  kiln_scalar grad_output;      /* One, or one for each row with KILN_REDUCTION_NONE. */
+  bool batch_invariant;
+
+  /* Outputs. All but grad_logits are contiguous, and fp32 unless marked. */
+  const DLTensor* loss;            /* One element, or [...] with KILN_REDUCTION_NONE. */
+  const DLTensor* grad_logits;     /* Like the logits, and may be the logits themselves. */
+  const DLTensor* lse;             /* [...] */
+  const DLTensor* statistics;      /* [..., 2], for kiln_cross_entropy_backward. */
+  const DLTensor* entropy;         /* [...] */
+  const DLTensor* argmax;          /* [...] int64 */
+  const DLTensor* rank;            /* [...] int64 */
+  const DLTensor* top_classes;     /* [..., k] int64, with k at most 32. */
+  const DLTensor* top_log_probs;   /* [..., k] */
+  const DLTensor* given_log_probs; /* [..., G] */
+} kiln_cross_entropy_args;
+
+/* Enqueues the work and returns. */
+KILN_API kiln_status kiln_cross_entropy(kiln_runtime* runtime, const kiln_cross_entropy_args* args,
+                                        const kiln_call* call);
+
+/* Writes grad_logits alone. Takes the forward call's inputs and options, and reads `statistics`. */
+KILN_API kiln_status kiln_cross_entropy_backward(kiln_runtime* runtime,
+                                                 const kiln_cross_entropy_args* args,
+                                                 const kiln_call* call);
+
+/* The workspace that is enough for either call with these arguments. No tensor's data is read. */
+KILN_API kiln_status kiln_cross_entropy_workspace_bytes(kiln_runtime* runtime,
+                                                        const kiln_cross_entropy_args* args,
+                                                        size_t* bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* KILN_H_ */

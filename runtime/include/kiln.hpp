@@ -1,0 +1,271 @@
+// Kiln's C++ API: the C API of kiln.h with ownership, optionals and exceptions. It is all in this
+// header, so a program and the library need not share a compiler or a standard library.
+#ifndef KILN_HPP_
+#define KILN_HPP_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "kiln.h"
+
+namespace kiln {
+
+class Error : public std::runtime_error {
+ public:
+  Error(kiln_status status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+
+  kiln_status status() const { return status_; }
+
+ private:
+  kiln_status status_;
+};
+
+inline constexpr DLDataType kFloat16 = {kDLFloat, 16, 1};
+inline constexpr DLDataType kBFloat16 = {kDLBfloat, 16, 1};
+inline constexpr DLDataType kFloat32 = {kDLFloat, 32, 1};
+inline constexpr DLDataType kInt32 = {kDLInt, 32, 1};
+inline constexpr DLDataType kInt64 = {kDLInt, 64, 1};
+
+inline constexpr DLDevice kHost = {kDLCPU, 0};
+constexpr DLDevice gpu(int ordinal = 0) { return {kDLCUDA, ordinal}; }
+
+// A view of memory that someone else owns. Strides count elements; none means contiguous.
+class Tensor {
+ public:
+  Tensor(const void* data, DLDevice device, DLDataType dtype, std::vector<std::int64_t> shape,
+         std::vector<std::int64_t> strides = {})
+      : shape_(std::move(shape)),
+        strides_(std::move(strides)),
+        view_{const_cast<void*>(data),
+              device,
+              static_cast<int>(shape_.size()),
+              dtype,
+              shape_.data(),
+              strides_.empty() ? nullptr : strides_.data(),
+              0} {
+    if (!strides_.empty() && strides_.size() != shape_.size()) {
+      throw Error(KILN_INVALID_ARGUMENT,
+                  "a tensor must have as many strides as dimensions, or none");
+    }
+  }
+
+  // A moved vector keeps its storage, so only a copy has to point the view anew.
+  Tensor(const Tensor& other)
+      : Tensor(other.view_.data, other.view_.device, other.view_.dtype, other.shape_,
+               other.strides_) {}
+  Tensor(Tensor&&) noexcept = default;
+  Tensor& operator=(const Tensor& other) { return *this = Tensor(other); }
+  Tensor& operator=(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+
+  const DLTensor& dlpack() const { return view_; }
+
+ private:
+  std::vector<std::int64_t> shape_;
+  std::vector<std::int64_t> strides_;
+  DLTensor view_;
+};
+
+// An argument that is a Tensor, a DLTensor or absent. It refers to them, so it takes no temporary.
+class TensorRef {
+ public:
+  TensorRef() = default;
+  TensorRef(const DLTensor* tensor) : tensor_(tensor) {}
+  TensorRef(const DLTensor& tensor) : tensor_(&tensor) {}
+  TensorRef(const Tensor& tensor) : tensor_(&tensor.dlpack()) {}
+  TensorRef(const DLTensor&&) = delete;
+  TensorRef(const Tensor&&) = delete;
+
+  const DLTensor* get() const { return tensor_; }
+
+ private:
+  const DLTensor* tensor_ = nullptr;
+};
+
+// An argument that is a float, an fp32 tensor on the device or absent.
+class Scalar {
+ public:
+  Scalar() = default;
+  Scalar(float value) : value_(value) {}
+  Scalar(TensorRef tensor) : tensor_(tensor) {}
+  Scalar(const DLTensor& tensor) : tensor_(tensor) {}
+  Scalar(const Tensor& tensor) : tensor_(tensor) {}
+  Scalar(const DLTensor&&) = delete;
+  Scalar(const Tensor&&) = delete;
+
+  kiln_scalar get() const { return {value_ ? &*value_ : nullptr, tensor_.get()}; }
+
+ private:
+  std::optional<float> value_;
+  TensorRef tensor_;
+};
+
+// The structs below mirror those of kiln.h, which describes their fields.
+
+struct RuntimeOptions {
+  std::optional<std::string> cache_dir = {};
+  std::optional<std::string> log_level = {};
+};
+
+struct Call {
+  void* stream = nullptr;
+  void* workspace = nullptr;
+  std::size_t workspace_bytes = 0;
+  TensorRef status = {};
+};
+
+enum class Reduction {
+  kMean = KILN_REDUCTION_MEAN,
+  kSum = KILN_REDUCTION_SUM,
+  kNone = KILN_REDUCTION_NONE
+};
+
+struct CrossEntropyArgs {
+  TensorRef logits = {};
+  TensorRef target = {};
+  TensorRef weight = {};
+  TensorRef target_logit = {};
+  TensorRef given_classes = {};
+
+  Reduction reduction = Reduction::kMean;
+  std::optional<std::int64_t> ignore_index = {};
+  std::optional<float> label_smoothing = {};
+  std::optional<float> softcap = {};
+  Scalar temperature = {};
+  std::optional<float> z_loss = {};
+  std::optional<std::int64_t> valid_classes = {};
+  Scalar divisor = {};
+  Scalar grad_output = {};
+  bool batch_invariant = false;
+
+  TensorRef loss = {};
+  TensorRef grad_logits = {};
+  TensorRef lse = {};
+  TensorRef statistics = {};
+  TensorRef entropy = {};
+  TensorRef argmax = {};
+  TensorRef rank = {};
+  TensorRef top_classes = {};
+  TensorRef top_log_probs = {};
+  TensorRef given_log_probs = {};
+};
+
+namespace detail {
+
+inline void check(kiln_status status) {
+  if (status != KILN_OK) throw Error(status, kiln_last_error());
+}
+
+template <class T>
+const T* to_c(const std::optional<T>& value) {
+  return value ? &*value : nullptr;
+}
+
+inline const char* to_c(const std::optional<std::string>& text) {
+  return text ? text->c_str() : nullptr;
+}
+
+inline kiln_call to_c(const Call& call) {
+  return {sizeof(kiln_call), call.stream, call.workspace, call.workspace_bytes, call.status.get()};
+}
+
+inline kiln_cross_entropy_args to_c(const CrossEntropyArgs& args) {
+  return {.struct_size = sizeof(kiln_cross_entropy_args),
+          .logits = args.logits.get(),
+          .target = args.target.get(),
+          .weight = args.weight.get(),
+          .target_logit = args.target_logit.get(),
+          .given_classes = args.given_classes.get(),
+          .reduction = static_cast<kiln_reduction>(args.reduction),
+          .ignore_index = to_c(args.ignore_index),
+          .label_smoothing = to_c(args.label_smoothing),
+          .softcap = to_c(args.softcap),
+          .temperature = args.temperature.get(),
+          .z_loss = to_c(args.z_loss),
+          .valid_classes = to_c(args.valid_classes),
+          .divisor = args.divisor.get(),
+          .grad_output = args.grad_output.get(),
+          .batch_invariant = args.batch_invariant,
+          .loss = args.loss.get(),
+          .grad_logits = args.grad_logits.get(),
+          .lse = args.lse.get(),
+          .statistics = args.statistics.get(),
+          .entropy = args.entropy.get(),
+          .argmax = args.argmax.get(),
+          .rank = args.rank.get(),
+          .top_classes = args.top_classes.get(),
+          .top_log_probs = args.top_log_probs.get(),
+          .given_log_probs = args.given_log_probs.get()};
+}
+
+}  // namespace detail
+
+// Owns the caches. Any number of threads may use one at once. Every method throws Error.
+class Runtime {
+ public:
+  explicit Runtime(const RuntimeOptions& options = {}) {
+    const kiln_runtime_options given = {sizeof given, detail::to_c(options.cache_dir),
+                                        detail::to_c(options.log_level)};
+    kiln_runtime* created = nullptr;
+    detail::check(kiln_runtime_create(&given, &created));
+    handle_.reset(created);
+  }
+
+  // Takes ownership of a runtime from the C API.
+  explicit Runtime(kiln_runtime* handle) : handle_(handle) {}
+
+  kiln_runtime* handle() const { return handle_.get(); }
+
+  kiln_counters counters() const {
+    kiln_counters counters{};
+    counters.struct_size = sizeof counters;
+    detail::check(kiln_get_counters(handle(), &counters));
+    return counters;
+  }
+
+  // Waits for the call's stream, and throws KILN_BAD_DATA if a kernel has met a bad value.
+  void check_faults(DLDevice device, const Call& call = {}) {
+    const kiln_call c_call = detail::to_c(call);
+    detail::check(kiln_check_faults(handle(), device, &c_call, nullptr));
+  }
+
+  void cross_entropy(const CrossEntropyArgs& args, const Call& call = {}) {
+    enqueue(kiln_cross_entropy, args, call);
+  }
+
+  void cross_entropy_backward(const CrossEntropyArgs& args, const Call& call = {}) {
+    enqueue(kiln_cross_entropy_backward, args, call);
+  }
+
+  std::size_t cross_entropy_workspace_bytes(const CrossEntropyArgs& args) {
+    const kiln_cross_entropy_args c_args = detail::to_c(args);
+    std::size_t bytes = 0;
+    detail::check(kiln_cross_entropy_workspace_bytes(handle(), &c_args, &bytes));
+    return bytes;
+  }
+
+ private:
+  struct Destroy {
+    void operator()(kiln_runtime* runtime) const { kiln_runtime_destroy(runtime); }
+  };
+
+  template <class Function, class Args>
+  void enqueue(Function function, const Args& args, const Call& call) {
+    const auto c_args = detail::to_c(args);
+    const kiln_call c_call = detail::to_c(call);
+    detail::check(function(handle(), &c_args, &c_call));
+  }
+
+  std::unique_ptr<kiln_runtime, Destroy> handle_;
+};
+
+}  // namespace kiln
+
+#endif  // KILN_HPP_

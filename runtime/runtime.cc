@@ -1,0 +1,44 @@
+#include "runtime/runtime.h"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+#include <utility>
+
+#include "runtime/cuda/contexts.h"
+#include "runtime/cuda/cuda_device.h"
+
+namespace kiln::runtime {
+
+Runtime::Runtime(Options options)
+    : options_(std::move(options)),
+      log_(options_.log_level),
+      store_(options_.cache_dir, counters_, log_),
+      contexts_(std::make_unique<Contexts>()) {}
+
+Runtime::~Runtime() = default;
+
+Executor& Runtime::executor(DLDevice device, Stream stream) {
+  if (device.device_type == kDLCPU)
+    throw Error(KILN_UNAVAILABLE, "Kiln has no host target to run CPU tensors");
+  if (device.device_type != kDLCUDA && device.device_type != kDLCUDAManaged) {
+    throw std::invalid_argument(fmt::format("the DLPack device type is {}, but must be CUDA or CPU",
+                                            static_cast<int>(device.device_type)));
+  }
+  const Contexts::Context context = contexts_->find(device.device_id, stream);
+  Executor& executor = cuda_executors_.get(context.id, [&] {
+    return make_executor(std::make_unique<CudaDevice>(Driver::get(), context.handle));
+  });
+  if (const int ordinal = executor.device().id().device_id; ordinal != device.device_id) {
+    throw std::invalid_argument(fmt::format(
+        "the stream is on cuda:{}, but the tensors are on cuda:{}", ordinal, device.device_id));
+  }
+  return executor;
+}
+
+std::unique_ptr<Executor> Runtime::make_executor(std::unique_ptr<Device> device) {
+  return std::make_unique<Executor>(std::move(device),
+                                    Executor::Services{store_, options_.config, counters_, log_});
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+namespace kiln::runtime {
+
+struct Compiled {
+  std::string binary;
+  std::string variant;  // The compiler's version, as a file name.
+  std::string log;
+};
+
+// Turns kernel source, which may include the embedded headers, into code for one architecture.
+// Any number of threads may use one at once.
+class Compiler {
+ public:
+  virtual ~Compiler() = default;
+
+  // The architecture, the flags and all else that shapes the code, apart from the source and the
+  // variant. It must not open the compiler, so that a cache hit works without one.
+  virtual std::string identity() const = 0;
+
+  // Throws KILN_UNAVAILABLE, or KILN_COMPILE_FAILED with the log.
+  virtual Compiled compile(const std::string& source) const = 0;
+};
+
+}  // namespace kiln::runtime

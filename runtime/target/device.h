@@ -1,0 +1,84 @@
+// What the runtime needs from a place where kernels run. It knows no operator.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "codegen/device_profile.h"
+#include "codegen/kernel_spec.h"
+#include "runtime/support/error.h"
+#include "runtime/target/compiler.h"
+#include "templates/common/operands.h"
+
+namespace kiln::runtime {
+
+// A CUstream. The host ignores it, and finishes its work before it returns.
+using Stream = void*;
+
+// Device memory, released with its owner.
+using Buffer = std::unique_ptr<void, std::function<void(void*)>>;
+
+// The device cannot use a binary, as when a compiler newer than the driver made it.
+class BinaryRejected : public Error {
+ public:
+  explicit BinaryRejected(const std::string& message) : Error(KILN_DEVICE_ERROR, message) {}
+};
+
+// The device cannot place a kernel's cluster, as on a partitioned GPU.
+class ClusterRefused : public Error {
+ public:
+  ClusterRefused(int cluster, const std::string& message)
+      : Error(KILN_DEVICE_ERROR, message), cluster_(cluster) {}
+
+  int cluster() const { return cluster_; }
+
+ private:
+  int cluster_;
+};
+
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // Copies the argument struct. With `overlap`, it may start before the previous kernel ends.
+  virtual void launch(std::uint32_t blocks, const void* arguments, Stream stream,
+                      bool overlap) const = 0;
+};
+
+// One CUDA context, or the host. Any number of threads may use one at once.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual DLDevice id() const = 0;
+  virtual std::string name() const = 0;
+  virtual const codegen::DeviceProfile& profile() const = 0;
+  virtual const Compiler& compiler() const = 0;
+
+  // Throws BinaryRejected or ClusterRefused. The kernel must not outlive the device.
+  virtual std::unique_ptr<Kernel> load(const codegen::KernelSpec& spec,
+                                       std::string_view binary) = 0;
+
+  // The status word of calls that bring none.
+  virtual device::Fault* fault_word() = 0;
+
+  // Memory that is valid between the two calls in the order of the stream. Neither waits.
+  virtual void* acquire_scratch(std::size_t bytes, Stream stream) = 0;
+  virtual void release_scratch(void* scratch, Stream stream) noexcept = 0;
+
+  // Aligned to 256 bytes.
+  virtual Buffer allocate(std::size_t bytes) = 0;
+
+  // Either side of a copy may be host memory, which is safe to touch after synchronize().
+  virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
+  virtual void zero(void* address, std::size_t bytes, Stream stream) = 0;
+  virtual void synchronize(Stream stream) = 0;
+};
+
+}  // namespace kiln::runtime
