@@ -94,6 +94,7 @@ KernelSpec rows_kernel(const Problem& problem) {
 Launch totals_launch(Problem problem, const DeviceProfile& profile, bool counts, bool sums) {
   if (!counts) problem.target = problem.weight = DType::kNone;  // So that more plans share it.
   KernelSpec kernel = kernel_with_target("totals", "CrossEntropyTotals", problem);
+  if (!sums) kernel.entry_point = "kiln_cross_entropy_divisors";
   const bool many = problem.rows.is_last();
   kernel.threads = many ? 1024 : problem.rows.size() <= device::kWarpSize ? device::kWarpSize : 256;
   kernel.cluster = many ? std::min(8, profile.max_cluster) : 1;

@@ -92,6 +92,16 @@ std::vector<Field> describe(const Struct& object) {
   return fields;
 }
 
+// The inverse of with_settings().
+template <class Struct>
+Settings settings_of(const Struct& object) {
+  Settings settings;
+  for (const Field& field : describe(object)) {
+    if (!field.text.empty()) settings[field.name] = field.text;
+  }
+  return settings;
+}
+
 // "a=1 b=2".
 std::string join(std::span<const Field> fields);
 

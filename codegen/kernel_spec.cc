@@ -22,21 +22,26 @@ void KernelSpec::set_enum(std::string_view name, std::string_view enumerator) {
   declarations.push_back(fmt::format("static constexpr auto {} = {};", name, enumerator));
 }
 
+// Each kernel has a namespace, so that the sources of a plan can be compiled as one file.
 std::string emit_source(const KernelSpec& spec) {
-  return fmt::format(R"(#include "templates/{}"
+  return fmt::format(R"(#include "templates/{header}"
 
-using namespace kiln::device;
+namespace kiln::device::{entry_point}_source {{
 
 struct Spec {{
-  static constexpr int kThreads = {};
-  static constexpr int kResidentBlocks = {};
-  {}
+  static constexpr int kThreads = {threads};
+  static constexpr int kResidentBlocks = {resident_blocks};
+  {declarations}
 }};
 
-KILN_KERNEL({}, {}, Spec)
+KILN_KERNEL({entry_point}, {instance}, Spec)
+
+}}
 )",
-                     spec.header, spec.threads, spec.resident_blocks,
-                     fmt::join(spec.declarations, "\n  "), spec.entry_point, spec.instance);
+                     fmt::arg("header", spec.header), fmt::arg("entry_point", spec.entry_point),
+                     fmt::arg("instance", spec.instance), fmt::arg("threads", spec.threads),
+                     fmt::arg("resident_blocks", spec.resident_blocks),
+                     fmt::arg("declarations", fmt::join(spec.declarations, "\n  ")));
 }
 
 std::span<const Header> embedded_headers() {

@@ -7,11 +7,13 @@ using namespace kiln::runtime;
 namespace {
 
 template <class Args>
-kiln_status enqueue(void (*op)(Runtime&, const Args&, const kiln_call&), kiln_runtime* runtime,
-                    const Args* args, const kiln_call* call) {
+kiln_status enqueue(const char* name, void (*op)(Runtime&, const Args&, const kiln_call&),
+                    kiln_runtime* runtime, const Args* args, const kiln_call* call) {
   return guarded([&] {
-    op(required("runtime", runtime), read_struct("args", &required("args", args)),
-       read_struct("call", call));
+    on_behalf_of(name, [&] {
+      op(required("runtime", runtime), read_struct("args", &required("args", args)),
+         read_struct("call", call));
+    });
   });
 }
 
@@ -19,18 +21,20 @@ kiln_status enqueue(void (*op)(Runtime&, const Args&, const kiln_call&), kiln_ru
 
 kiln_status kiln_cross_entropy(kiln_runtime* runtime, const kiln_cross_entropy_args* args,
                                const kiln_call* call) {
-  return enqueue(cross_entropy, runtime, args, call);
+  return enqueue("cross_entropy", cross_entropy, runtime, args, call);
 }
 
 kiln_status kiln_cross_entropy_backward(kiln_runtime* runtime, const kiln_cross_entropy_args* args,
                                         const kiln_call* call) {
-  return enqueue(cross_entropy_backward, runtime, args, call);
+  return enqueue("cross_entropy_backward", cross_entropy_backward, runtime, args, call);
 }
 
 kiln_status kiln_cross_entropy_workspace_bytes(kiln_runtime* /*runtime*/,
                                                const kiln_cross_entropy_args* args, size_t* bytes) {
   return guarded([&] {
-    required("bytes", bytes) =
-        cross_entropy_workspace_bytes(read_struct("args", &required("args", args)));
+    on_behalf_of("cross_entropy", [&] {
+      required("bytes", bytes) =
+          cross_entropy_workspace_bytes(read_struct("args", &required("args", args)));
+    });
   });
 }

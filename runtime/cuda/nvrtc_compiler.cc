@@ -142,8 +142,10 @@ class Program {
 
 }  // namespace
 
+// Without the last flag, NVRTC takes a lambda with template parameters for host code.
 NvrtcCompiler::NvrtcCompiler(const std::string& arch)
-    : flags_{"--gpu-architecture=" + arch, "--std=c++20", "--fmad=false"} {}
+    : flags_{"--gpu-architecture=" + arch, "--std=c++20", "--fmad=false",
+             "--device-as-default-execution-space"} {}
 
 std::string NvrtcCompiler::identity() const {
   return fmt::format("nvrtc {}", fmt::join(flags_, " "));

@@ -293,28 +293,23 @@ class CheckedCall {
 }  // namespace
 
 void cross_entropy(Runtime& runtime, const kiln_cross_entropy_args& args, const kiln_call& call) {
-  on_behalf_of(Problem::kOperator,
-               [&] { CheckedCall(args, call, /*backward=*/false).launch(runtime); });
+  CheckedCall(args, call, /*backward=*/false).launch(runtime);
 }
 
 void cross_entropy_backward(Runtime& runtime, const kiln_cross_entropy_args& args,
                             const kiln_call& call) {
-  on_behalf_of(Problem::kOperator,
-               [&] { CheckedCall(args, call, /*backward=*/true).launch(runtime); });
+  CheckedCall(args, call, /*backward=*/true).launch(runtime);
 }
 
 std::size_t cross_entropy_workspace_bytes(const kiln_cross_entropy_args& args) {
-  return on_behalf_of(Problem::kOperator, [&] {
-    const Tensor logits("logits", args.logits, kFloats);
-    // With a gradient, so that the size serves a later backward call too.
-    const Problem problem{
-        .target = Tensor("target", args.target, kTargets).dtype(),
-        .reduction = args.target != nullptr ? reduction_of(args) : Reduction::kNone,
-        .grad = true,
-        .z_loss = {args.z_loss != nullptr}};
-    return codegen::CrossEntropyWorkspace(problem, count_rows(logits, leading_dimensions(logits)))
-        .size;
-  });
+  const Tensor logits("logits", args.logits, kFloats);
+  // With a gradient, so that the size serves a later backward call too.
+  const Problem problem{.target = Tensor("target", args.target, kTargets).dtype(),
+                        .reduction = args.target != nullptr ? reduction_of(args) : Reduction::kNone,
+                        .grad = true,
+                        .z_loss = {args.z_loss != nullptr}};
+  return codegen::CrossEntropyWorkspace(problem, count_rows(logits, leading_dimensions(logits)))
+      .size;
 }
 
 }  // namespace kiln::runtime

@@ -8,6 +8,7 @@ cc_library(
         "//codegen",
         "//runtime:headers",
         "@fmt",
+        "@json",
         "@spdlog",
         "@xxhash",
     ],

@@ -1,0 +1,13 @@
+# The operators by name, for code that serves all of them alike.
+cc_library(
+    name = "registry",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//runtime:internal"],
+    deps = [
+        "//codegen",
+        "//runtime",
+        "//runtime/ops",
+        "@fmt",
+    ],
+)

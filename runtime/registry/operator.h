@@ -1,0 +1,99 @@
+// An operator as code that serves all of them sees it: fields and options as text, and tensors by
+// name.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/device_profile.h"
+#include "codegen/fields.h"
+#include "codegen/plan.h"
+#include "kiln.h"
+#include "runtime/registry/tensor_set.h"
+#include "runtime/runtime.h"
+
+namespace kiln::runtime {
+
+// A call whose arguments are all in place. The tensors must outlive it.
+struct BoundCall {
+  std::function<void(Runtime&, const kiln_call&)> enqueue;
+  std::size_t workspace_bytes;
+};
+
+struct RandomInput {
+  enum class Distribution : std::uint8_t {
+    kNormal,   // With mean 0 and standard deviation `scale`.
+    kUniform,  // From 0 to below `scale`, rounded down for an integer type.
+  };
+
+  std::string name;
+  DType dtype;
+  std::vector<std::int64_t> shape;
+  Distribution distribution;
+  double scale;
+};
+
+// A realistic call that poses some problem.
+struct Example {
+  std::vector<RandomInput> inputs;
+  codegen::Settings options;
+  std::optional<codegen::Settings> earlier_options;  // Of a call whose outputs this one reads.
+};
+
+struct Benchmark {
+  codegen::Settings problem;
+  bool from_graph = false;  // Measures latency, where the others measure bandwidth.
+};
+
+// Its methods throw std::invalid_argument without the operator's name; see on_behalf_of().
+class Operator {
+ public:
+  virtual ~Operator() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual std::string_view summary() const = 0;
+
+  // A problem is all that decides which kernels run. Fields left out take these defaults.
+  virtual std::vector<codegen::Field> problem_fields() const = 0;
+  virtual codegen::Plan plan(const codegen::Settings& problem,
+                             const codegen::DeviceProfile& profile,
+                             const codegen::Settings& config) const = 0;
+
+  // A call is its input tensors and options. Binding adds the outputs that those ask for.
+  virtual std::vector<std::string> input_names() const = 0;
+  virtual std::vector<codegen::Field> option_fields() const = 0;
+  virtual BoundCall bind(TensorSet& tensors, const codegen::Settings& options) const = 0;
+
+  // Here the row count is exact, and not just a bucket.
+  virtual Example example(const codegen::Settings& problem) const = 0;
+  virtual std::vector<Benchmark> benchmarks() const = 0;
+};
+
+// The part of an operator that follows from its two lists of fields.
+template <class Problem, class CallOptions>
+class OperatorWith : public Operator {
+ public:
+  std::string_view name() const final { return Problem::kOperator; }
+  std::vector<codegen::Field> problem_fields() const final { return codegen::describe(Problem{}); }
+  std::vector<codegen::Field> option_fields() const final {
+    return codegen::describe(CallOptions{});
+  }
+
+  codegen::Plan plan(const codegen::Settings& problem, const codegen::DeviceProfile& profile,
+                     const codegen::Settings& config) const final {
+    return codegen::with_settings(Problem{}, problem).canonical().plan(profile, config);
+  }
+};
+
+std::span<const Operator* const> all_operators();
+
+// Throws, with the nearest name, if there is none.
+const Operator& find_operator(std::string_view name);
+
+}  // namespace kiln::runtime

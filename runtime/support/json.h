@@ -1,0 +1,11 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+namespace kiln::runtime {
+
+// Throws std::invalid_argument if `text` is not JSON, or nests deeper than `max_depth`.
+nlohmann::json parse_json(std::string_view text, int max_depth);
+
+}  // namespace kiln::runtime
