@@ -1,0 +1,137 @@
+#include "tools/bench/operator_bench.h"
+
+#include <algorithm>
+#include <exception>
+#include <stdexcept>
+
+#include "runtime/ops/call.h"
+#include "runtime/support/parallel.h"
+#include "templates/measure/arguments.h"
+
+namespace kiln::bench {
+namespace {
+
+using runtime::Runtime;
+
+constexpr int kBandwidthRounds = 15;
+constexpr int kLatencyRounds = 101;
+
+std::size_t bytes_in(const runtime::TensorSet& tensors) {
+  std::size_t bytes = 0;
+  for (const auto& [name, tensor] : tensors.inputs()) bytes += tensor.bytes();
+  for (const auto& [name, tensor] : tensors.outputs()) bytes += tensor.bytes();
+  return bytes;
+}
+
+}  // namespace
+
+OperatorBench::OperatorBench(Runtime& runtime, DLDevice gpu,
+                             const std::vector<codegen::Settings>& configs)
+    : runtime_(runtime),
+      executor_(runtime.executor(gpu, nullptr)),
+      context_(runtime::Driver::get(), context_of(executor_)),
+      timer_(executor_) {
+  for (const codegen::Settings& config : configs) {
+    runtime::Options options = runtime.options();
+    options.config = config;
+    configured_.push_back(std::make_unique<Runtime>(options));
+  }
+}
+
+std::vector<Measurement> OperatorBench::measure(const runtime::Operator& op,
+                                                const runtime::Benchmark& benchmark) {
+  const std::vector<Runtime*> runtimes = suitable(op, benchmark.problem);
+  runtime::TensorSet tensors(executor_.device());
+  const runtime::BoundCall call = prepare(op, benchmark.problem, tensors);
+  const runtime::Buffer workspace = executor_.device().allocate(call.workspace_bytes);
+
+  std::vector<Work> works;
+  works.reserve(runtimes.size() + 1);
+  for (Runtime* runtime : runtimes) {
+    works.emplace_back([&, runtime](CUstream stream) {
+      call.enqueue(*runtime,
+                   {sizeof(kiln_call), stream, workspace.get(), call.workspace_bytes, nullptr});
+    });
+  }
+  runtime::parallel_for(works.size(), 0, [&](std::size_t i) { works[i](nullptr); });  // Compiles.
+  for (Runtime* runtime : runtimes)
+    runtime::throw_if_set(take_fault(*runtime, executor_.device().id(), {}));
+  if (benchmark.from_graph) std::ranges::transform(works, works.begin(), as_graph);
+
+  const std::size_t bytes = bytes_in(tensors);
+  works.push_back(benchmark.from_graph ? empty_graph() : copy_of(bytes));
+  const std::vector<double> times =
+      timer_.microseconds(works, benchmark.from_graph ? kLatencyRounds : kBandwidthRounds);
+  std::vector<Measurement> measurements;
+  measurements.reserve(runtimes.size());
+  for (std::size_t i = 0; i < runtimes.size(); ++i) {
+    measurements.push_back({runtimes[i]->options().config, bytes, times[i], times.back()});
+  }
+  return measurements;
+}
+
+kiln_counters OperatorBench::counters() const {
+  kiln_counters total{};
+  for (const auto& runtime : configured_) {
+    total.compiled += runtime->counters().compiled;
+    total.disk_hits += runtime->counters().disk_hits;
+  }
+  return total;
+}
+
+std::vector<Runtime*> OperatorBench::suitable(const runtime::Operator& op,
+                                              const codegen::Settings& problem) const {
+  std::vector<Runtime*> runtimes;
+  std::exception_ptr refusal;
+  for (const auto& runtime : configured_) {
+    try {
+      op.plan(problem, executor_.device().profile(), runtime->options().config);
+      runtimes.push_back(runtime.get());
+    } catch (const std::invalid_argument&) {
+      refusal = std::current_exception();
+    }
+  }
+  if (runtimes.empty()) std::rethrow_exception(refusal);
+  return runtimes;
+}
+
+runtime::BoundCall OperatorBench::prepare(const runtime::Operator& op,
+                                          const codegen::Settings& problem,
+                                          runtime::TensorSet& tensors) {
+  const runtime::Example example = op.example(problem);
+  std::uint64_t seed = 0;
+  for (const runtime::RandomInput& input : example.inputs)
+    add_random_input(executor_, tensors, input, ++seed);
+  if (example.earlier_options) op.bind(tensors, *example.earlier_options).enqueue(runtime_, {});
+  executor_.device().synchronize(nullptr);
+  tensors.reuse_outputs(op.input_names());
+  return op.bind(tensors, example.options);
+}
+
+Work OperatorBench::empty_graph() {
+  const runtime::Kernel& kernel = executor_.kernel_for(empty_kernel());
+  return as_graph([&](CUstream stream) {
+    const device::EmptyArguments arguments{};
+    kernel.launch(1, &arguments, stream, /*overlap=*/false);
+  });
+}
+
+// Half the bytes are read and half written. The data is random, as zeros may move faster.
+Work OperatorBench::copy_of(std::size_t bytes) {
+  // The driver copies fastest between addresses that are well aligned.
+  constexpr std::int64_t kGranule = 256;
+  const std::int64_t count =
+      (static_cast<std::int64_t>(bytes / 2) + kGranule - 1) / kGranule * kGranule / 2;
+  const auto tensors = std::make_shared<runtime::TensorSet>(executor_.device());
+  add_random_input(
+      executor_, *tensors,
+      {"from", codegen::DType::kBFloat16, {count}, runtime::RandomInput::Distribution::kNormal, 1},
+      0);
+  executor_.device().synchronize(nullptr);
+  void* to = tensors->output("to", codegen::DType::kBFloat16, {count})->data;
+  return [this, tensors, to, from = tensors->input("from")->data, count](CUstream stream) {
+    executor_.device().copy(to, from, 2 * count, stream);
+  };
+}
+
+}  // namespace kiln::bench

@@ -1,0 +1,19 @@
+# What each command of `kiln` does. //tools:kiln parses the command line.
+cc_library(
+    name = "cli",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//runtime/api",
+        "//runtime/cuda",
+        "//runtime/registry",
+        "//tools/bench",
+        "//tools/safetensors",
+        "@fmt",
+        "@json",
+    ],
+)

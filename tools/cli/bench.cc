@@ -1,0 +1,139 @@
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <sstream>
+
+#include "runtime/ops/reject.h"
+#include "tools/bench/operator_bench.h"
+#include "tools/bench/runtime_bench.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/common.h"
+
+namespace kiln::cli {
+namespace {
+
+using codegen::Settings;
+using Json = nlohmann::ordered_json;
+
+constexpr std::size_t kMaxCombinations = 1024;
+
+// Every way to take one item from each value's comma-separated list.
+std::vector<Settings> combinations(const Settings& lists) {
+  std::vector<Settings> all = {{}};
+  for (const auto& [name, list] : lists) {
+    std::vector<Settings> longer;
+    for (const Settings& start : all) {
+      std::istringstream items(list + ",");
+      for (std::string item; std::getline(items, item, ',');) {
+        if (longer.size() == kMaxCombinations)
+          runtime::reject("the lists make more than {} combinations", kMaxCombinations);
+        longer.emplace_back(start).emplace(name, item);
+      }
+    }
+    all = std::move(longer);
+  }
+  return all;
+}
+
+std::vector<runtime::Benchmark> benchmarks_for(const runtime::Operator& op,
+                                               const BenchArguments& arguments) {
+  if (arguments.problem.empty()) return op.benchmarks();
+  std::vector<runtime::Benchmark> chosen;
+  for (const Settings& problem : combinations(arguments.problem))
+    chosen.push_back({problem, arguments.from_graph});
+  return chosen;
+}
+
+std::string text_of(const Settings& settings) {
+  std::string text;
+  for (const auto& [name, value] : settings) text += fmt::format(" {}={}", name, value);
+  return text;
+}
+
+// Prints each result as it arrives, or keeps them all for one JSON object.
+class Results {
+ public:
+  explicit Results(bool json) : json_(json) {}
+
+  void add(const runtime::Operator& op, const runtime::Benchmark& benchmark,
+           const bench::Measurement& result) {
+    kept_.push_back({{"op", op.name()},
+                     {"problem", benchmark.problem},
+                     {"config", result.config},
+                     {"bytes", result.bytes},
+                     {"microseconds", result.microseconds},
+                     {"baseline", benchmark.from_graph ? "empty graph" : "copy"},
+                     {"baseline_microseconds", result.baseline_microseconds}});
+    const double terabytes_per_second =
+        static_cast<double>(result.bytes) / result.microseconds / 1e6;
+    print_line(
+        result.microseconds,
+        benchmark.from_graph
+            ? fmt::format("{:+.2f} us on an empty graph",
+                          result.microseconds - result.baseline_microseconds)
+            : fmt::format("{:.3f} x copy, {:.2f} TB/s",
+                          result.baseline_microseconds / result.microseconds, terabytes_per_second),
+        fmt::format("{}{}{}", op.name(), text_of(benchmark.problem), text_of(result.config)));
+  }
+
+  void add(const std::vector<bench::Cost>& costs) {
+    for (const bench::Cost& cost : costs) {
+      Json& kept =
+          kept_.emplace_back(Json{{"name", cost.name}, {"microseconds", cost.microseconds}});
+      std::string comparison;
+      if (const auto bare = cost.bare_microseconds) {
+        kept.update({{"baseline", "bare launches"}, {"baseline_microseconds", *bare}});
+        comparison = fmt::format("{:+.2f} us, {:.2f} x bare", cost.microseconds - *bare,
+                                 cost.microseconds / *bare);
+      }
+      print_line(cost.microseconds, comparison, cost.name);
+    }
+  }
+
+  const Json& kept() const { return kept_; }
+
+ private:
+  void print_line(double microseconds, std::string_view comparison, std::string_view name) const {
+    if (json_) return;
+    fmt::print("{:>10.2f} us  {:<27} {}\n", microseconds, comparison, name);
+    std::fflush(stdout);
+  }
+
+  bool json_;
+  Json kept_ = Json::array();
+};
+
+}  // namespace
+
+void bench(const BenchArguments& arguments) {
+  const std::vector<Settings> configs = combinations(parse_assignments(arguments.config));
+  if (arguments.from_graph && arguments.problem.empty())
+    runtime::reject("--graph needs the fields of a problem");
+  if (!arguments.device.starts_with("cuda"))
+    codegen::reject_value("--device", arguments.device, "cuda or cuda:N");
+  runtime::Runtime runtime(runtime::Options::resolve({}));
+  const runtime::Device& device = open_device(runtime, arguments.device).device();
+  if (!arguments.json) fmt::print("{} ({})\n", device_name(device.id()), device.name());
+
+  Results results(arguments.json);
+  if (arguments.runtime_costs) {
+    results.add(bench::measure_first_calls(runtime, device.id()));
+    results.add(bench::measure_warm_calls(runtime, device.id()));
+  }
+  bench::OperatorBench operators(runtime, device.id(), configs);
+  for (const runtime::Operator* op : arguments.operators) {
+    runtime::on_behalf_of(op->name(), [&] {
+      for (const runtime::Benchmark& benchmark : benchmarks_for(*op, arguments)) {
+        for (const bench::Measurement& result : operators.measure(*op, benchmark))
+          results.add(*op, benchmark, result);
+      }
+    });
+  }
+  if (!arguments.json) return;
+  Json report = report_with(operators.counters());
+  report["device"] = device.name();
+  report["results"] = results.kept();
+  print(report);
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,47 @@
+// The commands, each with its parsed arguments. They print to standard output, and throw
+// std::invalid_argument for bad input.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "codegen/fields.h"
+#include "runtime/registry/operator.h"
+
+namespace kiln::cli {
+
+struct RunArguments {
+  std::filesystem::path input;
+  std::filesystem::path output;
+  std::string device = "auto";
+  codegen::Settings options;
+  bool json = false;
+};
+
+void run(const runtime::Operator& op, const RunArguments& arguments);
+
+struct EmitArguments {
+  std::string arch = "sm_90a";
+  codegen::Settings problem;
+  std::vector<std::string> config;  // Each NAME=VALUE.
+  bool ptx = false;
+};
+
+void emit(const runtime::Operator& op, const EmitArguments& arguments);
+
+struct BenchArguments {
+  std::vector<const runtime::Operator*> operators;
+  bool runtime_costs = false;
+  std::string device = "cuda";
+  codegen::Settings problem;        // Empty means the standard ones. Values may be lists.
+  std::vector<std::string> config;  // Each NAME=VALUE, or NAME=VALUE,VALUE,...
+  bool from_graph = false;
+  bool json = false;
+};
+
+void bench(const BenchArguments& arguments);
+
+void info(bool json);
+
+}  // namespace kiln::cli

@@ -1,0 +1,27 @@
+// What several commands share.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/fields.h"
+#include "runtime/runtime.h"
+
+namespace kiln::cli {
+
+// "auto" is the first GPU if there is a usable one, and otherwise the host.
+runtime::Executor& open_device(runtime::Runtime& runtime, std::string_view name);
+
+// As --device spells it.
+std::string device_name(DLDevice device);
+
+// From NAME=VALUE arguments.
+codegen::Settings parse_assignments(const std::vector<std::string>& assignments);
+
+// The object that --json prints, with the members that every command has.
+nlohmann::ordered_json report_with(const kiln_counters& counters);
+void print(const nlohmann::ordered_json& report);
+
+}  // namespace kiln::cli

@@ -1,0 +1,213 @@
+// The kiln command: its command line, help and exit status.
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <memory>
+#include <stdexcept>
+
+#include "tools/cli/commands.h"
+
+namespace kiln::cli {
+namespace {
+
+using runtime::Operator;
+
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+
+constexpr const char* kJsonHelp = "Print one JSON object instead of text";
+
+std::string option_name(std::string field) {
+  std::ranges::replace(field, '_', '-');
+  return "--" + field;
+}
+
+// An option for each field. With `lists`, a flag too can take a value, such as "false,true".
+void add_fields(CLI::App& command, const std::vector<codegen::Field>& fields,
+                codegen::Settings& settings, const std::string& group, bool lists) {
+  for (const codegen::Field& field : fields) {
+    const auto store = [&settings, name = field.name](const CLI::results_t& values) {
+      settings[name] = values.back().empty() ? "true" : values.back();
+      return true;
+    };
+    CLI::Option* option =
+        command.add_option(option_name(field.name), store, field.help)->group(group);
+    if (field.is_flag) {
+      option->expected(0, lists ? 1 : 0)->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+    } else {
+      option->type_name(field.text.empty() || field.text == "0"
+                            ? "VALUE"
+                            : fmt::format("VALUE (default {})", field.text));
+    }
+  }
+}
+
+// Each operator is a subcommand, so that each has its own options and help.
+template <class Configure>
+void add_operators(CLI::App& command, const Configure& configure) {
+  for (const Operator* op : runtime::all_operators()) {
+    configure(*op, *command.add_subcommand(std::string(op->name()), std::string(op->summary()))
+                        ->group("Operators"));
+  }
+}
+
+void add_run(CLI::App& app) {
+  CLI::App& command =
+      *app.add_subcommand("run", "Run an operator on the tensors in a safetensors file")
+           ->require_subcommand(1);
+  command.footer(
+      "Example:\n  kiln run cross_entropy in.safetensors -o out.safetensors --grad "
+      "--label-smoothing 0.1");
+  add_operators(command, [](const Operator& op, CLI::App& app) {
+    const auto arguments = std::make_shared<RunArguments>();
+    app.add_option("input", arguments->input, "The safetensors file to read")
+        ->required()
+        ->type_name("FILE");
+    app.add_option("-o,--output", arguments->output, "The file to write, whole or not at all")
+        ->required()
+        ->type_name("FILE");
+    app.add_option("--device", arguments->device,
+                   "auto (a GPU if there is one), host, cuda or cuda:N")
+        ->type_name("DEVICE");
+    app.add_flag("--json", arguments->json, kJsonHelp);
+    add_fields(app, op.option_fields(), arguments->options, "Options of the operator",
+               /*lists=*/false);
+    app.footer(fmt::format("Tensors read, if the file has them:\n  {}",
+                           fmt::join(op.input_names(), ", ")));
+    app.callback([&op, arguments] { run(op, *arguments); });
+  });
+}
+
+void add_emit(CLI::App& app) {
+  CLI::App& command =
+      *app.add_subcommand(
+              "emit",
+              "Print the source of a problem's kernels, with their registers and shared memory")
+           ->require_subcommand(1);
+  command.footer(
+      "It needs no GPU. Example:\n  kiln emit cross_entropy --classes 128256 --dtype bf16 --grad "
+      "--arch sm_80");
+  add_operators(command, [](const Operator& op, CLI::App& app) {
+    const auto arguments = std::make_shared<EmitArguments>();
+    app.add_option("--arch", arguments->arch,
+                   fmt::format("One of {}", fmt::join(codegen::known_archs(), ", ")))
+        ->type_name("ARCH (default sm_90a)");
+    app.add_flag("--ptx", arguments->ptx, "Print PTX instead of the source");
+    app.add_option(
+           "--config", arguments->config,
+           "Override one of the planner's choices, which the first line of the output lists")
+        ->type_name("NAME=VALUE");
+    add_fields(app, op.problem_fields(), arguments->problem, "Fields of the problem",
+               /*lists=*/true);
+    app.callback([&op, arguments] { emit(op, *arguments); });
+  });
+}
+
+void add_bench(CLI::App& app) {
+  const auto arguments = std::make_shared<BenchArguments>();
+  CLI::App& command =
+      *app.add_subcommand("bench",
+                          "Time the runtime and the operators on a GPU, each beside its baseline")
+           ->require_subcommand(0, 1);
+  command.footer(
+      "With no operator it times everything, and with no fields the operator's standard problems.\n"
+      "A comma-separated list stands for each of its values. Example:\n"
+      "  kiln bench cross_entropy --rows 4096 --classes 32000,128256 --grad --config "
+      "cluster=4,8\n");
+  command.add_option("--device", arguments->device, "cuda or cuda:N")->type_name("DEVICE");
+  command.add_flag("--json", arguments->json, kJsonHelp);
+  command.add_subcommand("runtime", "What a first and a warm call cost the host")
+      ->fallthrough()
+      ->callback([arguments] { arguments->runtime_costs = true; });
+  add_operators(command, [&](const Operator& op, CLI::App& app) {
+    app.add_flag("--graph", arguments->from_graph,
+                 "Replay from a graph, beside a graph of one empty kernel");
+    app.add_option("--config", arguments->config,
+                   "Override one of the planner's choices, which `kiln emit` lists")
+        ->type_name("NAME=VALUE");
+    add_fields(app, op.problem_fields(), arguments->problem, "Fields of the problem",
+               /*lists=*/true);
+    app.fallthrough()->callback([&op, arguments] { arguments->operators = {&op}; });
+  });
+  command.callback([arguments, &command] {
+    if (command.get_subcommands().empty()) {
+      arguments->runtime_costs = true;
+      arguments->operators.assign(runtime::all_operators().begin(), runtime::all_operators().end());
+    }
+    bench(*arguments);
+  });
+}
+
+void add_info(CLI::App& app) {
+  CLI::App& command =
+      *app.add_subcommand("info", "Describe this machine's compilers, devices and cache");
+  const CLI::Option* json = command.add_flag("--json", kJsonHelp);
+  command.callback([json] { info(json->count() > 0); });
+}
+
+// CLI11 would call a mistyped command or operator a missing one.
+void check_subcommands(const CLI::App& app, std::span<const std::string> words,
+                       std::string_view kind) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands(nullptr)) names.push_back(command->get_name());
+  if (names.empty() || words.empty() || words[0].starts_with('-')) return;
+  if (std::ranges::find(names, words[0]) == names.end())
+    codegen::reject_unknown(kind, words[0], names);
+  check_subcommands(*app.get_subcommand(words[0]), words.subspan(1), "operator");
+}
+
+// Every option can be written "--name value", so a flag may be followed by true or false.
+std::vector<std::string> join_truth_values(std::span<char*> given) {
+  std::vector<std::string> words;
+  for (const std::string_view word : given) {
+    const bool follows_option = !words.empty() && words.back().starts_with("--") &&
+                                words.back().find('=') == std::string::npos;
+    if (follows_option && (word == "true" || word == "false")) {
+      words.back() += fmt::format("={}", word);
+    } else {
+      words.emplace_back(word);
+    }
+  }
+  return words;
+}
+
+int fail(int status, std::string_view message) {
+  fmt::print(stderr, "kiln: error: {}\n", message);
+  return status;
+}
+
+int main(std::span<char*> given) {
+  CLI::App app("Kiln generates GPU kernels on demand, and caches them.", "kiln");
+  app.get_formatter()->column_width(40);
+  app.set_version_flag("--version", kiln_version());
+  app.require_subcommand(1);
+  add_run(app);
+  add_emit(app);
+  add_bench(app);
+  add_info(app);
+  app.footer(
+      "`kiln COMMAND --help` and `kiln COMMAND OPERATOR --help` say more.\n"
+      "The exit status is 0, 2 for bad input or usage, and 1 for any other failure.\n"
+      "KILN_CACHE_DIR moves the cache, and KILN_LOG=info shows each compilation.");
+  try {
+    const std::vector<std::string> words = join_truth_values(given);
+    check_subcommands(app, words, "command");
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return fail(kBadInput, fmt::format("{}\nAdd --help to see the usage.", error.what()));
+  } catch (const std::invalid_argument& error) {
+    return fail(kBadInput, error.what());
+  } catch (const std::exception& error) {
+    return fail(kFailed, error.what());
+  }
+  return std::fflush(stdout) == 0 ? 0 : fail(kFailed, "cannot write to standard output");
+}
+
+}  // namespace
+}  // namespace kiln::cli
+
+int main(int count, char** words) { return kiln::cli::main(std::span(words, count).subspan(1)); }
