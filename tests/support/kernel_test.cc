@@ -1,0 +1,42 @@
+#include "tests/support/kernel_test.h"
+
+#include <fmt/format.h>
+
+#include "runtime/api/boundary.h"
+#include "runtime/support/parallel.h"
+
+namespace kiln::test {
+
+Runtime make_runtime(const codegen::Settings& config) {
+  runtime::Options options = runtime::Options::resolve({});
+  options.config = config;
+  return Runtime(new kiln_runtime(options));
+}
+
+runtime::Executor& executor() {
+  // Never destroyed, as the driver may have shut down by the time that statics are.
+  static auto* const runtime = new Runtime(make_runtime());
+  return runtime->handle()->executor(device_id(), nullptr);
+}
+
+void KernelTest::SetUp() {
+  try {
+    executor();
+  } catch (const runtime::Error& error) {
+    if (!on_gpu() || error.status() != KILN_UNAVAILABLE) throw;
+    GTEST_SKIP() << error.what();
+  }
+}
+
+void check_each(std::span<const codegen::Settings> cases,
+                const std::function<void(const codegen::Settings&)>& check) {
+  ASSERT_FALSE(cases.empty());
+  runtime::parallel_for(cases.size(), 0, [&](std::size_t i) {
+    std::string text;
+    for (const auto& [name, value] : cases[i]) text += fmt::format("{}={} ", name, value);
+    SCOPED_TRACE(text);
+    EXPECT_NO_THROW(check(cases[i]));
+  });
+}
+
+}  // namespace kiln::test

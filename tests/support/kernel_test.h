@@ -1,0 +1,35 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "codegen/fields.h"
+#include "kiln.hpp"
+#include "runtime/executor.h"
+#include "tests/support/device_id.h"
+
+namespace kiln::test {
+
+// A runtime of the public API whose planner's choices are overridden by `config`.
+Runtime make_runtime(const codegen::Settings& config = {});
+
+// For memory, and for kernels that belong to no operator. It lasts as long as the program.
+runtime::Executor& executor();
+
+inline bool on_gpu() { return device_id().device_type == kDLCUDA; }
+
+// Skips its cases if they need a GPU and there is none.
+class KernelTest : public testing::Test {
+ protected:
+  void SetUp() override;
+};
+
+// Checks the cases on all cores, as each spends most of its time compiling. A failure names its
+// case.
+void check_each(std::span<const codegen::Settings> cases,
+                const std::function<void(const codegen::Settings&)>& check);
+
+}  // namespace kiln::test
