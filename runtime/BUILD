@@ -7,6 +7,8 @@ package_group(
     ],
 )
 
+exports_files(["exports.lds"])
+
 # The public headers, which users include as "kiln.h" and "kiln.hpp".
 cc_library(
     name = "headers",
@@ -27,6 +29,7 @@ cc_library(
         "//codegen",
         "//runtime/cache",
         "//runtime/cuda",
+        "//runtime/host",
         "//runtime/support",
         "//runtime/target",
         "@fmt",

@@ -1,0 +1,21 @@
+// Entry points, thread identity and ordering between kernels.
+#pragma once
+
+#include "templates/host/machine.cuh"
+
+#define KILN_KERNEL(name, Kernel, Spec)                                         \
+  extern "C" void name(const void* arguments) {                                 \
+    Kernel<Spec>::run(*static_cast<const Kernel<Spec>::Arguments*>(arguments)); \
+  }
+
+namespace kiln::device {
+
+KILN_DEVICE int thread_index() { return host::port().identity.thread; }
+KILN_DEVICE u32 block_index() { return host::port().identity.block; }
+KILN_DEVICE void sync_block() { host::ask(host::SyncBlock{}); }
+
+// A kernel ends before the next one starts.
+KILN_DEVICE void release_next_kernel() {}
+KILN_DEVICE void wait_for_previous_kernel() {}
+
+}  // namespace kiln::device
