@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
@@ -14,6 +15,9 @@ struct Options {
 
   // Overrides the planner's choices for every problem. For tests and benchmarks.
   codegen::Settings config = {};
+
+  // Other than 0, shuffles the order in which the host runs a kernel's threads. For tests.
+  std::uint64_t thread_order_seed = 0;
 
   // What `given` sets, else what the environment does, else the defaults.
   static Options resolve(const kiln_runtime_options& given);

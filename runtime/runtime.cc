@@ -7,6 +7,7 @@
 
 #include "runtime/cuda/contexts.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/host/host_device.h"
 
 namespace kiln::runtime {
 
@@ -19,8 +20,10 @@ Runtime::Runtime(Options options)
 Runtime::~Runtime() = default;
 
 Executor& Runtime::executor(DLDevice device, Stream stream) {
-  if (device.device_type == kDLCPU)
-    throw Error(KILN_UNAVAILABLE, "Kiln has no host target to run CPU tensors");
+  if (device.device_type == kDLCPU) {
+    return host_executor_.get(
+        0, [&] { return make_executor(std::make_unique<HostDevice>(options_.thread_order_seed)); });
+  }
   if (device.device_type != kDLCUDA && device.device_type != kDLCUDAManaged) {
     throw std::invalid_argument(fmt::format("the DLPack device type is {}, but must be CUDA or CPU",
                                             static_cast<int>(device.device_type)));

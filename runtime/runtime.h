@@ -39,6 +39,7 @@ class Runtime {
   KernelStore store_;
   std::unique_ptr<Contexts> contexts_;
   OnceMap<std::uint64_t, Executor> cuda_executors_;  // By context.
+  OnceMap<int, Executor> host_executor_;             // Its only key is 0.
 };
 
 }  // namespace kiln::runtime
