@@ -37,8 +37,8 @@ KILN_DEVICE Request ask(Request request) {
   return request;
 }
 
-[[noreturn, gnu::noinline, gnu::cold]] inline void fail_at(Site site, const char* cause, i64 first,
-                                                           i64 second, i64 third) {
+[[noreturn, gnu::noinline]] inline void fail_at(Site site, const char* cause, i64 first, i64 second,
+                                                i64 third) {
   Fail request{cause, {first, second, third}};
   switch_to_scheduler(Fail::kService, site, &request);
   __builtin_unreachable();
@@ -50,11 +50,17 @@ KILN_DEVICE Request ask(Request request) {
   fail_at(kiln_call_site(), cause, first, second, third);
 }
 
-KILN_DEVICE void require_aligned(const void* address, int bytes) {
+// The compiler also calls this before each plain access to a vector.
+extern "C" [[gnu::noinline, gnu::used]] inline void kiln_check_alignment(Site site,
+                                                                         const void* address,
+                                                                         i64 bytes) {
   const i64 number = reinterpret_cast<i64>(address);
-  if ((number & (bytes - 1)) != 0) {
-    fail("misaligned access: {:#x} is not a multiple of {}", number, bytes);
-  }
+  if ((number & (bytes - 1)) == 0) return;
+  fail_at(site, "misaligned access: {:#x} is not a multiple of {}", number, bytes, 0);
+}
+
+KILN_DEVICE void require_aligned(const void* address, int bytes) {
+  kiln_check_alignment(kiln_call_site(), address, bytes);
 }
 
 KILN_DEVICE void require_shared(const void* address, u64 bytes) {

@@ -38,7 +38,7 @@ struct Identity {
   void* dynamic_shared;
 };
 
-struct alignas(64) Port {
+struct Port {
   Identity identity;
   Service service;
   Site site;

@@ -11,6 +11,7 @@
 #include <memory>
 #include <stdexcept>
 
+#include "runtime/host/jit/alignment_checks.h"
 #include "runtime/host/jit/call_sites.h"
 #include "runtime/host/jit/native_target.h"
 
@@ -18,9 +19,13 @@
 namespace kiln::jit {
 namespace {
 
-constexpr const char* kInlining = "function(sroa,early-cse,simplifycfg),always-inline";
+// Most kernels run once, on little data, so these are chosen for compile time. LLVM's own -O1 and
+// -O2 take longer and gain little, as most of a run goes on switching between threads. The code
+// generator must optimise, or its frames are large, and each switch copies one.
+constexpr const char* kInlining =
+    "function(sroa,early-cse,simplifycfg),always-inline,function(sroa)";
 constexpr const char* kOptimising =
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 constexpr LLVMCodeGenOptLevel kCodeGeneration = LLVMCodeGenLevelLess;
 
 template <class T>
@@ -89,6 +94,7 @@ std::string emit_object(llvm::Module& module) {
 
   mark_all_for_inlining(module);
   run_passes(module, kInlining, machine.get());
+  check_vector_accesses(module);
   name_call_sites(module);
   llvm::StripDebugInfo(module);
   run_passes(module, kOptimising, machine.get());

@@ -38,7 +38,7 @@ void mark_all_for_inlining(llvm::Module& module) {
 }
 
 void name_call_sites(llvm::Module& module) {
-  llvm::Function* marker = module.getFunction("kiln_call_site");
+  llvm::Function* marker = module.getFunction(kCallSite);
   if (marker == nullptr) return;
   for (llvm::User* user : llvm::make_early_inc_range(marker->users())) {
     auto* call = llvm::cast<llvm::Instruction>(user);

@@ -42,7 +42,8 @@ class FiberStack {
   bool resume(Fiber& fiber);
 
  private:
-  std::byte* top() const { return reinterpret_cast<std::byte*>(port_); }
+  // Below the port, and aligned as a call requires.
+  std::byte* top() const { return memory_.end() - (sizeof(device::host::Port) + 15) / 16 * 16; }
 
   GuardedMemory memory_;
   device::host::Port* port_;

@@ -7,11 +7,10 @@
 #include <cfenv>
 #include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
-#include <vector>
 
 #include "runtime/host/machine/scheduler.h"
+#include "runtime/support/parallel.h"
 
 namespace kiln::runtime::host {
 namespace {
@@ -80,13 +79,7 @@ class Grid {
 void run(const Launch& launch) {
   Grid grid(launch);
   const std::uint32_t workers = std::min(grid.clusters(), usable_cores());
-  std::vector<std::jthread> others;
-  try {
-    while (others.size() + 1 < workers) others.emplace_back([&] { grid.work(); });
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer workers will do.
-  }
-  grid.work();
-  others.clear();
+  parallel_for(workers, workers, [&](std::size_t) { grid.work(); });
   grid.throw_if_failed();
 }
 
