@@ -1,3 +1,5 @@
+load("@llvm//:defs.bzl", "if_llvm")
+
 cc_binary(
     name = "kiln",
     srcs = ["kiln.cc"],
@@ -5,5 +7,16 @@ cc_binary(
     deps = [
         "//tools/cli",
         "@cli11",
+    ],
+)
+
+cc_binary(
+    name = "demo",
+    srcs = ["demo.cc"],
+    data = if_llvm(["//runtime/host:libkiln_host.so"]),
+    deps = [
+        "//tests/reference",
+        "//tools/cli",
+        "@fmt",
     ],
 )

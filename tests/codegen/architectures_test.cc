@@ -1,0 +1,66 @@
+// The kernels compile for every GPU architecture, which takes NVRTC and no GPU.
+#include <gmock/gmock.h>
+
+#include "runtime/cuda/nvrtc_compiler.h"
+#include "runtime/registry/operator.h"
+
+namespace kiln::runtime {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+struct Sample {
+  std::string op;
+  codegen::Settings problem;
+};
+
+// Between them they turn every option on.
+const std::vector<Sample> kSamples = {
+    {"cross_entropy", {{"classes", "50257"}, {"grad", "true"}}},
+    {"cross_entropy", {{"classes", "1000"}, {"backward", "true"}, {"dtype", "fp16"}}},
+    {"cross_entropy", {{"classes", "501"}, {"dtype", "fp32"}, {"target_logit", "bf16"}}},
+    {"cross_entropy",
+     {{"classes", "300000"},
+      {"grad", "true"},
+      {"target", "fp32"},
+      {"weight", "bf16"},
+      {"batch_invariant", "true"}}},
+    {"cross_entropy",
+     {{"classes", "128256"},
+      {"rows", "1"},
+      {"given_classes", "int32"},
+      {"label_smoothing", "true"},
+      {"softcap", "true"},
+      {"temperature", "true"},
+      {"z_loss", "true"},
+      {"valid_classes", "true"},
+      {"top_k", "true"},
+      {"entropy", "true"},
+      {"argmax", "true"},
+      {"rank", "true"}}},
+};
+
+class Architecture : public testing::TestWithParam<const char*> {};
+
+TEST_P(Architecture, CompilesWithNoWarningOrSpill) {
+  const codegen::DeviceProfile profile = codegen::profile_for_arch(GetParam());
+  for (const Sample& sample : kSamples) {
+    for (const codegen::Launch& launch :
+         find_operator(sample.op).plan(sample.problem, profile, {}).launches) {
+      const std::string source = emit_source(launch.kernel);
+      const Compiled compiled = NvrtcCompiler(profile.arch).compile(source);
+      EXPECT_THAT(compiled.binary, testing::StartsWith("\177ELF"));
+      EXPECT_THAT(compiled.log,
+                  testing::AllOf(HasSubstr(" 0 bytes spill stores"), Not(HasSubstr("warning"))))
+          << source;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Architecture,
+                         testing::Values("sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"),
+                         [](const auto& info) { return std::string(info.param); });
+
+}  // namespace
+}  // namespace kiln::runtime

@@ -1,0 +1,202 @@
+// Each primitive does on both targets what its comment says.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "tests/support/kernel_test.h"
+#include "tests/support/numbers.h"
+#include "tests/templates/probe.h"
+
+namespace kiln::test {
+namespace {
+
+using Primitives = KernelTest;
+using Values = std::vector<double>;
+using testing::ElementsAre;
+
+Words random_words(std::size_t count) {
+  std::mt19937 random(count);
+  Words words(count);
+  std::ranges::generate(words, [&] { return static_cast<std::uint32_t>(random()); });
+  return words;
+}
+
+Values as_floats(const Words& words) {
+  Values values;
+  for (const std::uint32_t word : words) values.push_back(std::bit_cast<float>(word));
+  return values;
+}
+
+Values as_halves(DType dtype, const Words& words) {
+  const auto bytes = std::as_bytes(std::span(words));
+  Values values;
+  for (std::size_t i = 0; i < bytes.size(); i += 2) values.push_back(decode(dtype, &bytes[i]));
+  return values;
+}
+
+// `expression` of the float x, for each of `inputs`.
+Values evaluate(const std::string& expression, const Values& inputs) {
+  Words words;
+  for (const double input : inputs)
+    words.push_back(std::bit_cast<std::uint32_t>(static_cast<float>(input)));
+  const Probe probe{
+      .body = "const float x = float_from_bits(in[i]); out[i] = bits_of(" + expression + ");",
+      .threads = 1,
+      .blocks = static_cast<int>(inputs.size())};
+  return as_floats(probe.run(words, words.size()));
+}
+
+void expect_within_ulps(const std::string& expression, double (*exact)(double), double lowest,
+                        double highest, double ulps) {
+  Values inputs;
+  Values expected;
+  for (int i = 0; i <= 1000; ++i) {
+    inputs.push_back(round_to(DType::kFloat32, std::lerp(lowest, highest, i / 1000.0)));
+    expected.push_back(exact(inputs.back()));
+  }
+  EXPECT_TRUE(all_close(evaluate(expression, inputs), expected, [&](std::size_t i) {
+    return (2 * ulps + 1) * rounding_error(DType::kFloat32, expected[i]);
+  })) << expression;
+}
+
+TEST_F(Primitives, Functions) {
+  expect_within_ulps("fast_exp2(x)", std::exp2, -120, 120, 2);
+  expect_within_ulps("natural_log(x)", std::log, 0, 1000, 1);
+  expect_within_ulps("hyperbolic_tangent(x)", std::tanh, -10, 10, 2);
+  EXPECT_TRUE(all_equal(evaluate("fast_exp2(x)", {0, -INFINITY, -130, 130, NAN}),
+                        Values{1, 0, 0, INFINITY, NAN}));
+  EXPECT_THAT(evaluate("larger(x, 1.0F) + larger(1.0F, x)", {0, 2, NAN}), ElementsAre(2, 4, 2));
+  const Probe lowest{"out[i] = lowest_bit(in[i]);", 2};
+  EXPECT_THAT(lowest.run({0x80000000, 12}, 2), ElementsAre(31, 2));
+}
+
+TEST_F(Primitives, OnlyMultiplyAddIsFused) {
+  const Values x = {1 + std::ldexp(1, -13)};
+  EXPECT_THAT(evaluate("multiply_add(x, x, -1.0F)", x),
+              ElementsAre(std::ldexp(1, -12) + std::ldexp(1, -26)));
+  EXPECT_THAT(evaluate("x * x - 1.0F", x), ElementsAre(std::ldexp(1, -12)));
+}
+
+TEST_F(Primitives, EverySixteenBitFloatWidensExactlyAndRoundsToEven) {
+  for (const auto& [dtype, type] :
+       {std::pair{DType::kFloat16, std::string("<Half>")}, {DType::kBFloat16, "<BFloat16>"}}) {
+    Words pairs(1 << 15);
+    for (std::uint32_t i = 0; i < pairs.size(); ++i) pairs[i] = 2 * i | (2 * i + 1) << 16;
+    const Probe widen{
+        "const FloatPair pair = unpack_pair" + type +
+            "(in[i]); out[2 * i] = bits_of(pair.low); out[2 * i + 1] = bits_of(pair.high);",
+        256, 128};
+    const Words widened = widen.run(pairs, 1 << 16);
+    EXPECT_TRUE(all_equal(as_floats(widened), as_halves(dtype, pairs)));
+
+    // Each value, and the floats at and around the tie above it.
+    Words floats;
+    for (const double value : as_floats(widened)) {
+      const auto tie = static_cast<float>(value + rounding_error(dtype, value));
+      for (const float near : {static_cast<float>(value), tie, std::nextafter(tie, INFINITY),
+                               std::nextafter(tie, -INFINITY)}) {
+        floats.push_back(std::bit_cast<std::uint32_t>(near));
+      }
+    }
+    Values expected = as_floats(floats);
+    for (double& value : expected) value = round_to(dtype, value);
+    const Probe narrow{"out[i] = pack_pair" + type +
+                           "(float_from_bits(in[2 * i]), float_from_bits(in[2 * i + 1]));",
+                       256, 512};
+    EXPECT_TRUE(all_equal(as_halves(dtype, narrow.run(floats, floats.size() / 2)), expected));
+  }
+}
+
+TEST_F(Primitives, AccessesMoveTheirSizeAndNoMore) {
+  const Words input = random_words(8);
+  const Probe probe{R"(
+    store_global(out, load_global<16>(in + 4));
+    store_global(out + 6, load_global<8>(in));
+    store_global(out + 9, load_global<4>(in + 2));
+    store_global(out + 10, load_global<2>(in + 3));)",
+                    1};
+  EXPECT_THAT(probe.run(input, 11),
+              ElementsAre(input[4], input[5], input[6], input[7], ~0U, ~0U, input[0], input[1], ~0U,
+                          input[2], input[3] | 0xffff0000));
+}
+
+TEST_F(Primitives, OneThreadWinsACompareAndSwap) {
+  const Words output =
+      Probe{"out[2 + i] = atomic_compare_and_swap(reinterpret_cast<u64*>(out), ~0ULL, i) == ~0ULL;",
+            64, 8}
+          .run({}, 514);
+  EXPECT_EQ(std::count(output.begin() + 2, output.end(), 1), 1);
+  EXPECT_EQ(output.at(2 + output[0]), 1);
+}
+
+TEST_F(Primitives, WarpsExchangeWords) {
+  const Words input = random_words(64);
+  const Probe probe{R"(
+    out[3 * i] = shuffle_word(in[i], (t + 5) % 32);
+    out[3 * i + 1] = shuffle_word_xor(in[i], 9);
+    out[3 * i + 2] = ballot((in[i] & 1) != 0);)",
+                    64};
+  Words expected;
+  for (std::uint32_t t = 0; t < 64; ++t) {
+    std::uint32_t votes = 0;
+    for (std::uint32_t lane = 0; lane < 32; ++lane)
+      votes |= (input[t / 32 * 32 + lane] & 1) << lane;
+    expected.insert(expected.end(), {input[t / 32 * 32 + (t + 5) % 32], input[t ^ 9], votes});
+  }
+  EXPECT_EQ(probe.run(input, expected.size()), expected);
+}
+
+TEST_F(Primitives, EachBlockAndTagHasItsOwnSharedMemory) {
+  const Words input = random_words(384);
+  const Probe probe{R"(
+    u32* first = static_shared<u32, 128, int>();
+    u32* second = static_shared<u32, 128, float>();
+    first[t] = in[i];
+    sync_warp();
+    second[t] = first[t ^ 31];
+    sync_block();
+    out[i] = second[t ^ 96] + first[t];)",
+                    128, 3};
+  Words expected;
+  for (std::uint32_t i = 0; i < input.size(); ++i) expected.push_back(input[i ^ 127] + input[i]);
+  EXPECT_EQ(probe.run(input, input.size()), expected);
+}
+
+TEST_F(Primitives, AsynchronousCopiesArriveByTheWait) {
+  const Words input = random_words(256);
+  const Probe probe{.body = R"(
+    u32* shared = static_cast<u32*>(dynamic_shared()) + 16000;
+    copy_async(shared + 4 * t, in + 4 * t);
+    wait_for_copies();
+    sync_block();
+    for (int j = t; j < 256; j += 64) out[j] = shared[j];)",
+                    .threads = 64,
+                    .dynamic_shared_bytes = 65536};
+  EXPECT_EQ(probe.run(input, input.size()), input);
+}
+
+TEST_F(Primitives, BlocksOfAClusterWriteEachOthersSharedMemory) {
+  if (executor().device().profile().max_cluster < 4) GTEST_SKIP() << "this GPU has no clusters";
+  const Words input = random_words(8 * 64);
+  const Probe probe{.body = R"(
+    u32* shared = static_shared<u32, 64>();
+    cluster_arrive_relaxed();
+    cluster_wait();
+    *in_block(shared + t, block_index() % 4 ^ 3) = in[i];
+    cluster_arrive();
+    cluster_wait();
+    out[i] = shared[t];)",
+                    .threads = 64,
+                    .blocks = 8,
+                    .cluster = 4};
+  Words expected;
+  for (std::uint32_t i = 0; i < input.size(); ++i) expected.push_back(input[i ^ 3 * 64]);
+  EXPECT_EQ(probe.run(input, input.size()), expected);
+}
+
+}  // namespace
+}  // namespace kiln::test

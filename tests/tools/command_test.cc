@@ -1,0 +1,204 @@
+// The kiln command, run as a user runs it.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "runtime/ops/tensor.h"
+#include "tests/reference/cross_entropy.h"
+#include "tests/support/kernel_test.h"
+#include "tests/support/numbers.h"
+#include "tools/safetensors/file.h"
+
+namespace kiln::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::HasSubstr;
+using Values = std::vector<double>;
+
+struct Named {
+  std::string name;
+  DType dtype;
+  std::vector<std::int64_t> shape;
+  Values values;
+};
+
+const Named kLogits = {"logits", DType::kBFloat16, {2, 3}, {1, 2, 4, 0.5, -1, 3}};
+const Named kTarget = {"target", DType::kInt64, {2}, {1, -1}};
+
+class Command : public KernelTest {
+ protected:
+  struct Outcome {
+    int status;
+    std::string out;
+    std::string errors;
+  };
+
+  Outcome kiln(const std::string& arguments) const {
+    // Under Bazel it is among the test's data; a bundle puts it on PATH.
+    const std::string program =
+        fs::exists("tools/kiln") ? fs::absolute("tools/kiln").string() : "kiln";
+    const int status =
+        std::system(fmt::format("cd '{}' && KILN_CACHE_DIR=cache '{}' {} >stdout 2>stderr",
+                                folder_.path().string(), program, arguments)
+                        .c_str());
+    return {WEXITSTATUS(status), contents("stdout"), contents("stderr")};
+  }
+
+  Outcome run(const std::string& options) const {
+    return kiln(fmt::format("run cross_entropy in -o out --device {} {}",
+                            on_gpu() ? "cuda:0" : "host", options));
+  }
+
+  void expect_refusal(const Outcome& outcome, const std::string& message) const {
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.errors, HasSubstr(message));
+    EXPECT_FALSE(fs::exists(path("out")));
+  }
+
+  void save(const std::vector<Named>& tensors) const {
+    std::vector<safetensors::Source> sources;
+    for (const Named& tensor : tensors) {
+      const std::size_t size = size_of(tensor.dtype);
+      sources.push_back(
+          {tensor.name, runtime::to_dlpack(tensor.dtype), tensor.shape, tensor.values.size() * size,
+           [&tensor, size](std::size_t, std::span<char> piece) {
+             for (std::size_t i = 0; i < tensor.values.size(); ++i)
+               encode(tensor.dtype, tensor.values[i], &std::as_writable_bytes(piece)[i * size]);
+           }});
+    }
+    safetensors::write(path("in"), sources);
+  }
+
+  Values load(const std::string& name, DType dtype) const {
+    const safetensors::Reader reader(path("out"));
+    Values values;
+    reader.read(reader.header().at(name), [&](std::size_t, std::span<char> piece) {
+      for (std::size_t i = 0; i < piece.size(); i += size_of(dtype))
+        values.push_back(decode(dtype, &std::as_bytes(piece)[i]));
+    });
+    return values;
+  }
+
+  fs::path path(const std::string& name) const { return folder_.path() / name; }
+
+  std::string contents(const std::string& name) const {
+    const runtime::InputFile file(path(name));
+    return file.read(0, file.size());
+  }
+
+ private:
+  runtime::TemporaryDirectory folder_;
+};
+
+TEST_F(Command, RunAgreesWithTheReferenceAndThenHitsTheCache) {
+  save({kLogits,
+        kTarget,
+        {"weight", DType::kFloat32, {3}, {1, 2, 3}},
+        {"grad_output", DType::kFloat32, {2}, {-2, 1}}});
+  const std::string options =
+      "--grad --json --reduction none --ignore-index -1 --label-smoothing 0.25 --softcap=30 "
+      "--argmax true --top-k 2";
+  const Outcome first = run(options);
+  ASSERT_EQ(first.status, 0) << first.errors;
+  const reference::CrossEntropyOutput expected = reference::cross_entropy({.rows = 2,
+                                                                           .classes = 3,
+                                                                           .logits = kLogits.values,
+                                                                           .target = {1, -1},
+                                                                           .weight = {1, 2, 3},
+                                                                           .grad_output = {-2, 1},
+                                                                           .mean = false,
+                                                                           .ignore_index = -1,
+                                                                           .label_smoothing = 0.25,
+                                                                           .softcap = 30});
+  EXPECT_TRUE(all_close(load("loss", DType::kFloat32), expected.row_loss,
+                        [](std::size_t) { return 1e-5; }));
+  EXPECT_TRUE(
+      all_close(load("lse", DType::kFloat32), expected.lse, [](std::size_t) { return 1e-5; }));
+  EXPECT_TRUE(all_close(load("grad_logits", DType::kBFloat16), expected.grad, [&](std::size_t i) {
+    return 1e-5 + rounding_error(DType::kBFloat16, expected.grad[i]);
+  }));
+  EXPECT_EQ(load("argmax", DType::kInt64), (Values{2, -1}));
+  EXPECT_EQ(load("top_classes", DType::kInt64), (Values{2, 1, 2, 0}));
+
+  const auto counts = [](const Outcome& outcome) {
+    const auto report = nlohmann::json::parse(outcome.out);
+    return std::pair<int, int>(report.at("compiled"), report.at("disk_hits"));
+  };
+  EXPECT_EQ(counts(first), std::pair(1, 0));
+  EXPECT_EQ(counts(run(options)), std::pair(0, 1));
+}
+
+TEST_F(Command, ABackwardRunReadsTheStatisticsOfAForwardOne) {
+  save({kLogits, kTarget});
+  ASSERT_EQ(run("--ignore-index -1 --statistics --grad").status, 0);
+  const Values fused = load("grad_logits", DType::kBFloat16);
+  save({kLogits,
+        kTarget,
+        {"statistics", DType::kFloat32, {2, 2}, load("statistics", DType::kFloat32)}});
+  ASSERT_EQ(run("--ignore-index -1 --backward").status, 0);
+  EXPECT_EQ(load("grad_logits", DType::kBFloat16), fused);
+}
+
+TEST_F(Command, BadInputExitsWithTwoAndWritesNothing) {
+  expect_refusal(run(""), "cannot open in");
+  std::ofstream(path("in")) << "not a safetensors file";
+  expect_refusal(run(""), "in is not a valid safetensors file");
+  save({kLogits, kTarget});
+  expect_refusal(run(""), "cross_entropy: target is -1 in row 1");
+  expect_refusal(run("--softcap -3"), "cross_entropy: softcap is -3");
+  expect_refusal(run("--reduction median"),
+                 "reduction is 'median', but must be one of mean, sum, none");
+  expect_refusal(run("--smoothing 0.1"), "--smoothing");
+  expect_refusal(kiln("run cross_entropi in -o out"), "the nearest is 'cross_entropy'");
+  expect_refusal(kiln("run cross_entropy in -o out --device tpu"), "--device is 'tpu'");
+  expect_refusal(kiln("run cross_entropy in -o absent/out"), "not a writable directory");
+  expect_refusal(kiln("run cross_entropy in -o ."), "not a regular file");
+  expect_refusal(kiln("run cross_entropy in -o ./in"), "is the input");
+  save({{"logit", kLogits.dtype, kLogits.shape, kLogits.values}, kTarget});
+  expect_refusal(run(""), "passing over logit;");
+}
+
+TEST_F(Command, AFailedRunKeepsTheOldOutput) {
+  save({kLogits, kTarget});
+  std::ofstream(path("out")) << "old";
+  EXPECT_EQ(run("").status, 2);
+  EXPECT_EQ(contents("out"), "old");
+}
+
+TEST_F(Command, AutoSaysWhichDeviceItTook) {
+  save({kLogits});
+  EXPECT_THAT(kiln("run cross_entropy in -o out").out,
+              testing::ContainsRegex(on_gpu() ? "on cuda:0" : "on (host|cuda:0)"));
+}
+
+TEST_F(Command, EmitPrintsSourceOrPtxWithResources) {
+  const Outcome source = kiln(
+      "emit cross_entropy --classes 50257 --dtype torch.float16 --softcap 30 --reduction none");
+  EXPECT_THAT(source.out, testing::AllOf(HasSubstr("kColumns = 50257"),
+                                         HasSubstr("kSoftcap = true"), HasSubstr(" registers")));
+  EXPECT_THAT(kiln("emit cross_entropy --classes 8 --arch sm_80 --ptx").out,
+              HasSubstr(".target sm_80"));
+  expect_refusal(kiln("emit cross_entropy"), "classes must be given");
+  expect_refusal(kiln("emit cross_entropy --classes 8 --arch sm_70"),
+                 "unknown architecture 'sm_70'");
+}
+
+TEST_F(Command, EveryCommandHasHelp) {
+  for (const std::string command :
+       {"", "run", "run cross_entropy", "emit cross_entropy", "bench", "info"}) {
+    const Outcome help = kiln(command + " --help");
+    EXPECT_EQ(help.status, 0);
+    EXPECT_THAT(help.out, HasSubstr("Usage: kiln " + command));
+  }
+  EXPECT_EQ(kiln("").status, 2);
+  EXPECT_EQ(nlohmann::json::parse(kiln("info --json").out).at("version"), kiln_version());
+}
+
+}  // namespace
+}  // namespace kiln::test
