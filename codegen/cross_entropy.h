@@ -78,6 +78,13 @@ struct CrossEntropyProblem {
   // contradict each other.
   CrossEntropyProblem canonical() const;
 
+  // The problem whose kernels serve this one's calls wherever their tensors start.
+  CrossEntropyProblem fallback() const {
+    CrossEntropyProblem problem = *this;
+    problem.alignment = Alignment::kAny;
+    return problem.canonical();
+  }
+
   // Whether the divisors of a mean have to be found from the targets.
   bool counts_targets() const {
     return reduction == Reduction::kMean && is_index(target) && !divisor;

@@ -26,6 +26,13 @@ constexpr std::array kParts = {
 
 constexpr std::string_view kHost = "host";
 
+const Part* find_part(std::string_view arch) {
+  for (const Part& part : kParts) {
+    if (arch == part.arch || arch == fmt::format("sm_{}", part.capability)) return &part;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 DeviceProfile profile_for_gpu(int capability, int multiprocessors, int shared_bytes_per_block) {
@@ -45,10 +52,8 @@ DeviceProfile profile_for_arch(std::string_view arch) {
     profile.arch = kHost;
     return profile;
   }
-  for (const Part& part : kParts) {
-    if (arch == part.arch || arch == fmt::format("sm_{}", part.capability)) {
-      return profile_for_gpu(part.capability, part.multiprocessors, part.shared_kib * 1024);
-    }
+  if (const Part* part = find_part(arch)) {
+    return profile_for_gpu(part->capability, part->multiprocessors, part->shared_kib * 1024);
   }
   throw std::invalid_argument(fmt::format("unknown architecture '{}'; choose from {}", arch,
                                           fmt::join(known_archs(), ", ")));
@@ -61,5 +66,7 @@ std::vector<std::string_view> known_archs() {
   archs.push_back(kHost);
   return archs;
 }
+
+bool is_known_arch(std::string_view arch) { return arch == kHost || find_part(arch) != nullptr; }
 
 }  // namespace kiln::codegen

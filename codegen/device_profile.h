@@ -30,6 +30,7 @@ struct DeviceProfile {
 DeviceProfile profile_for_arch(std::string_view arch);
 
 std::vector<std::string_view> known_archs();
+bool is_known_arch(std::string_view arch);
 
 // The profile of a GPU with the given compute capability, such as 90, and measured limits.
 DeviceProfile profile_for_gpu(int capability, int multiprocessors, int shared_bytes_per_block);

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen/any_problem.h"
 #include "codegen/device_profile.h"
 #include "codegen/fields.h"
 #include "codegen/plan.h"
@@ -61,9 +62,15 @@ class Operator {
 
   // A problem is all that decides which kernels run. Fields left out take these defaults.
   virtual std::vector<codegen::Field> problem_fields() const = 0;
-  virtual codegen::Plan plan(const codegen::Settings& problem,
-                             const codegen::DeviceProfile& profile,
-                             const codegen::Settings& config) const = 0;
+  virtual codegen::AnyProblem problem(const codegen::Settings& fields) const = 0;
+
+  // The fields that a manifest leaves out to mean all of their values.
+  virtual codegen::Choices buckets() const = 0;
+
+  codegen::Plan plan(const codegen::Settings& fields, const codegen::DeviceProfile& profile,
+                     const codegen::Settings& config) const {
+    return problem(fields).plan(profile, config);
+  }
 
   // A call is its input tensors and options. Binding adds the outputs that those ask for.
   virtual std::vector<std::string> input_names() const = 0;
@@ -85,10 +92,10 @@ class OperatorWith : public Operator {
     return codegen::describe(CallOptions{});
   }
 
-  codegen::Plan plan(const codegen::Settings& problem, const codegen::DeviceProfile& profile,
-                     const codegen::Settings& config) const final {
-    return codegen::with_settings(Problem{}, problem).canonical().plan(profile, config);
+  codegen::AnyProblem problem(const codegen::Settings& fields) const final {
+    return codegen::AnyProblem(codegen::with_settings(Problem{}, fields).canonical());
   }
+  codegen::Choices buckets() const final { return codegen::buckets_of<Problem>(); }
 };
 
 std::span<const Operator* const> all_operators();
