@@ -41,6 +41,8 @@ cc_binary(
     name = "libkiln.so",
     linkopts = [
         "-Wl,-soname,libkiln.so",
+        # A thread that waits for a hung file lock can outlive its runtime.
+        "-Wl,-z,nodelete",
         "-Wl,--version-script=$(location exports.lds)",
     ],
     linkshared = True,

@@ -9,8 +9,8 @@
 
 namespace kiln::runtime {
 
-LoadedPlan::LoadedPlan(codegen::Plan plan, std::vector<const Kernel*> kernels)
-    : plan_(std::move(plan)), kernels_(std::move(kernels)) {}
+LoadedPlan::LoadedPlan(codegen::Plan plan, std::vector<const Kernel*> kernels, bool is_fallback)
+    : plan_(std::move(plan)), kernels_(std::move(kernels)), is_fallback_(is_fallback) {}
 
 void LoadedPlan::launch(std::int64_t rows, const void* arguments, Stream stream) const {
   for (const codegen::Launch& launch : plan_.launches) {
@@ -30,40 +30,24 @@ void LoadedPlan::launch(std::int64_t rows, const void* arguments, Stream stream)
   }
 }
 
-Executor::Executor(std::unique_ptr<Device> device, Services services)
-    : device_(std::move(device)), services_(services) {}
+Executor::Executor(std::unique_ptr<Device> device, Services& services)
+    : device_(std::move(device)), services_(services), loader_(*device_, services) {}
 
 std::size_t Executor::PlanKeyHash::operator()(const PlanKey& key) const {
   return XXH3_64bits(&key, sizeof key);
 }
 
-const Kernel& Executor::kernel_for(const codegen::KernelSpec& spec) {
-  return kernels_.get(KernelStore::key(spec, device_->compiler()), [&] {
-    std::unique_ptr<Kernel> kernel;
-    services_.store.fetch(spec, device_->compiler(),
-                          [&](std::string_view binary) { kernel = device_->load(spec, binary); });
-    return kernel;
+const LoadedPlan& Executor::first_plan(const PlanKey& key, const codegen::AnyProblem& problem) {
+  return plans_.get(key, [&] {
+    services_.recorder.record(problem);
+    PlanLoader::Choice choice = loader_.choose(problem, services_.options.jit);
+    return std::make_unique<LoadedPlan>(std::move(choice.plan), std::move(choice.kernels),
+                                        choice.is_fallback);
   });
 }
 
-std::unique_ptr<LoadedPlan> Executor::load(
-    const std::function<codegen::Plan(const codegen::DeviceProfile&)>& planner) {
-  codegen::DeviceProfile profile = device_->profile();
-  while (true) {
-    codegen::Plan plan = planner(profile);
-    try {
-      std::vector<const Kernel*> kernels;
-      kernels.reserve(plan.launches.size());
-      for (const codegen::Launch& launch : plan.launches)
-        kernels.push_back(&kernel_for(launch.kernel));
-      return std::make_unique<LoadedPlan>(std::move(plan), std::move(kernels));
-    } catch (const ClusterRefused& refusal) {
-      profile.max_cluster = refusal.cluster() / 2;
-      ++services_.counters.cluster_fallbacks;
-      services_.log.warn(
-          fmt::format("{}; planning for {} instead", refusal.what(), profile.max_cluster));
-    }
-  }
+void Executor::preload(const codegen::AnyProblem& problem) {
+  loader_.choose(problem, services_.options.jit == Jit::kOff ? Jit::kOff : Jit::kOn);
 }
 
 }  // namespace kiln::runtime

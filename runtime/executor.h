@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <vector>
 
+#include "codegen/any_problem.h"
 #include "codegen/fields.h"
 #include "codegen/plan.h"
-#include "runtime/cache/kernel_store.h"
+#include "runtime/plan_loader.h"
 #include "runtime/support/once_map.h"
 #include "runtime/target/device.h"
 
@@ -16,9 +16,12 @@ namespace kiln::runtime {
 // A plan whose kernels are on a device.
 class LoadedPlan {
  public:
-  LoadedPlan(codegen::Plan plan, std::vector<const Kernel*> kernels);
+  LoadedPlan(codegen::Plan plan, std::vector<const Kernel*> kernels, bool is_fallback);
 
   const codegen::Plan& plan() const { return plan_; }
+
+  // Whether it stands in for the best plan, which was not cached or which the device refused.
+  bool is_fallback() const { return is_fallback_; }
 
   // Launches each kernel whose grid is not empty, all with the same argument struct.
   void launch(std::int64_t rows, const void* arguments, Stream stream) const;
@@ -26,33 +29,36 @@ class LoadedPlan {
  private:
   codegen::Plan plan_;
   std::vector<const Kernel*> kernels_;
+  bool is_fallback_;
 };
 
-// One device with its memory caches: of plans by problem, and of kernels by source.
+// One device with its memory cache of plans by problem.
 class Executor {
  public:
-  struct Services {
-    const KernelStore& store;
-    const codegen::Settings& config;  // Overrides the planner's choices.
-    Counters& counters;
-    const Log& log;
-  };
-
-  Executor(std::unique_ptr<Device> device, Services services);
+  Executor(std::unique_ptr<Device> device, Services& services);
 
   Device& device() const { return *device_; }
 
   // On a hit this allocates nothing and takes no lock.
   template <class Problem>
   const LoadedPlan& plan_for(const Problem& problem) {
-    return plans_.get({&Problem::kOperator, codegen::pack_fields(problem)}, [&] {
-      return load([&](const codegen::DeviceProfile& profile) {
-        return problem.plan(profile, services_.config);
-      });
-    });
+    const PlanKey key{&Problem::kOperator, codegen::pack_fields(problem)};
+    const LoadedPlan* plan = plans_.find(key);
+    if (plan != nullptr) [[likely]] {
+      services_.counters.hits.increment();
+    } else {
+      plan = &first_plan(key, codegen::AnyProblem(problem));
+    }
+    if (plan->is_fallback()) services_.counters.fallbacks.increment();
+    return *plan;
   }
 
-  const Kernel& kernel_for(const codegen::KernelSpec& spec);
+  // Puts a problem's kernels on the device ahead of its first call. It compiles those that no cache
+  // holds, and waits for that, unless the JIT is off.
+  void preload(const codegen::AnyProblem& problem);
+
+  // For tools and tests. It compiles whatever the JIT's mode.
+  const Kernel& kernel_for(const codegen::KernelSpec& spec) { return loader_.build(spec); }
 
  private:
   struct PlanKey {
@@ -66,12 +72,11 @@ class Executor {
     std::size_t operator()(const PlanKey& key) const;
   };
 
-  std::unique_ptr<LoadedPlan> load(
-      const std::function<codegen::Plan(const codegen::DeviceProfile&)>& planner);
+  const LoadedPlan& first_plan(const PlanKey& key, const codegen::AnyProblem& problem);
 
   std::unique_ptr<Device> device_;
-  Services services_;
-  OnceMap<Digest, Kernel, Digest::Hash> kernels_;
+  Services& services_;
+  PlanLoader loader_;
   OnceMap<PlanKey, LoadedPlan, PlanKeyHash> plans_;
 };
 

@@ -1,17 +1,38 @@
 #pragma once
 
+#include <array>
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "codegen/fields.h"
 #include "kiln.h"
+#include "runtime/support/log.h"
 
 namespace kiln::runtime {
 
+// What a call does about a kernel that no cache holds.
+enum class Jit : std::uint8_t { kOn, kOff, kBackground };
+
+constexpr auto names_of(Jit /*tag*/) {
+  return std::to_array<std::string_view>({"on", "off", "background"});
+}
+
 struct Options {
   std::filesystem::path cache_dir = {};  // Empty keeps kernels in memory only.
+  bool lacks_home = false;               // cache_dir is empty, and not by choice.
+  std::vector<std::filesystem::path> cache_path = {};
+  std::uint64_t cache_max_bytes = std::uint64_t{1} << 30;
+  Jit jit = Jit::kOn;
+  std::filesystem::path record = {};
   std::string log_level = "off";
+  Log::Callback log = nullptr;
+
+  // How long to wait for another process that is compiling the same kernel.
+  std::chrono::milliseconds lock_patience = std::chrono::seconds(15);
 
   // Overrides the planner's choices for every problem. For tests and benchmarks.
   codegen::Settings config = {};
@@ -20,7 +41,11 @@ struct Options {
   std::uint64_t thread_order_seed = 0;
 
   // What `given` sets, else what the environment does, else the defaults.
-  static Options resolve(const kiln_runtime_options& given);
+  static Options resolve(const kiln_runtime_options& given,
+                         std::string_view default_log_level = "off");
 };
+
+// A whole number, which K, M or G may follow. `name` is for the error.
+std::uint64_t parse_bytes(std::string_view name, std::string_view text);
 
 }  // namespace kiln::runtime

@@ -12,17 +12,22 @@
 namespace kiln::runtime {
 
 Runtime::Runtime(Options options)
-    : options_(std::move(options)),
-      log_(options_.log_level),
-      store_(options_.cache_dir, counters_, log_),
-      contexts_(std::make_unique<Contexts>()) {}
+    : services_(std::move(options)), contexts_(std::make_unique<Contexts>()) {}
 
-Runtime::~Runtime() = default;
+// Background jobs use the devices' compilers.
+Runtime::~Runtime() {
+  if (services_.background) services_.background->stop();
+}
+
+void Runtime::wait_for_compiles() {
+  if (services_.background) services_.background->wait();
+}
 
 Executor& Runtime::executor(DLDevice device, Stream stream) {
   if (device.device_type == kDLCPU) {
-    return host_executor_.get(
-        0, [&] { return make_executor(std::make_unique<HostDevice>(options_.thread_order_seed)); });
+    return host_executor_.get(0, [&] {
+      return make_executor(std::make_unique<HostDevice>(options().thread_order_seed));
+    });
   }
   if (device.device_type != kDLCUDA && device.device_type != kDLCUDAManaged) {
     throw std::invalid_argument(fmt::format("the DLPack device type is {}, but must be CUDA or CPU",
@@ -40,8 +45,7 @@ Executor& Runtime::executor(DLDevice device, Stream stream) {
 }
 
 std::unique_ptr<Executor> Runtime::make_executor(std::unique_ptr<Device> device) {
-  return std::make_unique<Executor>(std::move(device),
-                                    Executor::Services{store_, options_.config, counters_, log_});
+  return std::make_unique<Executor>(std::move(device), services_);
 }
 
 }  // namespace kiln::runtime

@@ -5,11 +5,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "runtime/cache/kernel_store.h"
 #include "runtime/executor.h"
-#include "runtime/options.h"
-#include "runtime/support/counters.h"
-#include "runtime/support/log.h"
+#include "runtime/services.h"
 #include "runtime/support/once_map.h"
 
 namespace kiln::runtime {
@@ -27,16 +24,17 @@ class Runtime {
   // Where a call on `stream` runs, when its tensors are on `device`.
   Executor& executor(DLDevice device, Stream stream);
 
-  const Options& options() const { return options_; }
-  kiln_counters counters() const { return counters_.snapshot(); }
+  // Returns when nothing is being compiled in the background.
+  void wait_for_compiles();
+
+  const Options& options() const { return services_.options; }
+  kiln_counters counters() const { return services_.counters.snapshot(); }
+  KernelStore& store() { return services_.store; }
 
  private:
   std::unique_ptr<Executor> make_executor(std::unique_ptr<Device> device);
 
-  Options options_;
-  Counters counters_;
-  Log log_;
-  KernelStore store_;
+  Services services_;
   std::unique_ptr<Contexts> contexts_;
   OnceMap<std::uint64_t, Executor> cuda_executors_;  // By context.
   OnceMap<int, Executor> host_executor_;             // Its only key is 0.

@@ -1,4 +1,4 @@
-// The C functions that are not operators.
+// The C functions of the runtime itself.
 #include "runtime/api/boundary.h"
 #include "runtime/ops/call.h"
 
@@ -18,6 +18,18 @@ void kiln_runtime_destroy(kiln_runtime* runtime) { delete runtime; }
 kiln_status kiln_get_counters(const kiln_runtime* runtime, kiln_counters* counters) {
   return guarded(
       [&] { write_struct("counters", required("runtime", runtime).counters(), counters); });
+}
+
+kiln_status kiln_get_metrics(const kiln_runtime* runtime, const char** text) {
+  thread_local std::string metrics;
+  return guarded([&] {
+    metrics = metrics_of(required("runtime", runtime).counters());
+    required("text", text) = metrics.c_str();
+  });
+}
+
+kiln_status kiln_wait_for_compiles(kiln_runtime* runtime) {
+  return guarded([&] { required("runtime", runtime).wait_for_compiles(); });
 }
 
 kiln_status kiln_check_faults(kiln_runtime* runtime, DLDevice device, const kiln_call* call,

@@ -5,10 +5,8 @@
 #include <algorithm>
 #include <system_error>
 #include <utility>
-#include <vector>
 
-#include "runtime/cache/entry.h"
-#include "runtime/support/files.h"
+#include "runtime/cache/eviction.h"
 #include "runtime/target/device.h"
 
 namespace kiln::runtime {
@@ -16,60 +14,116 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kExtension = ".kernel";
+// Other processes write too, so the directory is measured again after this share of its cap.
+constexpr std::uint64_t kMeasurementsPerCap = 64;
 
-// Sorted, so that every process picks the same one.
-std::vector<fs::path> variants_in(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
-    if (it->path().extension() == kExtension) files.push_back(it->path());
-  }
-  std::sort(files.rbegin(), files.rend());
-  return files;
+// Access times are often switched off, so a file's modification time is its last use.
+void mark_used(const fs::path& file) {
+  std::error_code not_ours;
+  fs::last_write_time(file, fs::file_time_type::clock::now(), not_ours);
 }
 
 }  // namespace
 
-DiskCache::DiskCache(fs::path directory, Counters& counters, const Log& log)
-    : directory_(std::move(directory)), counters_(counters), log_(log) {}
+DiskCache::DiskCache(Settings settings, Counters& counters, const Log& log)
+    : settings_(std::move(settings)), layers_(settings_.read_only), counters_(counters), log_(log) {
+  if (!settings_.writable.empty()) layers_.push_back(settings_.writable);
+}
 
-bool DiskCache::find(const Digest& key, const std::function<void(std::string_view)>& use) const {
-  if (directory_.empty()) return false;
-  for (const fs::path& path : variants_in(directory_ / key.hex())) {
-    std::string fault = "it is damaged";
-    try {
-      const InputFile file(path);
-      const std::string bytes = file.size() <= kMaxEntryBytes ? file.read(0, file.size()) : "";
-      if (const auto binary = decode_entry(key, bytes)) {
-        use(*binary);
-        return true;
-      }
-    } catch (const std::system_error& error) {
-      fault = error.what();
-    } catch (const BinaryRejected& error) {
-      fault = error.what();
-    }
+// Anew each time, as a directory may appear or change its permissions while a server runs.
+CacheDirectory DiskCache::open(const fs::path& layer) const {
+  CacheDirectory directory(layer);
+  if (directory.is_private_folder()) {
+    log_.warn_once(layer, fmt::format("anyone can write to {}, so only {} is used", layer.string(),
+                                      directory.path().string()));
+  }
+  return directory;
+}
+
+bool DiskCache::find(const Digest& key, const Use& use) {
+  return search(key, use, [&](const fs::path& file, std::string_view fault) {
     ++counters_.cache_faults;
-    log_.warn(fmt::format("passing over {}: {}", path.string(), fault));
+    log_.warn_once(file, fmt::format("{} {}", file.string(), fault));
+  });
+}
+
+bool DiskCache::holds(const Digest& key) {
+  return search(key, [](std::string_view) {}, [](const fs::path&, std::string_view) {});
+}
+
+bool DiskCache::search(const Digest& key, const Use& use, const Complain& complain) {
+  for (const fs::path& layer : layers_) {
+    const CacheDirectory directory = open(layer);
+    for (const fs::path& file : directory.variants(key.hex())) {
+      try {
+        if (!offer(directory.read(file).binary, use)) continue;
+        if (layer == settings_.writable) mark_used(file);
+        return true;
+      } catch (const BadEntry& fault) {
+        complain(file, fault.what());
+      } catch (const BinaryRejected& fault) {
+        complain(file, fmt::format("is of no use: {}", fault.what()));
+      }
+    }
   }
   return false;
 }
 
-void DiskCache::publish(const Digest& key, const Compiled& compiled) const {
-  if (directory_.empty()) return;
+// A rejected binary is remembered, or it would pass for another process's finished work.
+bool DiskCache::offer(std::string_view binary, const Use& use) {
+  const std::string digest = Digest::of({binary}).hex();
+  if (const std::scoped_lock lock(rejected_mutex_); rejected_.contains(digest)) return false;
   try {
-    const fs::path folder = directory_ / key.hex();
-    fs::create_directories(folder);
-    AtomicFile file(folder / (compiled.variant + std::string(kExtension)));
-    file.write(encode_entry(key, compiled.binary));
-    file.commit();
-  } catch (const std::system_error& error) {
-    ++counters_.cache_faults;
-    if (!warned_unwritable_.exchange(true)) {
-      log_.warn(fmt::format("keeping kernels in memory only: {}", error.what()));
-    }
+    use(binary);
+    return true;
+  } catch (const BinaryRejected&) {
+    const std::scoped_lock lock(rejected_mutex_);
+    rejected_.insert(digest);
+    throw;
   }
+}
+
+void DiskCache::check_writable() const { open(settings_.writable).create(); }
+
+std::unique_ptr<FileLock> DiskCache::lock(const Digest& key) {
+  if (settings_.writable.empty() || !locks_work_) return nullptr;
+  const CacheDirectory directory = open(settings_.writable);
+  try {
+    directory.create();
+  } catch (const std::system_error&) {
+    return nullptr;  // Publishing will report it.
+  }
+  try {
+    return std::make_unique<FileLock>(directory.lock_file(), static_cast<std::uint32_t>(key.low),
+                                      settings_.lock_patience);
+  } catch (const std::system_error& error) {
+    locks_work_ = false;  // So that a hung lock server costs one wait, and not one a kernel.
+    ++counters_.cache_faults;
+    log_.warn_once("locks", fmt::format("compiling without locks: {}", error.what()));
+    return nullptr;
+  }
+}
+
+void DiskCache::publish(const Recipe& recipe, const Compiled& compiled) {
+  if (settings_.writable.empty()) return;
+  const CacheDirectory directory = open(settings_.writable);
+  const std::uint64_t bytes =
+      directory.write({recipe.key.hex(), recipe.label, compiled.binary}, compiled.variant);
+
+  const std::scoped_lock lock(eviction_mutex_);
+  room_ -= static_cast<std::int64_t>(bytes);
+  if (room_ >= 0) return;
+  const Evicted evicted = evict(directory, settings_.max_bytes);
+  room_ = static_cast<std::int64_t>(std::min(settings_.max_bytes - evicted.bytes_left,
+                                             settings_.max_bytes / kMeasurementsPerCap));
+  if (evicted.files > 0) log_.info(fmt::format("evicted {} cache entries", evicted.files));
+}
+
+std::string DiskCache::describe() const {
+  std::vector<std::string> paths;
+  paths.reserve(layers_.size());
+  for (const fs::path& layer : layers_) paths.push_back(CacheDirectory(layer).path());
+  return paths.empty() ? "no cache directory" : fmt::format("{}", fmt::join(paths, ", "));
 }
 
 }  // namespace kiln::runtime

@@ -1,34 +1,77 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
 #include <string_view>
+#include <vector>
 
+#include "runtime/cache/cache_directory.h"
+#include "runtime/cache/recipe.h"
 #include "runtime/support/counters.h"
-#include "runtime/support/digest.h"
+#include "runtime/support/file_lock.h"
 #include "runtime/support/log.h"
-#include "runtime/target/compiler.h"
 
 namespace kiln::runtime {
 
-// Compiled kernels in a directory: a folder for each key, and in it a file for each compiler
-// version. A fault of any kind is counted and logged, and never fails a call.
+// Compiled kernels in read-only layers, and then in a writable one.
 class DiskCache {
  public:
-  // An empty path stores nothing.
-  DiskCache(std::filesystem::path directory, Counters& counters, const Log& log);
+  struct Settings {
+    std::vector<std::filesystem::path> read_only;
+    std::filesystem::path writable;  // Empty stores nothing.
+    std::uint64_t max_bytes;
+    std::chrono::milliseconds lock_patience;
+  };
 
-  // Offers each intact variant to `use` until one returns without throwing BinaryRejected.
-  bool find(const Digest& key, const std::function<void(std::string_view binary)>& use) const;
+  using Use = std::function<void(std::string_view binary)>;
 
-  void publish(const Digest& key, const Compiled& compiled) const;
+  DiskCache(Settings settings, Counters& counters, const Log& log);
+
+  // Offers each intact variant to `use` until one returns without throwing BinaryRejected. A fault
+  // is counted and logged, and is otherwise a miss.
+  bool find(const Digest& key, const Use& use);
+
+  // Whether find() would have anything to offer. It counts and logs nothing.
+  bool holds(const Digest& key);
+
+  // Throws std::system_error if nothing can be published.
+  void check_writable() const;
+
+  // Waits for any other process that is building this kernel. A lock only saves work, so this
+  // returns null if there is none to be had.
+  std::unique_ptr<FileLock> lock(const Digest& key);
+
+  // Evicts older entries to make room. Throws std::system_error.
+  void publish(const Recipe& recipe, const Compiled& compiled);
+
+  // The directories that are searched, for messages.
+  std::string describe() const;
 
  private:
-  std::filesystem::path directory_;
+  using Complain = std::function<void(const std::filesystem::path&, std::string_view fault)>;
+
+  CacheDirectory open(const std::filesystem::path& layer) const;
+  bool search(const Digest& key, const Use& use, const Complain& complain);
+  bool offer(std::string_view binary, const Use& use);
+
+  Settings settings_;
+  std::vector<std::filesystem::path> layers_;
   Counters& counters_;
   const Log& log_;
-  mutable std::atomic<bool> warned_unwritable_ = false;
+  std::atomic<bool> locks_work_ = true;
+
+  std::mutex rejected_mutex_;
+  std::set<std::string> rejected_;  // Digests of binaries that a device has refused.
+
+  std::mutex eviction_mutex_;
+  std::int64_t room_ = 0;  // Bytes that may be written before the directory is measured again.
 };
 
 }  // namespace kiln::runtime

@@ -1,39 +1,45 @@
 #include "runtime/cache/entry.h"
 
-#include <array>
-#include <bit>
-#include <cstdint>
-#include <type_traits>
+#include <fmt/format.h>
+
+#include "runtime/support/digest.h"
 
 namespace kiln::runtime {
 namespace {
 
-struct Header {
-  std::array<char, 12> magic = {"KILN-KERNEL"};
-  std::uint32_t version = 1;
-  Digest key;
-  std::uint64_t binary_bytes = 0;
-  Digest checksum;
-};
-static_assert(std::has_unique_object_representations_v<Header>);
-static_assert(std::endian::native == std::endian::little);
+// Every version starts with these two lines, so any release can tell damage from a later format.
+constexpr std::string_view kMagic = "KILN-KERNEL";
+std::string checksum_of(std::string_view rest) { return Digest::of({rest}).hex(); }
 
-std::string header_for(const Digest& key, std::string_view binary) {
-  const Header header{.key = key, .binary_bytes = binary.size(), .checksum = Digest::of({binary})};
-  return {reinterpret_cast<const char*>(&header), sizeof header};
+constexpr std::string_view kVersion = "1";
+
+std::string_view take_line(std::string_view& bytes) {
+  const std::size_t end = bytes.find('\n');
+  if (end == std::string_view::npos) throw BadEntry("is empty or truncated");
+  const std::string_view line = bytes.substr(0, end);
+  bytes.remove_prefix(end + 1);
+  return line;
 }
 
 }  // namespace
 
-std::string encode_entry(const Digest& key, std::string_view binary) {
-  return header_for(key, binary).append(binary);
+std::string encode_entry(const Entry& entry) {
+  const std::string rest =
+      fmt::format("{}\n{}\n{}\n{}", kVersion, entry.key, entry.label, entry.binary);
+  return fmt::format("{}\n{}\n{}", kMagic, checksum_of(rest), rest);
 }
 
-std::optional<std::string_view> decode_entry(const Digest& key, std::string_view bytes) {
-  if (bytes.size() <= sizeof(Header)) return std::nullopt;
-  const std::string_view binary = bytes.substr(sizeof(Header));
-  if (!bytes.starts_with(header_for(key, binary))) return std::nullopt;
-  return binary;
+Entry decode_entry(std::string_view bytes) {
+  if (take_line(bytes) != kMagic) throw BadEntry("does not start as an entry does");
+  const std::string_view checksum = take_line(bytes);
+  if (checksum != checksum_of(bytes)) throw BadEntry("fails its checksum");
+  if (take_line(bytes) != kVersion) throw LaterFormat("has the format of a later release");
+  Entry entry;
+  entry.key = take_line(bytes);
+  entry.label = take_line(bytes);
+  entry.binary = bytes;
+  if (entry.binary.empty()) throw BadEntry("holds no code");
+  return entry;
 }
 
 }  // namespace kiln::runtime

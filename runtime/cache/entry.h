@@ -2,19 +2,37 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
-
-#include "runtime/support/digest.h"
 
 namespace kiln::runtime {
 
 inline constexpr std::size_t kMaxEntryBytes = std::size_t{256} << 20;
 
-std::string encode_entry(const Digest& key, std::string_view binary);
+struct Entry {
+  std::string key;
+  std::string label;  // One line that tells people what the kernel is.
+  std::string binary;
 
-// The binary inside `bytes`, if they are a whole entry for `key`.
-std::optional<std::string_view> decode_entry(const Digest& key, std::string_view bytes);
+  bool operator==(const Entry&) const = default;
+};
+
+// The message completes a sentence that starts with the file's name.
+class BadEntry : public std::runtime_error {
+ public:
+  using runtime_error::runtime_error;
+};
+
+// It is intact, and a later release that shares the directory may want it.
+class LaterFormat : public BadEntry {
+ public:
+  using BadEntry::BadEntry;
+};
+
+std::string encode_entry(const Entry& entry);
+
+// Throws BadEntry.
+Entry decode_entry(std::string_view bytes);
 
 }  // namespace kiln::runtime

@@ -3,48 +3,63 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <system_error>
 #include <utility>
 
 namespace kiln::runtime {
-namespace {
 
-const Digest& headers_digest() {
-  static const Digest digest = [] {
-    Digest running;
-    for (const codegen::Header& header : codegen::embedded_headers()) {
-      running = Digest::of({running.hex(), header.path, header.text});
+KernelStore::KernelStore(DiskCache::Settings settings, Counters& counters, const Log& log)
+    : disk_(std::move(settings), counters, log), counters_(counters), log_(log) {}
+
+bool KernelStore::find(const Recipe& recipe, const DiskCache::Use& use) {
+  if (const std::string* binary = built_.find(recipe.key)) {
+    use(*binary);
+    return true;
+  }
+  if (!disk_.find(recipe.key, use)) return false;
+  ++counters_.disk_hits;
+  log_.debug(fmt::format("found {} ({}) on disk", recipe.label, recipe.key.hex()));
+  return true;
+}
+
+void KernelStore::build(const Recipe& recipe) {
+  built_.try_get(recipe.key, [&]() -> std::unique_ptr<std::string> {
+    const auto lock = disk_.lock(recipe.key);
+    if (disk_.holds(recipe.key)) return nullptr;
+    Compiled compiled = compile(recipe);
+    try {
+      disk_.publish(recipe, compiled);
+    } catch (const std::system_error& error) {
+      ++counters_.cache_faults;
+      log_.warn_once("publishing", fmt::format("keeping kernels in memory only: {}", error.what()));
     }
-    return running;
-  }();
-  return digest;
+    return std::make_unique<std::string>(std::move(compiled.binary));
+  });
 }
 
-}  // namespace
-
-KernelStore::KernelStore(std::filesystem::path directory, Counters& counters, const Log& log)
-    : disk_(std::move(directory), counters, log), counters_(counters), log_(log) {}
-
-Digest KernelStore::key(const codegen::KernelSpec& spec, const Compiler& compiler) {
-  return Digest::of({emit_source(spec), headers_digest().hex(), compiler.identity()});
-}
-
-void KernelStore::fetch(const codegen::KernelSpec& spec, const Compiler& compiler,
-                        const std::function<void(std::string_view)>& use) const {
-  const Digest digest = key(spec, compiler);
-  if (disk_.find(digest, use)) {
+void KernelStore::prebuild(const Recipe& recipe) {
+  if (disk_.find(recipe.key, [](std::string_view) {})) {
     ++counters_.disk_hits;
-    log_.debug(fmt::format("loaded {} ({}) from disk", spec.entry_point, digest.hex()));
     return;
   }
+  disk_.check_writable();
+  const auto lock = disk_.lock(recipe.key);
+  if (disk_.holds(recipe.key)) {
+    ++counters_.disk_hits;
+  } else {
+    disk_.publish(recipe, compile(recipe));
+  }
+}
+
+Compiled KernelStore::compile(const Recipe& recipe) {
   const auto start = std::chrono::steady_clock::now();
-  const Compiled compiled = compiler.compile(emit_source(spec));
+  Compiled compiled = recipe.compiler->compile(recipe.source);
   const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start;
   ++counters_.compiled;
   counters_.compile_ns += elapsed.count();
-  log_.info(fmt::format("compiled {} ({}) in {} ms", spec.entry_point, digest.hex(),
+  log_.info(fmt::format("compiled {} ({}) in {} ms", recipe.label, recipe.key.hex(),
                         elapsed.count() / 1'000'000));
-  disk_.publish(digest, compiled);
-  use(compiled.binary);
+  return compiled;
 }
 
 }  // namespace kiln::runtime

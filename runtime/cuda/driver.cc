@@ -1,6 +1,7 @@
 #include "runtime/cuda/driver.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -14,7 +15,7 @@ const Driver& Driver::get() {
   return driver;
 }
 
-Driver::Driver() {
+Driver::Driver() : process_(getpid()) {
   const SharedLibrary library(std::array<std::string, 1>{"libcuda.so.1"},
                               "no NVIDIA driver is installed");
   library.bind("cuGetProcAddress_v2", get_proc_address_);
@@ -48,6 +49,12 @@ std::string Driver::describe(CUresult result) const {
 }
 
 void Driver::fail(CUresult result, const char* action) const {
+  if (getpid() != process_) {
+    throw Error(KILN_UNAVAILABLE,
+                fmt::format("cannot {}: this process was forked from one that had used the GPU, "
+                            "and CUDA does not survive that; fork before the first call or load",
+                            action));
+  }
   throw Error(result == CUDA_ERROR_OUT_OF_MEMORY ? KILN_OUT_OF_MEMORY : KILN_DEVICE_ERROR,
               fmt::format("cannot {}: {}", action, describe(result)));
 }

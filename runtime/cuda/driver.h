@@ -72,6 +72,7 @@ class Driver {
   Driver();
   [[noreturn]] void fail(CUresult result, const char* action) const;
 
+  int process_;  // The one that initialised the driver.
   PFN_cuGetProcAddress_v12000 get_proc_address_ = nullptr;
 };
 

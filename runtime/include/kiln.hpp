@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -107,11 +108,36 @@ class Scalar {
   TensorRef tensor_;
 };
 
+// What it throws is dropped, as is what a progress callback throws.
+using Logger = std::function<void(kiln_log_level level, const char* message)>;
+
+// Logs to a std::shared_ptr<spdlog::logger>. As a template it uses the caller's own spdlog.
+template <class Pointer>
+Logger log_to(Pointer logger) {
+  return [logger = std::move(logger)](kiln_log_level level, const char* message) {
+    // The levels have spdlog's numbers.
+    logger->log(static_cast<decltype(logger->level())>(level), "{}", message);
+  };
+}
+
 // The structs below mirror those of kiln.h, which describes their fields.
 
 struct RuntimeOptions {
   std::optional<std::string> cache_dir = {};
   std::optional<std::string> log_level = {};
+  std::optional<std::string> cache_path = {};
+  std::uint64_t cache_max_bytes = 0;
+  std::optional<std::string> jit = {};
+  std::optional<std::string> record = {};
+  Logger log = {};
+};
+
+struct PrewarmArgs {
+  std::string manifest = {};
+  std::vector<std::string> archs = {};
+  std::vector<std::string> gpus = {};
+  std::size_t jobs = 0;
+  std::function<void(std::size_t done, std::size_t total)> progress = {};
 };
 
 struct Call {
@@ -172,6 +198,21 @@ inline const char* to_c(const std::optional<std::string>& text) {
   return text ? text->c_str() : nullptr;
 }
 
+inline std::vector<const char*> to_c(const std::vector<std::string>& texts) {
+  std::vector<const char*> list(texts.size() + 1, nullptr);
+  for (std::size_t i = 0; i < texts.size(); ++i) list[i] = texts[i].c_str();
+  return list;
+}
+
+// The C callback whose context is a std::function.
+template <class... Values>
+void call_function(void* function, Values... values) noexcept {
+  try {
+    (*static_cast<const std::function<void(Values...)>*>(function))(values...);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it must not unwind through the library.
+  }
+}
+
 inline kiln_call to_c(const Call& call) {
   return {sizeof(kiln_call), call.stream, call.workspace, call.workspace_bytes, call.status.get()};
 }
@@ -211,8 +252,17 @@ inline kiln_cross_entropy_args to_c(const CrossEntropyArgs& args) {
 class Runtime {
  public:
   explicit Runtime(const RuntimeOptions& options = {}) {
-    const kiln_runtime_options given = {sizeof given, detail::to_c(options.cache_dir),
-                                        detail::to_c(options.log_level)};
+    const auto& log = handle_.get_deleter().log = std::make_unique<Logger>(options.log);
+    const kiln_runtime_options given = {
+        .struct_size = sizeof given,
+        .cache_dir = detail::to_c(options.cache_dir),
+        .log_level = detail::to_c(options.log_level),
+        .cache_path = detail::to_c(options.cache_path),
+        .cache_max_bytes = options.cache_max_bytes,
+        .jit = detail::to_c(options.jit),
+        .record = detail::to_c(options.record),
+        .log = *log ? &detail::call_function<kiln_log_level, const char*> : nullptr,
+        .log_context = log.get()};
     kiln_runtime* created = nullptr;
     detail::check(kiln_runtime_create(&given, &created));
     handle_.reset(created);
@@ -229,6 +279,34 @@ class Runtime {
     detail::check(kiln_get_counters(handle(), &counters));
     return counters;
   }
+
+  // The counters in Prometheus's text format.
+  std::string metrics() const {
+    const char* text = nullptr;
+    detail::check(kiln_get_metrics(handle(), &text));
+    return text;
+  }
+
+  void prewarm(PrewarmArgs args) {
+    const std::vector<const char*> archs = detail::to_c(args.archs);
+    const std::vector<const char*> gpus = detail::to_c(args.gpus);
+    const kiln_prewarm_args given = {
+        .struct_size = sizeof given,
+        .manifest = args.manifest.c_str(),
+        .archs = archs.data(),
+        .gpus = gpus.data(),
+        .jobs = args.jobs,
+        .progress = args.progress ? &detail::call_function<std::size_t, std::size_t> : nullptr,
+        .progress_context = &args.progress};
+    detail::check(kiln_prewarm(handle(), &given));
+  }
+
+  void load(const std::string& manifest, DLDevice device, const Call& call = {}) {
+    const kiln_call c_call = detail::to_c(call);
+    detail::check(kiln_load(handle(), manifest.c_str(), device, &c_call));
+  }
+
+  void wait_for_compiles() { detail::check(kiln_wait_for_compiles(handle())); }
 
   // Waits for the call's stream, and throws KILN_BAD_DATA if a kernel has met a bad value.
   void check_faults(DLDevice device, const Call& call = {}) {
@@ -253,6 +331,8 @@ class Runtime {
 
  private:
   struct Destroy {
+    std::unique_ptr<Logger> log;  // Here, so that it outlives the runtime in an assignment too.
+
     void operator()(kiln_runtime* runtime) const { kiln_runtime_destroy(runtime); }
   };
 

@@ -16,40 +16,56 @@ namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void fail(std::string_view action, const fs::path& path, int code = errno) {
-  throw std::system_error(code, std::generic_category(),
-                          fmt::format("cannot {} {}", action, path.string()));
-}
+constexpr std::string_view kTemporaryPrefix = ".kiln-";
+constexpr std::string_view kTemporaryExtension = ".tmp";
+
+// The only way to name an unnamed file without privileges.
+constexpr const char* kOpenFiles = "/proc/self/fd";
 
 // Random, because containers that share a directory share process ids too.
 fs::path temporary_beside(const fs::path& path) {
   std::random_device random;
-  return path.parent_path() / fmt::format(".kiln-{:08x}{:08x}.tmp", random(), random());
+  return path.parent_path() /
+         fmt::format("{}{:08x}{:08x}{}", kTemporaryPrefix, random(), random(), kTemporaryExtension);
 }
 
-// The caller knows the file by its final name, so a failure gives that one.
-FileDescriptor create_temporary(const fs::path& temporary, const fs::path& path) {
+// Returns errno.
+int try_open(std::optional<FileDescriptor>& file, const fs::path& path, int flags) {
   try {
-    return {temporary, O_WRONLY | O_CREAT | O_EXCL};
+    file.emplace(path, flags);
+    return 0;
   } catch (const std::system_error& error) {
-    fail("write", path, error.code().value());
+    return error.code().value();
   }
 }
 
 }  // namespace
 
+void throw_file_error(std::string_view action, const fs::path& path, int code) {
+  throw std::system_error(code, std::generic_category(),
+                          fmt::format("cannot {} {}", action, path.string()));
+}
+
 FileDescriptor::FileDescriptor(const fs::path& path, int flags)
     : descriptor_(open(path.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH)) {
-  if (descriptor_ < 0) fail("open", path);
+  if (descriptor_ < 0) throw_file_error("open", path);
 }
 
 FileDescriptor::~FileDescriptor() { close(descriptor_); }
 
+void FileDescriptor::write(std::string_view bytes, const fs::path& path) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw_file_error("write", path);
+    bytes.remove_prefix(static_cast<std::size_t>(count));
+  }
+}
+
 InputFile::InputFile(fs::path path) : path_(std::move(path)), file_(path_, O_RDONLY | O_NONBLOCK) {
-  struct stat status{};
-  if (fstat(file_.get(), &status) != 0) fail("read", path_);
-  if (!S_ISREG(status.st_mode)) fail("read", path_, S_ISDIR(status.st_mode) ? EISDIR : ESPIPE);
-  size_ = static_cast<std::size_t>(status.st_size);
+  if (fstat(file_.get(), &status_) != 0) throw_file_error("read", path_);
+  if (!S_ISREG(status_.st_mode))
+    throw_file_error("read", path_, S_ISDIR(status_.st_mode) ? EISDIR : ESPIPE);
 }
 
 void InputFile::read(std::size_t offset, void* destination, std::size_t bytes) const {
@@ -57,7 +73,7 @@ void InputFile::read(std::size_t offset, void* destination, std::size_t bytes) c
     const ssize_t count = pread(file_.get(), static_cast<char*>(destination) + done, bytes - done,
                                 static_cast<off_t>(offset + done));
     if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) fail("read", path_, count == 0 ? ENODATA : errno);
+    if (count <= 0) throw_file_error("read", path_, count == 0 ? ENODATA : errno);
     done += static_cast<std::size_t>(count);
   }
 }
@@ -68,33 +84,46 @@ std::string InputFile::read(std::size_t offset, std::size_t bytes) const {
   return contents;
 }
 
-AtomicFile::AtomicFile(fs::path path)
-    : path_(std::move(path)),
-      temporary_(temporary_beside(path_)),
-      file_(create_temporary(temporary_, path_)) {}
+AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
+  const fs::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
+  if (access(kOpenFiles, X_OK) == 0 && try_open(file_, folder, O_WRONLY | O_TMPFILE) == 0) return;
+  temporary_ = temporary_beside(path_);
+  // The caller knows the file by its final name, so a failure gives that one.
+  if (const int error = try_open(file_, temporary_, O_WRONLY | O_CREAT | O_EXCL); error != 0)
+    throw_file_error("write", path_, error);
+}
 
 AtomicFile::~AtomicFile() {
-  if (!committed_) unlink(temporary_.c_str());
+  if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-void AtomicFile::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(file_.get(), bytes.data(), bytes.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail("write", path_);
-    bytes.remove_prefix(static_cast<std::size_t>(count));
+bool AtomicFile::is_temporary(const fs::path& path) {
+  return path.filename().string().starts_with(kTemporaryPrefix) &&
+         path.extension() == kTemporaryExtension;
+}
+
+bool AtomicFile::link_to(const fs::path& name) const {
+  const std::string self = fmt::format("{}/{}", kOpenFiles, file_->get());
+  return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+void AtomicFile::commit(std::optional<fs::perms> permissions) {
+  // A file system that has no permissions refuses, and is no worse for it.
+  if (permissions) fchmod(file_->get(), static_cast<mode_t>(*permissions));
+  if (fsync(file_->get()) != 0) throw_file_error("write", path_);
+  if (temporary_.empty()) {
+    if (link_to(path_)) return;
+    // A link cannot replace a file, as a rename can.
+    temporary_ = temporary_beside(path_);
+    if (!link_to(temporary_)) throw_file_error("write", path_);
   }
-}
-
-void AtomicFile::commit() {
-  if (fsync(file_.get()) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0)
-    fail("write", path_);
-  committed_ = true;
+  if (rename(temporary_.c_str(), path_.c_str()) != 0) throw_file_error("write", path_);
+  temporary_.clear();
 }
 
 TemporaryDirectory::TemporaryDirectory() {
   std::string name = fs::temp_directory_path() / "kiln-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) fail("create", name);
+  if (mkdtemp(name.data()) == nullptr) throw_file_error("create", name);
   path_ = name;
 }
 

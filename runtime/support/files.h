@@ -1,12 +1,20 @@
 // Reading and writing whole files. Failures are std::system_error, and name the file.
 #pragma once
 
+#include <sys/stat.h>
+
+#include <cerrno>
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
 namespace kiln::runtime {
+
+// "cannot `action` `path`", and the reason.
+[[noreturn]] void throw_file_error(std::string_view action, const std::filesystem::path& path,
+                                   int code = errno);
 
 class FileDescriptor {
  public:
@@ -18,6 +26,9 @@ class FileDescriptor {
 
   int get() const { return descriptor_; }
 
+  // `path` names the file in an error.
+  void write(std::string_view bytes, const std::filesystem::path& path) const;
+
  private:
   int descriptor_;
 };
@@ -27,7 +38,8 @@ class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
 
-  std::size_t size() const { return size_; }
+  std::size_t size() const { return static_cast<std::size_t>(status_.st_size); }
+  const struct stat& status() const { return status_; }
 
   // Throws if the file ends before `bytes` are read.
   void read(std::size_t offset, void* destination, std::size_t bytes) const;
@@ -36,10 +48,11 @@ class InputFile {
  private:
   std::filesystem::path path_;
   FileDescriptor file_;
-  std::size_t size_ = 0;
+  struct stat status_{};
 };
 
-// Readers see the old file or the whole new one. Without commit() nothing is left behind.
+// Readers see the old file or the whole new one. Without commit() nothing is left behind, even by a
+// killed process if the file system has unnamed files.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);
@@ -47,14 +60,20 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
-  void write(std::string_view bytes);
-  void commit();
+  // Whether this is a name that a killed process may have left.
+  static bool is_temporary(const std::filesystem::path& path);
+
+  void write(std::string_view bytes) { file_->write(bytes, path_); }
+
+  // Without `permissions`, the umask decides who may read the file.
+  void commit(std::optional<std::filesystem::perms> permissions = {});
 
  private:
+  bool link_to(const std::filesystem::path& name) const;
+
   std::filesystem::path path_;
-  std::filesystem::path temporary_;
-  FileDescriptor file_;
-  bool committed_ = false;
+  std::filesystem::path temporary_;  // Empty while the file has no such name.
+  std::optional<FileDescriptor> file_;
 };
 
 // A new, private directory, which is removed with all that it holds.

@@ -36,11 +36,16 @@ nlohmann::json parse_json(std::string_view text, int max_depth) {
   try {
     return nlohmann::json::parse(text);
   } catch (const nlohmann::json::exception& error) {
-    std::string_view message = error.what();
-    message.remove_prefix(message.find(' ') + 1);  // Its first word is the library's own code.
-    throw std::invalid_argument(
-        fmt::format("not valid JSON: {}", message.substr(0, kMessageLength)));
+    throw std::invalid_argument(describe_json_error(error, /*with_position=*/true));
   }
+}
+
+std::string describe_json_error(const nlohmann::json::exception& error, bool with_position) {
+  std::string_view message = error.what();
+  message.remove_prefix(message.find(' ') + 1);  // Its first word is the library's own code.
+  if (!with_position && message.starts_with("parse error at"))
+    message.remove_prefix(message.find(": ") + 2);
+  return fmt::format("not valid JSON: {}", message.substr(0, kMessageLength));
 }
 
 }  // namespace kiln::runtime

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <string>
 #include <string_view>
 
 namespace kiln::runtime {
 
 // Throws std::invalid_argument if `text` is not JSON, or nests deeper than `max_depth`.
 nlohmann::json parse_json(std::string_view text, int max_depth);
+
+// The parser's complaint, as a message for users.
+std::string describe_json_error(const nlohmann::json::exception& error, bool with_position);
 
 }  // namespace kiln::runtime

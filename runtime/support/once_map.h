@@ -30,16 +30,29 @@ class OnceMap {
     }
   }
 
+  // Null unless the value is there. It never waits.
+  Value* find(const Key& key) const {
+    const Node* node = find_from(buckets_[bucket_of(key)].load(std::memory_order_acquire), key);
+    return node != nullptr && node->ready.load(std::memory_order_acquire) ? node->value.get()
+                                                                          : nullptr;
+  }
+
   // `make` returns a std::unique_ptr to the value.
   template <class Make>
   Value& get(const Key& key, Make&& make) {
+    return *try_get(key, make);
+  }
+
+  // Here `make` may return null, which is passed on, and the next caller tries again.
+  template <class Make>
+  Value* try_get(const Key& key, Make&& make) {
     Node& node = find_or_add(key);
-    if (!node.ready.load(std::memory_order_acquire)) [[unlikely]] {
-      const std::scoped_lock lock(node.making);
-      if (node.value == nullptr) node.value = make();
-      node.ready.store(true, std::memory_order_release);
-    }
-    return *node.value;
+    if (node.ready.load(std::memory_order_acquire)) [[likely]]
+      return node.value.get();
+    const std::scoped_lock lock(node.making);
+    if (node.value == nullptr) node.value = make();
+    node.ready.store(node.value != nullptr, std::memory_order_release);
+    return node.value.get();
   }
 
  private:
@@ -55,13 +68,18 @@ class OnceMap {
     std::mutex making;
   };
 
+  static std::size_t bucket_of(const Key& key) { return Hash{}(key) % kBuckets; }
+
+  static Node* find_from(Node* node, const Key& key) {
+    while (node != nullptr && !(node->key == key)) node = node->next;
+    return node;
+  }
+
   Node& find_or_add(const Key& key) {
-    std::atomic<Node*>& bucket = buckets_[Hash{}(key) % kBuckets];
+    std::atomic<Node*>& bucket = buckets_[bucket_of(key)];
     Node* head = bucket.load(std::memory_order_acquire);
     while (true) {
-      for (Node* node = head; node != nullptr; node = node->next) {
-        if (node->key == key) return *node;
-      }
+      if (Node* node = find_from(head, key)) return *node;
       auto added = std::make_unique<Node>(key, head);
       if (bucket.compare_exchange_strong(head, added.get())) return *added.release();
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -26,7 +27,10 @@ void parallel_for(std::size_t count, unsigned threads,
     const std::size_t wanted =
         std::min<std::size_t>(count, threads != 0 ? threads : std::thread::hardware_concurrency());
     std::vector<std::jthread> others;
-    while (others.size() + 1 < wanted) others.emplace_back(take_turns);
+    try {
+      while (others.size() + 1 < wanted) others.emplace_back(take_turns);
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
+    }
     take_turns();
   }
   if (failure) std::rethrow_exception(failure);

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/cache/entry.h"
+
+namespace kiln::runtime {
+
+// One layer of the cache: a folder for each key, and in it a file for each compiler version. It
+// knows the layout and who may be trusted. Failures are std::system_error.
+class CacheDirectory {
+ public:
+  struct File {
+    std::filesystem::path path;
+    std::uint64_t bytes;
+    std::filesystem::file_time_type last_used;
+    bool is_temporary;
+  };
+
+  // If anyone can write to `given`, the layer is this user's own folder inside it.
+  explicit CacheDirectory(const std::filesystem::path& given);
+
+  const std::filesystem::path& path() const { return path_; }
+  bool is_private_folder() const { return is_private_folder_; }
+  std::filesystem::path lock_file() const { return path_ / ".kiln.lock"; }
+
+  // In an order that every process agrees on, latest compiler first.
+  std::vector<std::filesystem::path> variants(const std::string& key) const;
+
+  // Throws BadEntry if the file is unreadable, damaged, misplaced or open to other writers.
+  Entry read(const std::filesystem::path& file) const;
+
+  // What these two make is readable by all and writable by its owner, whatever the umask.
+  void create() const;
+  std::uint64_t write(const Entry& entry, std::string_view variant) const;  // Returns its size.
+
+  // The files that Kiln made, least recently used first. Links are never followed.
+  std::vector<File> files() const;
+
+  // Removes the key's folder too, if that leaves it empty.
+  static void remove(const File& file);
+
+ private:
+  bool is_trusted() const;
+
+  std::filesystem::path path_;
+  bool is_private_folder_;
+};
+
+}  // namespace kiln::runtime

@@ -1,0 +1,25 @@
+// Ways to make a cache smaller. All are safe while other processes use it.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/cache/cache_directory.h"
+
+namespace kiln::runtime {
+
+struct Evicted {
+  std::uint64_t files = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t bytes_left = 0;
+};
+
+// Removes the least recently used files until the rest fit `max_bytes`.
+Evicted evict(const CacheDirectory& directory, std::uint64_t max_bytes);
+
+// The same, after removing unusable entries and what killed writers left.
+Evicted prune(const CacheDirectory& directory, std::uint64_t max_bytes);
+
+// Removes all of Kiln's files.
+Evicted clear(const CacheDirectory& directory);
+
+}  // namespace kiln::runtime

@@ -1,0 +1,18 @@
+# Manifests and GPU profiles, and compiling and loading what they list. It knows no operator.
+cc_library(
+    name = "prewarm",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//runtime:internal"],
+    deps = [
+        "//codegen",
+        "//runtime",
+        "//runtime/cuda",
+        "//runtime/host",
+        "//runtime/ops",
+        "//runtime/registry",
+        "//runtime/support",
+        "@fmt",
+        "@json",
+    ],
+)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace kiln::runtime {
+
+inline constexpr std::size_t kMaxDocumentBytes = std::size_t{16} << 20;
+
+// JSON that a user supplies.
+struct Document {
+  std::string name;  // For messages.
+  std::string text;
+};
+
+// `source` is the text itself if it starts with { or [, and otherwise names a file or a pipe.
+// `kind` says what it should be. Throws std::invalid_argument.
+Document read_document(std::string_view kind, const std::string& source);
+
+}  // namespace kiln::runtime

@@ -1,0 +1,176 @@
+#include "runtime/prewarm/prewarm.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <system_error>
+#include <unordered_map>
+#include <utility>
+
+#include "codegen/candidates.h"
+#include "runtime/cuda/nvrtc_compiler.h"
+#include "runtime/host/host_compiler.h"
+#include "runtime/ops/reject.h"
+#include "runtime/support/parallel.h"
+
+namespace kiln::runtime {
+namespace {
+
+constexpr std::size_t kMaxJobs = 1024;
+
+// Keeps one for each line and architecture, as a line's kernels tend to fail alike.
+class Failures {
+ public:
+  void add(const Failure& failure) {
+    const std::scoped_lock lock(mutex_);
+    first_.try_emplace({failure.line, failure.arch}, failure);
+  }
+
+  std::vector<Failure> in_order() const {
+    std::vector<Failure> failures;
+    failures.reserve(first_.size());
+    for (const auto& [place, failure] : first_) failures.push_back(failure);
+    return failures;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::pair<int, std::string>, Failure> first_;
+};
+
+// The distinct kernels of some plans.
+class KernelList {
+ public:
+  struct Item {
+    Recipe recipe;
+    std::string arch;
+    std::set<int> lines;
+  };
+
+  void add(const codegen::Plan& plan, const std::string& arch, int line) {
+    for (const codegen::Launch& launch : plan.launches) {
+      Recipe recipe(launch.kernel, compiler_for(arch), arch);
+      const auto [place, is_new] = places_.try_emplace(recipe.key, items_.size());
+      if (is_new) items_.push_back({std::move(recipe), arch, {}});
+      items_[place->second].lines.insert(line);
+    }
+  }
+
+  const std::vector<Item>& items() const { return items_; }
+
+ private:
+  const Compiler& compiler_for(const std::string& arch) {
+    std::unique_ptr<Compiler>& compiler = compilers_[arch];
+    if (!compiler && arch == "host") compiler = std::make_unique<HostCompiler>();
+    if (!compiler) compiler = std::make_unique<NvrtcCompiler>(arch);
+    return *compiler;
+  }
+
+  std::map<std::string, std::unique_ptr<Compiler>> compilers_;
+  std::unordered_map<Digest, std::size_t, Digest::Hash> places_;
+  std::vector<Item> items_;
+};
+
+KernelList list_kernels(const Manifest& manifest, std::span<const codegen::DeviceProfile> profiles,
+                        const codegen::Settings& config, Failures& failures) {
+  KernelList kernels;
+  for (const codegen::DeviceProfile& profile : profiles) {
+    for (const auto& [line, problem] : manifest.items) {
+      try {
+        for (const auto& candidate : codegen::candidates_to_prewarm(problem, profile, config)) {
+          kernels.add(candidate.plan(), profile.arch, line);
+        }
+      } catch (const std::invalid_argument& refusal) {
+        failures.add({line, profile.arch, KILN_COMPILE_FAILED, refusal.what()});
+      }
+    }
+  }
+  return kernels;
+}
+
+// Returns false if the compiler refuses it.
+bool prebuild(KernelStore& store, const KernelList::Item& kernel, Failures& failures) {
+  try {
+    store.prebuild(kernel.recipe);
+    return true;
+  } catch (const std::system_error& error) {
+    throw Error(KILN_IO_ERROR, error.what());
+  } catch (const Error& error) {
+    if (error.status() != KILN_COMPILE_FAILED) throw;
+    for (const int line : kernel.lines) {
+      failures.add({line, kernel.arch, error.status(),
+                    fmt::format("cannot compile {}: {}", kernel.recipe.label, error.what())});
+    }
+    return false;
+  }
+}
+
+}  // namespace
+
+std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
+                             std::span<const codegen::DeviceProfile> profiles, std::size_t jobs,
+                             const Progress& progress) {
+  const Options& options = runtime.options();
+  if (options.cache_dir.empty()) reject("prewarming needs a cache directory; set KILN_CACHE_DIR");
+  if (jobs > kMaxJobs) reject("jobs is {}, but must be at most {}", jobs, kMaxJobs);
+  Failures failures;
+  const KernelList list = list_kernels(manifest, profiles, options.config, failures);
+  const std::vector<KernelList::Item>& kernels = list.items();
+
+  std::mutex mutex;
+  std::vector<Digest> built;
+  std::size_t done = 0;
+  std::atomic<bool> hopeless = false;
+  progress(0, kernels.size());
+  parallel_for(kernels.size(), static_cast<unsigned>(jobs), [&](std::size_t i) {
+    if (hopeless) return;
+    try {
+      const bool succeeded = prebuild(runtime.store(), kernels[i], failures);
+      const std::scoped_lock lock(mutex);
+      if (succeeded) built.push_back(kernels[i].recipe.key);
+      progress(++done, kernels.size());
+    } catch (...) {
+      hopeless = true;
+      throw;
+    }
+  });
+
+  DiskCache& disk = runtime.store().disk();
+  if (!std::ranges::all_of(built, [&](const Digest& key) { return disk.holds(key); })) {
+    throw Error(KILN_IO_ERROR,
+                fmt::format("{} has not kept all {} kernels; if they outgrow its cap of {} bytes, "
+                            "raise KILN_CACHE_MAX_BYTES, and otherwise see `kiln cache verify`",
+                            options.cache_dir.string(), built.size(), options.cache_max_bytes));
+  }
+  return failures.in_order();
+}
+
+std::vector<Failure> preload(Executor& executor, const Manifest& manifest) {
+  Failures failures;
+  parallel_for(manifest.items.size(), 0, [&](std::size_t i) {
+    const auto& [line, problem] = manifest.items[i];
+    try {
+      executor.preload(problem);
+      executor.preload(problem.fallback());
+    } catch (const Error& error) {
+      failures.add({line, executor.device().profile().arch, error.status(), error.what()});
+    }
+  });
+  return failures.in_order();
+}
+
+void throw_if_any(std::span<const Failure> failures, const Manifest& manifest) {
+  if (failures.empty()) return;
+  std::vector<std::string> reports;
+  for (const Failure& failure : failures) {
+    reports.push_back(fmt::format("{}, line {}: {}", manifest.name, failure.line, failure.message));
+  }
+  throw Error(failures[0].status, fmt::format("{}", fmt::join(reports, "\n")));
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,99 @@
+#include "runtime/prewarm/profiles.h"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/fields.h"
+#include "runtime/ops/reject.h"
+#include "runtime/prewarm/document.h"
+#include "runtime/support/json.h"
+
+namespace kiln::runtime {
+namespace {
+
+using codegen::DeviceProfile;
+using nlohmann::json;
+
+constexpr int kVersion = 1;
+constexpr int kDepth = 8;  // With room for what `kiln info` may come to print.
+
+// The architecture becomes a flag of the compiler's, so it must be nothing but a name.
+void check(const DeviceProfile& profile) {
+  if (fnmatch("sm_+([0-9])?([af])", profile.arch.c_str(), FNM_EXTMATCH) != 0 ||
+      profile.arch.find('\0') != std::string::npos) {
+    codegen::reject_value("arch", profile.arch, "a GPU architecture such as sm_90a");
+  }
+  const auto require = [](const char* name, int value, bool holds, const char* rule) {
+    if (!holds) codegen::reject_value(name, std::to_string(value), rule);
+  };
+  require("multiprocessors", profile.multiprocessors,
+          profile.multiprocessors >= 1 && profile.multiprocessors <= 4096, "from 1 to 4096");
+  require("shared_bytes_per_block", profile.shared_bytes_per_block,
+          profile.shared_bytes_per_block >= 48 * 1024, "at least 49152");
+  require("max_cluster", profile.max_cluster,
+          profile.max_cluster <= 64 && profile.max_cluster >= 1 &&
+              std::has_single_bit(static_cast<unsigned>(profile.max_cluster)),
+          "a power of two up to 64");
+}
+
+DeviceProfile decode_profile(const json& object) {
+  if (!object.is_object()) reject("it must be the output of `kiln info --json`");
+  codegen::Settings fields;
+  for (const auto& [name, value] : object.get_ref<const json::object_t&>()) {
+    fields[name] = value.is_string() ? value.get<std::string>() : value.dump();
+  }
+  if (const auto version = fields.extract("version");
+      version && version.mapped() != std::to_string(kVersion)) {
+    codegen::reject_value("version", version.mapped(),
+                          "1; a later format needs a later release of Kiln");
+  }
+  fields.erase("name");
+
+  // What is left out is as for the architecture's usual part, so that fields can be added later.
+  DeviceProfile usual;
+  if (const auto arch = fields.find("arch");
+      arch != fields.end() && codegen::is_known_arch(arch->second)) {
+    usual = codegen::profile_for_arch(arch->second);
+    fields.erase(arch);
+  }
+  DeviceProfile profile = codegen::with_settings(usual, fields);
+  check(profile);
+  return profile;
+}
+
+void add_profiles(const Document& document, std::vector<DeviceProfile>& profiles) {
+  on_behalf_of(document.name, [&] {
+    const json root = parse_json(document.text, kDepth);
+    const json& gpus = root.contains("gpus") ? root["gpus"] : root;
+    if (!gpus.is_array()) return profiles.push_back(decode_profile(gpus));
+    if (gpus.empty()) reject("it lists no GPU; run `kiln info --json` on a machine that has one");
+    for (const json& gpu : gpus) profiles.push_back(decode_profile(gpu));
+  });
+}
+
+}  // namespace
+
+std::string encode_profile(const std::string& name, const DeviceProfile& profile) {
+  nlohmann::ordered_json object = {{"version", kVersion}, {"name", name}};
+  DeviceProfile::fields(profile, [&](const char* field, const auto& value, const char* /*help*/) {
+    object[field] = value;
+  });
+  return object.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+std::vector<DeviceProfile> profiles_of(std::span<const std::string> archs,
+                                       std::span<const std::string> gpus) {
+  std::vector<DeviceProfile> profiles;
+  for (const std::string& arch : archs) profiles.push_back(codegen::profile_for_arch(arch));
+  for (const std::string& gpu : gpus) add_profiles(read_document("GPU profile", gpu), profiles);
+  if (profiles.empty()) {
+    reject("there is nothing to compile for; give a GPU profile, or an architecture from {}",
+           fmt::join(codegen::known_archs(), ", "));
+  }
+  return profiles;
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,51 @@
+#include "runtime/recorder.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <chrono>
+#include <optional>
+#include <system_error>
+#include <utility>
+
+#include "runtime/support/file_lock.h"
+#include "runtime/support/files.h"
+
+namespace kiln::runtime {
+namespace {
+
+constexpr std::chrono::seconds kLockPatience(5);
+
+}  // namespace
+
+Recorder::Recorder(std::filesystem::path manifest, const Log& log)
+    : manifest_(std::move(manifest)), log_(log) {}
+
+void Recorder::record(const codegen::AnyProblem& problem) {
+  if (manifest_.empty()) return;
+  const std::string line = problem.manifest_line();
+  if (const std::scoped_lock lock(mutex_); !recorded_.insert(line).second) return;
+  try {
+    append_if_absent(line);
+  } catch (const std::system_error& error) {
+    log_.warn(fmt::format("{}; it lacks this line: {}", error.what(), line));
+  }
+}
+
+void Recorder::append_if_absent(const std::string& line) const {
+  const FileDescriptor output(manifest_, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK);
+  std::optional<FileLock> lock;
+  try {
+    lock.emplace(manifest_, 0, kLockPatience);
+  } catch (const std::system_error& error) {
+    log_.warn_once("recording", fmt::format("{}; it may get a line twice", error.what()));
+  }
+  const InputFile input(manifest_);
+  const std::string text = input.read(0, input.size());
+  // UTF-16, or no manifest at all: a line of ours would spoil it.
+  if (text.find('\0') != std::string::npos) throw_file_error("append UTF-8 to", manifest_, EILSEQ);
+  if (text.find(line) != std::string::npos) return;
+  output.write((text.empty() || text.ends_with('\n') ? "" : "\n") + line + "\n", manifest_);
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/cache/kernel_store.h"
+#include "runtime/options.h"
+#include "runtime/recorder.h"
+#include "runtime/support/counters.h"
+#include "runtime/support/job_queue.h"
+#include "runtime/support/log.h"
+
+namespace kiln::runtime {
+
+// The state that a runtime's devices share. None of it needs a driver.
+struct Services {
+  explicit Services(Options given);
+
+  Counters counters;
+  const Options options;
+  const Log log;
+  KernelStore store;
+  Recorder recorder;
+  const std::shared_ptr<JobQueue> background;  // Null unless the JIT's mode is that.
+};
+
+}  // namespace kiln::runtime
