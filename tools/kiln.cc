@@ -140,9 +140,59 @@ void add_bench(CLI::App& app) {
   });
 }
 
+void add_prewarm(CLI::App& app) {
+  const auto arguments = std::make_shared<PrewarmArguments>();
+  CLI::App& command =
+      *app.add_subcommand("prewarm", "Compile the kernels of a manifest into the cache");
+  command.footer(
+      "It needs no GPU. KILN_CACHE_DIR says where the kernels go, and a program that is run with\n"
+      "KILN_RECORD=FILE writes its own manifest. Examples:\n"
+      "  kiln prewarm manifest.jsonl --arch sm_80,sm_90a\n"
+      "  kiln prewarm '{\"op\": \"cross_entropy\", \"classes\": 32000}' --gpu h100.json");
+  command.add_option("manifest", arguments->manifest, "A file of JSON Lines, or the JSON itself")
+      ->required()
+      ->type_name("MANIFEST");
+  command
+      .add_option("--arch", arguments->archs,
+                  fmt::format("Any of {}", fmt::join(codegen::known_archs(), ", ")))
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("ARCH");
+  command.add_option("--gpu", arguments->gpus, "What `kiln info --json` printed on a GPU machine")
+      ->allow_extra_args(false)
+      ->type_name("PROFILE");
+  command
+      .add_option("-j,--jobs", arguments->jobs, "Kernels compiled at once (default: one a core)")
+      ->check(CLI::Range(0, 1024).description(""))
+      ->type_name("N");
+  command.add_flag("--json", arguments->json, kJsonHelp);
+  command.callback([arguments] { prewarm(*arguments); });
+}
+
+void add_cache(CLI::App& app) {
+  const auto arguments = std::make_shared<CacheArguments>();
+  CLI::App& command =
+      *app.add_subcommand("cache", "Inspect the cache, or make it smaller")->require_subcommand(1);
+  command.footer(
+      "ls and verify read KILN_CACHE_PATH and KILN_CACHE_DIR; prune and clear change only the\n"
+      "latter. Files that Kiln did not make are never touched.");
+  const auto add = [&](const char* name, void (*action)(const CacheArguments&), const char* help) {
+    CLI::App* subcommand = command.add_subcommand(name, help);
+    subcommand->add_flag("--json", arguments->json, kJsonHelp);
+    return subcommand->callback([action, arguments] { action(*arguments); });
+  };
+  add("ls", cache_ls, "List the entries, least recently used first");
+  add("verify", cache_verify, "List the entries that cannot be used, and fail if there are any");
+  add("prune", cache_prune, "Remove damaged entries, then the least recently used down to the cap")
+      ->add_option("--max-bytes", arguments->max_bytes, "Such as 512M (default: the cache's cap)")
+      ->type_name("SIZE");
+  add("clear", cache_clear, "Remove every entry");
+}
+
 void add_info(CLI::App& app) {
   CLI::App& command =
       *app.add_subcommand("info", "Describe this machine's compilers, devices and cache");
+  command.footer("The output of --json is also a GPU profile, for `kiln prewarm --gpu`.");
   const CLI::Option* json = command.add_flag("--json", kJsonHelp);
   command.callback([json] { info(json->count() > 0); });
 }
@@ -155,7 +205,8 @@ void check_subcommands(const CLI::App& app, std::span<const std::string> words,
   if (names.empty() || words.empty() || words[0].starts_with('-')) return;
   if (std::ranges::find(names, words[0]) == names.end())
     codegen::reject_unknown(kind, words[0], names);
-  check_subcommands(*app.get_subcommand(words[0]), words.subspan(1), "operator");
+  check_subcommands(*app.get_subcommand(words[0]), words.subspan(1),
+                    words[0] == "cache" ? "command" : "operator");
 }
 
 // Every option can be written "--name value", so a flag may be followed by true or false.
@@ -185,7 +236,9 @@ int main(std::span<char*> given) {
   app.require_subcommand(1);
   add_run(app);
   add_emit(app);
+  add_prewarm(app);
   add_bench(app);
+  add_cache(app);
   add_info(app);
   app.footer(
       "`kiln COMMAND --help` and `kiln COMMAND OPERATOR --help` say more.\n"

@@ -10,6 +10,7 @@ cc_library(
     deps = [
         "//runtime/api",
         "//runtime/cuda",
+        "//runtime/prewarm",
         "//runtime/registry",
         "//tools/bench",
         "//tools/safetensors",

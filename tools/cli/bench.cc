@@ -111,7 +111,7 @@ void bench(const BenchArguments& arguments) {
     runtime::reject("--graph needs the fields of a problem");
   if (!arguments.device.starts_with("cuda"))
     codegen::reject_value("--device", arguments.device, "cuda or cuda:N");
-  runtime::Runtime runtime(runtime::Options::resolve({}));
+  runtime::Runtime runtime(command_options());
   const runtime::Device& device = open_device(runtime, arguments.device).device();
   if (!arguments.json) fmt::print("{} ({})\n", device_name(device.id()), device.name());
 

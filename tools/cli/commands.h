@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,26 @@ struct BenchArguments {
 };
 
 void bench(const BenchArguments& arguments);
+
+struct PrewarmArguments {
+  std::string manifest;
+  std::vector<std::string> archs;
+  std::vector<std::string> gpus;
+  std::size_t jobs = 0;
+  bool json = false;
+};
+
+void prewarm(const PrewarmArguments& arguments);
+
+struct CacheArguments {
+  std::optional<std::string> max_bytes;
+  bool json = false;
+};
+
+void cache_ls(const CacheArguments& arguments);
+void cache_verify(const CacheArguments& arguments);
+void cache_prune(const CacheArguments& arguments);
+void cache_clear(const CacheArguments& arguments);
 
 void info(bool json);
 

@@ -4,6 +4,12 @@
 
 namespace kiln::cli {
 
+runtime::Options command_options() {
+  runtime::Options options = runtime::Options::resolve({}, /*default_log_level=*/"warn");
+  if (options.jit == runtime::Jit::kBackground) options.jit = runtime::Jit::kOn;
+  return options;
+}
+
 runtime::Executor& open_device(runtime::Runtime& runtime, std::string_view name) {
   constexpr std::string_view kNumbered = "cuda:";
   if (name == "auto") {

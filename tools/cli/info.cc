@@ -4,6 +4,7 @@
 
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nvrtc_compiler.h"
+#include "runtime/prewarm/profiles.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"
 
@@ -28,10 +29,23 @@ Json describe_device(runtime::Runtime& runtime, DLDevice id) {
   });
 }
 
+// What `kiln prewarm --gpu` reads.
+Json profiles_of_gpus(runtime::Runtime& runtime, int gpus) {
+  Json profiles = Json::array();
+  for (int ordinal = 0; ordinal < gpus; ++ordinal) {
+    const Json profile = or_why_not([&] {
+      const runtime::Device& device = runtime.executor({kDLCUDA, ordinal}, nullptr).device();
+      return Json::parse(runtime::encode_profile(device.name(), device.profile()));
+    });
+    if (profile.is_object()) profiles.push_back(profile);
+  }
+  return profiles;
+}
+
 }  // namespace
 
 void info(bool json) {
-  runtime::Runtime runtime(runtime::Options::resolve({}));
+  runtime::Runtime runtime(command_options());
   Json facts = {{"version", kiln_version()},
                 {"nvrtc", or_why_not(runtime::NvrtcCompiler::describe)}};
   int gpus = 0;
@@ -47,12 +61,15 @@ void info(bool json) {
   }
   facts["host"] = describe_device(runtime, {kDLCPU, 0});
   facts["cache_dir"] = runtime.options().cache_dir.string();
+  for (const auto& layer : runtime.options().cache_path)
+    facts["cache_path"].push_back(layer.string());
   for (const runtime::Operator* op : runtime::all_operators())
     facts["operators"].push_back(op->name());
 
   if (json) {
     Json report = report_with(runtime.counters());
     report.update(facts);
+    report["gpus"] = profiles_of_gpus(runtime, gpus);
     return print(report);
   }
   for (const auto& fact : facts.items()) {

@@ -112,7 +112,7 @@ void run(const runtime::Operator& op, const RunArguments& arguments) {
   if (std::error_code absent; fs::equivalent(arguments.input, output, absent)) {
     reject("the output {} is the input, which it would replace", arguments.output.string());
   }
-  runtime::Runtime runtime(runtime::Options::resolve({}));
+  runtime::Runtime runtime(command_options());
   runtime::Device& device = open_device(runtime, arguments.device).device();
   runtime::TensorSet tensors(device);
   runtime::on_behalf_of(op.name(), [&] {
