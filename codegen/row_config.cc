@@ -61,27 +61,41 @@ RowConfig narrow_rows(const RowWork& work, int vector) {
   return {.threads_per_row = threads, .rows_per_block = kThreads / threads, .vector = vector};
 }
 
+// The fewest threads, within limits, that have at most `steps` vectors each.
+int threads_for(int vectors, int steps, int most) {
+  return std::clamp(power_of_two_above(ceil_div(vectors, steps)), 2 * kWarpSize, most);
+}
+
+// The blocks that hold a row between two passes. A multiprocessor needs room for two blocks, so
+// that one moves data while the other computes, and for three if they also wait for their cluster.
+int blocks_to_hold(int vectors, const DeviceProfile& profile) {
+  const int room = profile.shared_bytes_per_block / kWidestAccess * 15 / 16;
+  return vectors <= room / 2 ? 1 : power_of_two_above(ceil_div(vectors, room / 3));
+}
+
+// The blocks that a row is spread over so that a few rows keep the whole GPU busy.
+int blocks_to_fill(int vectors, RowBucket rows, const DeviceProfile& profile) {
+  constexpr int kFewestVectors = 512;
+  const int idle = power_of_two_below(std::max(1, 2 * profile.multiprocessors / rows.size()));
+  return std::min(idle, power_of_two_above(ceil_div(vectors, kFewestVectors)));
+}
+
 RowConfig wide_rows(const RowWork& work, const DeviceProfile& profile, int vector) {
   const int vectors = work.columns / vector;
   RowConfig config{.vector = vector};
   if (work.passes == RowPasses::kMap) {
-    config.threads_per_row = std::min(256, power_of_two_above(ceil_div(vectors, 4)));
+    config.threads_per_row = threads_for(vectors, 4, 256);
     config.cluster = ceil_div(vectors, 4 * config.threads_per_row);
     return config;
   }
-  int cluster = 1;
-  if (work.passes == RowPasses::kReduceThenMap)
-    cluster = power_of_two_above(ceil_div(vectors, 2048));
-  if (!work.rows.is_last()) {
-    const int to_fill = power_of_two_below(std::max(1, profile.multiprocessors / work.rows.size()));
-    cluster = std::max(cluster, std::min(to_fill, power_of_two_above(ceil_div(vectors, 512))));
-  }
-  config.cluster = std::min(cluster, profile.max_cluster);
+  const bool holds = work.passes == RowPasses::kReduceThenMap;
+  const int to_fill = blocks_to_fill(vectors, work.rows, profile);
+  config.cluster = std::min(profile.max_cluster,
+                            std::max(to_fill, holds ? blocks_to_hold(vectors, profile) : 1));
   const int per_block = ceil_div(vectors, config.cluster);
-  const int most = work.rows.is_last() && per_block <= 4096 ? 256
-                   : work.rows.is_last()                    ? 512
-                                                            : 1024;
-  config.threads_per_row = std::clamp(power_of_two_above(ceil_div(per_block, 4)), 64, most);
+  config.threads_per_row = to_fill > 1 ? threads_for(per_block, 2, 512)
+                           : holds     ? threads_for(per_block, 4, 256)
+                                       : threads_for(per_block, 8, 512);
   return config;
 }
 
@@ -100,8 +114,10 @@ RowConfig heuristic(const RowWork& work, const DeviceProfile& profile) {
   config.skip_ignored = work.rows.is_last();
   if (steps(work, config) <= config.unroll) {
     config.residence = Residence::kRegisters;
-  } else if (work.passes == RowPasses::kReduceThenMap && fits_shared(work, config, profile)) {
-    config.residence = Residence::kShared;
+  } else if (shape.passes == RowPasses::kReduceThenMap && fits_shared(work, config, profile)) {
+    config.unroll =
+        2;  // Shared memory has little latency to hide, and unrolling costs compile time.
+    if (work.passes == RowPasses::kReduceThenMap) config.residence = Residence::kShared;
   }
   return config;
 }

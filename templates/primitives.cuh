@@ -5,6 +5,7 @@
 #ifdef KILN_HOST
 #include "templates/host/primitives.cuh"
 #else
+#include "templates/device/barrier.cuh"
 #include "templates/device/cluster.cuh"
 #include "templates/device/kernel.cuh"
 #include "templates/device/math.cuh"

@@ -6,30 +6,29 @@
 
 namespace kiln::device {
 
-// A row's number, and its position along each leading dimension.
+KILN_RARE i64 offset_of_row(const RowShape& shape, const RowView& view, u32 row) {
+  i64 offset = 0;
+#pragma unroll 1
+  for (int dim = 0; dim < kMaxRowDims; ++dim) {
+    offset += row % shape.extents[dim] * view.strides[dim];
+    row /= shape.extents[dim];
+  }
+  return offset;
+}
+
+// One of the rows of a shape. The shape and the views must be among the kernel's arguments.
 class RowIndex {
  public:
-  KILN_DEVICE RowIndex(const RowShape& shape, u32 row)
-      : row_(row), flat_(shape.extents[0] == shape.rows), position_{row} {
-    if (flat_) return;
-#pragma unroll
-    for (int dim = 0; dim + 1 < kMaxRowDims; ++dim) {
-      position_[dim + 1] = position_[dim] / shape.extents[dim];
-      position_[dim] -= position_[dim + 1] * shape.extents[dim];
-    }
-  }
+  KILN_DEVICE RowIndex(const RowShape& shape, u32 row) : shape_(shape), row_(row) {}
 
   // 64 bits wide, because callers multiply it by a row's length.
   KILN_DEVICE i64 number() const { return row_; }
 
   template <class T>
   KILN_DEVICE T* in(const RowView& view) const {
-    i64 offset = position_[0] * view.strides[0];
-    if (!flat_) {
-#pragma unroll
-      for (int dim = 1; dim < kMaxRowDims; ++dim) offset += position_[dim] * view.strides[dim];
-    }
-    return static_cast<T*>(view.data) + offset;
+    const bool flat = shape_.extents[0] == shape_.rows;
+    return static_cast<T*>(view.data) +
+           (flat ? row_ * view.strides[0] : offset_of_row(shape_, view, row_));
   }
 
   KILN_DEVICE float read(const RowScalar& scalar) const {
@@ -37,9 +36,8 @@ class RowIndex {
   }
 
  private:
+  const RowShape& shape_;
   u32 row_;
-  bool flat_;
-  u32 position_[kMaxRowDims];
 };
 
 KILN_DEVICE float read(const Scalar& scalar) {

@@ -54,7 +54,7 @@ struct Pack {
   // Falls back to one element at a time. L1 absorbs most of the cost of that for loads, but
   // nothing does for stores.
   KILN_DEVICE static Pack load_anywhere(const T* address) {
-    if (kCount == 1 || is_aligned(address)) return load(address);
+    if (is_aligned(address)) return load(address);
     Pack pack{};
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
@@ -65,12 +65,37 @@ struct Pack {
   }
 
   KILN_DEVICE void store_anywhere(T* address) const {
-    if (kCount == 1 || is_aligned(address)) return store(address);
+    if (is_aligned(address)) return store(address);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       Bits<sizeof(T)> element;
       element.words[0] = bits.words[i / kPerWord] >> (i % kPerWord * 16);
       store_global(address + i, element);
+    }
+  }
+
+  // Every element is -inf.
+  KILN_DEVICE static Pack lowest() {
+    constexpr u32 kWord = kSame<T, float>  ? 0xff800000U
+                          : kSame<T, Half> ? 0xfc00fc00U
+                                           : 0xff80ff80U;
+    Pack pack;
+#pragma unroll
+    for (auto& word : pack.bits.words) word = kWord >> (kBytes == 2 ? 16 : 0);
+    return pack;
+  }
+
+  // The largest element of several packs. 16-bit elements are compared two at a time.
+  template <int kPacks>
+  KILN_DEVICE static float max_of(const Pack (&packs)[kPacks]) {
+    if constexpr (kPerWord == 2) {
+      u32 pair = packs[0].bits.words[0];
+#pragma unroll
+      for (int i = 1; i < kPacks * kCount / 2; ++i)
+        pair = larger_pair<T>(pair, packs[i % kPacks].bits.words[i / kPacks]);
+      return larger(unpack_pair<T>(pair).low, unpack_pair<T>(pair).high);
+    } else {
+      return Floats<kPacks>::generate([&](int i) { return packs[i].unpack().max(); }).max();
     }
   }
 

@@ -41,12 +41,18 @@ struct Team {
 template <class Team, class Partial>
 class TeamReduction {
  public:
-  // Says that this block has started. By the time its peers ask, nobody has to wait.
+  // Says that this block is ready to receive. By the time its peers ask, nobody has to wait.
   KILN_DEVICE TeamReduction() {
-    if constexpr (Team::kBlocks > 1) cluster_arrive_relaxed();
+    if constexpr (Team::kBlocks > 1) {
+      if (thread_index() == 0) {
+        barrier_init(&mailbox().filled, 1);
+        barrier_arrive_expecting(&mailbox().filled, sizeof(Mailbox::slots));
+      }
+      cluster_arrive_relaxed();
+    }
   }
 
-  // Also a barrier: what any member read before it may be overwritten after it.
+  // Memory that any member has used a value from before it may be overwritten after it.
   KILN_DEVICE Partial finish(Partial partial) const {
     partial.template merge_lanes<lesser(Team::kSize, kWarpSize)>();
     if constexpr (Team::kWarpsPerBlock > 1) {
@@ -59,34 +65,49 @@ class TeamReduction {
   }
 
  private:
-  struct WarpSlots;
-  struct BlockSlots;
+  static constexpr int kPieces = ceil_div(sizeof(Partial), kWidestAccess);
+
+  union alignas(kWidestAccess) Slot {
+    Partial partial;
+    Bits<kWidestAccess> pieces[kPieces];
+  };
+
+  struct Mailbox {
+    Slot slots[Team::kBlocks];
+    Barrier filled;
+  };
+
+  KILN_DEVICE static Mailbox& mailbox() { return *static_shared<Mailbox, 1>(); }
 
   template <int kCount>
-  KILN_DEVICE static Partial merge_slots(const Partial* slots) {
-    Partial partial = slots[lane_index() % kCount];
+  KILN_DEVICE static Partial merge_slots(const Slot* slots) {
+    Partial partial = slots[lane_index() % kCount].partial;
     partial.template merge_lanes<kCount>();
     return partial;
   }
 
   KILN_DEVICE static Partial merge_warps(const Partial& partial) {
-    Partial* slots = static_shared<Partial, Team::kWarpsPerBlock, WarpSlots>();
-    if (lane_index() == 0) slots[warp_index()] = partial;
+    Slot* slots = static_shared<Slot, Team::kWarpsPerBlock>();
+    if (lane_index() == 0) slots[warp_index()].partial = partial;
     sync_block();  // Every warp has written its slot.
     return merge_slots<Team::kWarpsPerBlock>(slots);
   }
 
-  // Each block pushes to all the others. Nobody reads remote memory, so a block may exit as soon
-  // as it is past the barrier.
+  // Each block sends to all the others, which is cheaper than a cluster's barrier and its fences.
+  // Nobody reads remote memory, so a block may exit as soon as it has its own mail.
   KILN_DEVICE static Partial merge_blocks(const Partial& partial) {
-    Partial* slots = static_shared<Partial, Team::kBlocks, BlockSlots>();
-    cluster_wait();  // Every block has started, so its shared memory exists.
+    Mailbox& box = mailbox();
+    cluster_wait();  // Every block has set up its mailbox.
     if (thread_index() < Team::kBlocks) {
-      *in_block(slots + Team::block_rank(), thread_index()) = partial;
+      const Slot mine{partial};
+#pragma unroll
+      for (int i = 0; i < kPieces; ++i) {
+        send_to_block(&box.slots[Team::block_rank()].pieces[i], mine.pieces[i], &box.filled,
+                      thread_index());
+      }
     }
-    cluster_arrive();
-    cluster_wait();  // Every block has written its slot here.
-    return merge_slots<Team::kBlocks>(slots);
+    barrier_wait(&box.filled, 0);
+    return merge_slots<Team::kBlocks>(box.slots);
   }
 };
 

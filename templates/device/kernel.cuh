@@ -5,6 +5,9 @@
 
 #define KILN_DEVICE __device__ __forceinline__
 
+// For code that seldom runs, whose copies would only cost compile time.
+#define KILN_RARE __device__ __noinline__ inline
+
 // Defines the entry point `name`, which passes its one argument to Kernel<Spec>::run.
 #define KILN_KERNEL(name, Kernel, Spec)                                               \
   extern "C" __global__ void __launch_bounds__(Spec::kThreads, Spec::kResidentBlocks) \

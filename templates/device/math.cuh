@@ -45,6 +45,19 @@ KILN_DEVICE FloatPair unpack_pair(u32 pair) {
   }
 }
 
+// larger() of each of the two 16-bit floats in `a` and its counterpart in `b`.
+template <class T>
+KILN_DEVICE u32 larger_pair(u32 a, u32 b) {
+  u32 pair;
+  if constexpr (kSame<T, BFloat16>) {
+    asm("max.bf16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));
+  } else {
+    static_assert(kSame<T, Half>);
+    asm("max.f16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));
+  }
+  return pair;
+}
+
 // Rounds two floats to the nearest even 16-bit floats.
 template <class T>
 KILN_DEVICE u32 pack_pair(float low, float high) {

@@ -5,8 +5,6 @@
 
 namespace kiln::device {
 
-// The widest loads are volatile so that the compiler issues a batch of them together, rather than
-// moving each down to its first use.
 template <int kBytes>
 KILN_DEVICE Bits<kBytes> load_global(const void* address) {
   if constexpr (kBytes == 16) {
@@ -51,10 +49,14 @@ KILN_DEVICE void* dynamic_shared() {
   return dynamic_storage;
 }
 
+// What instructions take in place of a pointer to shared memory.
+KILN_DEVICE u32 shared_address(const void* shared) {
+  return static_cast<u32>(__cvta_generic_to_shared(shared));
+}
+
 // Starts to copy 16 bytes from global to shared memory. They arrive by wait_for_copies().
 KILN_DEVICE void copy_async(void* shared, const void* global) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
-                   static_cast<u32>(__cvta_generic_to_shared(shared))),
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)),
                "l"(global)
                : "memory");
 }

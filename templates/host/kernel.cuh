@@ -3,6 +3,8 @@
 
 #include "templates/host/machine.cuh"
 
+#define KILN_RARE [[gnu::noinline]] inline
+
 #define KILN_KERNEL(name, Kernel, Spec)                                         \
   extern "C" void name(const void* arguments) {                                 \
     Kernel<Spec>::run(*static_cast<const Kernel<Spec>::Arguments*>(arguments)); \

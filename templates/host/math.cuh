@@ -42,4 +42,11 @@ KILN_DEVICE u32 pack_pair(float low, float high) {
   }
 }
 
+template <class T>
+[[gnu::noinline, gnu::const]] u32 larger_pair(u32 a, u32 b) {
+  const FloatPair first = unpack_pair<T>(a);
+  const FloatPair second = unpack_pair<T>(b);
+  return pack_pair<T>(larger(first.low, second.low), larger(first.high, second.high));
+}
+
 }  // namespace kiln::device

@@ -29,19 +29,20 @@ class OnlineSoftmax {
  public:
   KILN_DEVICE explicit OnlineSoftmax(float scale) : scale_(scale) {}
 
+  // Call it with the largest of some elements before they are added.
+  KILN_DEVICE void expect(float max) { raise_max(larger(max_, max)); }
+
   template <int kCount>
   KILN_DEVICE void add(const Floats<kCount>& z, const Floats<kCount>& q) {
-    using Values = Floats<kCount>;
-    raise_max(larger(max_, z.max()));
-    const auto exponents = Values::generate([&](int i) { return exponent(z[i]); });
-    const auto powers = Values::generate([&](int i) { return fast_exp2(exponents[i]); });
-    sum_ += powers.sum();
-    if constexpr (kEntropy) {
-      moment_ += Values::generate([&](int i) { return powers[i] * finite(exponents[i]); }).sum();
-    }
+    // Summing the chunk apart keeps the running sums' chains of roundings short.
+    OnlineSoftmax part = {scale_, max_};
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) part.add_element(z[i], q[i]);
+    sum_ += part.sum_;
+    if constexpr (kEntropy) moment_ += part.moment_;
     if constexpr (kCross) {
-      mass_ += q.sum();
-      shortfall_ += Values::generate([&](int i) { return weighted(q[i], max_ - z[i]); }).sum();
+      mass_ += part.mass_;
+      shortfall_ += part.shortfall_;
     }
   }
 
@@ -66,6 +67,19 @@ class OnlineSoftmax {
   }
 
  private:
+  // The sum starts from -0, which unlike 0 takes no instruction to add to.
+  KILN_DEVICE OnlineSoftmax(float scale, float max) : scale_(scale), max_(max), sum_(-0.0F) {}
+
+  KILN_DEVICE void add_element(float z, float q) {
+    const float power = fast_exp2(exponent(z));
+    sum_ += power;
+    if constexpr (kEntropy) moment_ = multiply_add(power, finite(exponent(z)), moment_);
+    if constexpr (kCross) {
+      mass_ += q;
+      shortfall_ += weighted(q, max_ - z);
+    }
+  }
+
   // Subtracting first keeps the difference exact when the elements share a large offset.
   KILN_DEVICE float exponent(float z) const { return (z - max_) * (scale_ * kLog2E); }
 

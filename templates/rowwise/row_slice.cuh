@@ -11,8 +11,8 @@
 
 namespace kiln::device {
 
-// Consecutive elements of a row. An absent chunk lies past the row's end and holds nothing; it is
-// visited so that a visitor can use the whole warp.
+// Consecutive elements of a row. An absent chunk lies past the row's end and holds -inf; it is
+// visited so that a visitor can use the whole warp, and need not branch.
 template <int kSize>
 struct Chunk {
   static constexpr int kCount = kSize;
@@ -42,10 +42,11 @@ class RowSlice {
  public:
   // Starts to fetch the first `width` elements of `row`. The body follows the alignment of
   // `anchor`, which is the output row if there is one: unaligned loads cost less than such stores.
-  KILN_DEVICE RowSlice(const T* row, const T* anchor, int width) : row_(row) {
+  KILN_DEVICE RowSlice(const T* row, const T* anchor, int width) {
     if constexpr (kPeels) {
       head_ = lesser(width, static_cast<int>(-reinterpret_cast<u64>(anchor) / sizeof(T) % kVector));
     }
+    first_ = row + column(0);
     vectors_ = static_cast<int>(static_cast<u32>(width - head_) / kVector);
     if constexpr (Spec::kResidence == Residence::kRegisters) fetch_batch(0, held_);
     if constexpr (Spec::kResidence == Residence::kShared) stage();
@@ -60,19 +61,39 @@ class RowSlice {
   // Calls visit(chunk) for each of this thread's chunks, as often on every member of the team.
   template <class Visit>
   KILN_DEVICE void for_each(Visit visit) const {
+    for_each([](float) {}, visit);
+  }
+
+  // The same, in batches, with preview(its largest element) before each. As that needs the whole
+  // batch, the compiler cannot put off a load until its chunk's turn.
+  template <class Preview, class Visit>
+  KILN_DEVICE void for_each(Preview preview, Visit visit) const {
     if constexpr (Spec::kResidence == Residence::kRegisters) {
-      visit_batch(0, held_, visit);
+      visit_batch(0, held_, preview, visit);
     } else {
       // A thread reads only the slots that it filled itself, so this needs no barrier.
       if constexpr (Spec::kResidence == Residence::kShared) wait_for_copies();
+      // Teams that share a warp take the same number of steps, whatever their widths.
+      const int steps = Members::kSize < kWarpSize ? kSteps : ceil_div(vectors_, Members::kSize);
 #pragma unroll 1
-      for (int first = 0; first < kSteps; first += kBatch) {
+      for (int first = 0; first < steps; first += kBatch) {
         Vector batch[kBatch];
         fetch_batch(first, batch);
-        visit_batch(first, batch, visit);
+        visit_batch(first, batch, preview, visit);
       }
     }
-    if constexpr (kHasFringe) visit(Chunk<1>{has_fringe_, fringe_column_, fringe_.unpack()});
+    if constexpr (kHasFringe) {
+      const Chunk<1> chunk{has_fringe_, fringe_column_, fringe_.unpack()};
+      preview(chunk.values[0]);
+      visit(chunk);
+    }
+  }
+
+  // Whether a column of the row is this thread's.
+  KILN_DEVICE bool holds(int column) const {
+    const u32 vector = static_cast<u32>(column - head_) / kVector;
+    if (kHasFringe && vector >= static_cast<u32>(vectors_)) return column == fringe_column_;
+    return static_cast<int>(vector % Members::kSize) == Members::member();
   }
 
   // Writes the results for the chunk at `column` into the row that was the anchor.
@@ -95,9 +116,13 @@ class RowSlice {
     return static_cast<Vector*>(dynamic_shared()) + step * Spec::kThreads + thread_index();
   }
 
+  // Written so that the step becomes a constant offset in the instruction.
+  KILN_DEVICE const T* address(int step) const {
+    return first_ + step * (Members::kSize * kVector);
+  }
+
   KILN_DEVICE Vector load(int step) const {
-    const T* address = row_ + column(step);
-    return kLoadsAligned ? Vector::load(address) : Vector::load_anywhere(address);
+    return kLoadsAligned ? Vector::load(address(step)) : Vector::load_anywhere(address(step));
   }
 
   KILN_DEVICE void stage() const {
@@ -105,38 +130,39 @@ class RowSlice {
     for (int step = 0; step < kSteps; ++step) {
       if (!present(step)) continue;
       if constexpr (kLoadsAligned && Vector::kBytes == kWidestAccess) {
-        copy_async(slot(step), row_ + column(step));
+        copy_async(slot(step), address(step));
       } else {
         *slot(step) = load(step);
       }
     }
   }
 
-  // All of a batch's loads are issued before the first is used, to keep the memory system busy.
   KILN_DEVICE void fetch_batch(int first, Vector (&batch)[kBatch]) const {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      batch[i] = {};
+      batch[i] = Vector::lowest();
       if (!present(first + i)) continue;
       batch[i] = Spec::kResidence == Residence::kShared ? *slot(first + i) : load(first + i);
     }
   }
 
-  template <class Visit>
-  KILN_DEVICE void visit_batch(int first, const Vector (&batch)[kBatch], Visit& visit) const {
+  template <class Preview, class Visit>
+  KILN_DEVICE void visit_batch(int first, const Vector (&batch)[kBatch], Preview& preview,
+                               Visit& visit) const {
+    preview(Vector::max_of(batch));
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       visit(Chunk<kVector>{present(first + i), column(first + i), batch[i].unpack()});
     }
   }
 
-  const T* row_;
+  const T* first_;  // This thread's first vector.
   int head_ = 0;
   int vectors_;
   Vector held_[kBatch];
   bool has_fringe_ = false;
   int fringe_column_ = 0;
-  Pack<T, 1> fringe_{};
+  Pack<T, 1> fringe_ = Pack<T, 1>::lowest();
 };
 
 // The team zeroes `count` elements from any address.

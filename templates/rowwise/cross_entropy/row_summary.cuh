@@ -10,13 +10,15 @@ namespace kiln::device {
 template <class Spec>
 struct RowSummary {
   OnlineSoftmax<Spec::kEntropy, RowTarget<Spec>::kHasSpread> sums;
-  Ranked best;
+  // Nothing merges it. It rides along so that its load is over before the reduction is.
+  float target_logit;
   int above_target = 0;
+  Ranked best = {};
 
   // Classes are ranked by their raw logits. Softcap keeps their order, but would round some to
   // ties.
   template <int kCount>
-  KILN_DEVICE void rank(const Chunk<kCount>& chunk, float target_logit) {
+  KILN_DEVICE void rank(const Chunk<kCount>& chunk) {
     if constexpr (Spec::kArgmax) best = greater(best, Ranked::best_of(chunk));
     if constexpr (Spec::kRank) {
 #pragma unroll

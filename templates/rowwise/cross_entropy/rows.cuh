@@ -51,6 +51,10 @@ class CrossEntropyRows {
   }
   KILN_DEVICE bool leads() const { return active_ && Members::member() == 0; }
 
+  KILN_DEVICE bool holds_target() const {
+    return index_.usable() && slice_.holds(static_cast<int>(index_.value));
+  }
+
   // Waiting for the target before fetching the row pays only when there are many rows.
   KILN_DEVICE bool needs_logits() const {
     constexpr bool kDescribesRow = Spec::kEntropy || Spec::kTopK || Spec::kGivenClasses;
@@ -85,22 +89,24 @@ class CrossEntropyRows {
 
   KILN_DEVICE void forward(const Reduction& reduction) const {
     // Single logits are read before the reduction, after which a gradient may overwrite them.
-    const float target_logit = read_target_logit();
+    Summary summary{decltype(Summary::sums)(scale_), read_target_logit()};
     using Given = GivenClasses<Spec, Members>;
     if (Spec::kGivenClasses && active_) Given::gather(arguments_, row_, logits_, classes());
 
-    Summary summary{decltype(Summary::sums)(scale_)};
     TopK<Members> top(arguments_.top_k);
-    slice_.for_each([&]<int kCount>(const Chunk<kCount>& chunk) {
-      if constexpr (Spec::kTopK) top.add(chunk);
-      if (!chunk.present) return;
-      summary.sums.add(softcap_(chunk.values), target_.template spread<kCount>(chunk.column));
-      summary.rank(chunk, target_logit);
-    });
+    slice_.for_each([&](float max) { summary.sums.expect(softcap_(max)); },
+                    [&]<int kCount>(const Chunk<kCount>& chunk) {
+                      if constexpr (Spec::kTopK) top.add(chunk);
+                      const auto q = chunk.present ? target_.template spread<kCount>(chunk.column)
+                                                   : Floats<kCount>{};
+                      summary.sums.add(softcap_(chunk.values), q);
+                      summary.rank(chunk);
+                    });
     summary = reduction.finish(summary);
     const Softmax softmax = summary.sums.softmax();
 
-    if constexpr (Spec::kGradient) write_gradient(softmax, target_.mass(summary.sums.mass()));
+    if constexpr (Spec::kGradient)
+      write_gradient(softmax, target_.mass(summary.sums.mass()), summary.target_logit);
     const auto log_probability = [&](float logit) {
       return softmax.log_probability(softcap_(logit));
     };
@@ -110,14 +116,15 @@ class CrossEntropyRows {
     if (!leads()) return;
     write_description(summary, softmax);
     if constexpr (Spec::kTargetKind != TargetKind::kNone) {
-      write_loss(summary, softmax, log_probability(target_logit));
+      write_loss(summary, softmax, log_probability(summary.target_logit));
     }
   }
 
   KILN_DEVICE void backward() const {
     static_assert(!RowTarget<Spec>::kMassIsSummed);
     const float* statistics = arguments_.saved_statistics + 2 * row_.number();
-    write_gradient({scale_, statistics[0], statistics[1]}, target_.mass(0));
+    write_gradient({scale_, statistics[0], statistics[1]}, target_.mass(0),
+                   holds_target() ? read_target_logit() : 0);
     check_target();
   }
 
@@ -164,7 +171,7 @@ class CrossEntropyRows {
   }
 
   // The gradient of z is p_factor * p - q_factor * q, formed in fp32 and rounded once.
-  KILN_DEVICE void write_gradient(const Softmax& softmax, float mass) const {
+  KILN_DEVICE void write_gradient(const Softmax& softmax, float mass, float target_logit) const {
     if (!active_) return;
     const float upstream =
         index_.bad() ? not_a_number() : row_.read(arguments_.grad_output) * scale_;
@@ -177,25 +184,21 @@ class CrossEntropyRows {
       p_factor +=
           upstream / read(arguments_.z_loss_divisor) * 2 * arguments_.z_loss * softmax.lse();
     }
-    const int spike_column = index_.usable() ? static_cast<int>(index_.value) : -1;
-    const float spike = q_factor * target_.spike();
-
-    slice_.for_each([&]<int kCount>(const Chunk<kCount>& chunk) {
+    const auto write = [&]<int kCount>(const Chunk<kCount>& chunk, float spike = 0) {
       if (!chunk.present) return;
-      const auto z = softcap_(chunk.values);
-      auto gradient = z.generate([&](int i) { return p_factor * softmax.probability(z[i]); });
-      if constexpr (RowTarget<Spec>::kHasSpread) {
-        const auto q = target_.template spread<kCount>(chunk.column);
-        gradient = z.generate([&](int i) { return multiply_add(-q_factor, q[i], gradient[i]); });
-      }
-      const int place = spike_column - chunk.column;
-      if (RowTarget<Spec>::kHasSpike && static_cast<u32>(place) < kCount) {
-        gradient =
-            z.generate([&](int i) { return i == place ? gradient[i] - spike : gradient[i]; });
-      }
-      gradient = z.generate([&](int i) { return softcap_.backward(z[i], gradient[i]); });
-      Slice::store(gradient_, chunk.column, gradient);
-    });
+      const auto q = target_.template spread<kCount>(chunk.column);
+      Slice::store(gradient_, chunk.column, Floats<kCount>::generate([&](int i) {
+                     const float z = softcap_(chunk.values[i]);
+                     float value = p_factor * softmax.probability(z) - spike;
+                     if constexpr (RowTarget<Spec>::kHasSpread)
+                       value = multiply_add(-q_factor, q[i], value);
+                     return softcap_.backward(z, value);
+                   }));
+    };
+    slice_.for_each(write);
+    // Writing the target's entry again is cheaper than looking for it in every chunk.
+    write(Chunk<1>{holds_target(), static_cast<int>(index_.value), {target_logit}},
+          q_factor * target_.spike());
     if constexpr (Spec::kPadded)
       fill_with_zeros<Members>(gradient_ + classes(), Spec::kColumns - classes());
   }
