@@ -13,10 +13,10 @@ namespace {
 
 using Problem = CrossEntropyProblem;
 
-void require(bool holds, std::string_view rule) {
-  if (!holds) [[unlikely]] {
-    throw std::invalid_argument(std::string(rule));
-  }
+[[noreturn, gnu::noinline]] void refuse(const char* rule) { throw std::invalid_argument(rule); }
+
+void require(bool holds, const char* rule) {
+  if (!holds) refuse(rule);
 }
 
 void check_types(const Problem& problem) {
@@ -99,7 +99,7 @@ Launch totals_launch(Problem problem, const DeviceProfile& profile, bool counts,
   kernel.threads = many ? 1024 : problem.rows.size() <= device::kWarpSize ? device::kWarpSize : 256;
   kernel.cluster = many ? std::min(8, profile.max_cluster) : 1;
   kernel.set_number("kBlocks", kernel.cluster);
-  kernel.set_number("kUnroll", many ? 8 : std::max(1, problem.rows.size() / 256));
+  kernel.set_number("kUnroll", many ? 16 : std::max(1, problem.rows.size() / 256));
   kernel.set_flag("kCounts", counts);
   kernel.set_flag("kSums", sums);
   const int blocks = kernel.cluster;

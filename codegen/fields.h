@@ -130,8 +130,9 @@ Struct with_settings(Struct object, const Settings& settings) {
 // A struct's fields as bytes with no padding between them, to compare and hash.
 using PackedFields = std::array<std::uint64_t, 7>;
 
+// Flattened, so that each offset is a constant: this runs on every call.
 template <class Struct>
-PackedFields pack_fields(const Struct& object) {
+[[gnu::flatten]] PackedFields pack_fields(const Struct& object) {
   static_assert(sizeof(Struct) <= sizeof(PackedFields));
   PackedFields packed{};
   auto* next = reinterpret_cast<std::byte*>(packed.data());

@@ -24,7 +24,7 @@ kiln_fault take_fault(Runtime& runtime, DLDevice device, const kiln_call& call) 
   const StatusWord status(call);
   if (status.tensor()) {
     Operands operands;
-    operands.read({&status.tensor()});
+    operands.read(status.tensor());
     const DLDevice wanted = canonical(device);
     if (operands.device().device_type != wanted.device_type ||
         operands.device().device_id != wanted.device_id) {

@@ -227,13 +227,13 @@ class CheckedCall {
   }
 
   void check_memory() {
-    operands_.read({&logits_, &target_, &weight_, &target_logit_, &given_classes_,
-                    &temperature_.tensor(), &divisor_.tensor(), &grad_output_.tensor()});
+    operands_.read(logits_, target_, weight_, target_logit_, given_classes_, temperature_.tensor(),
+                   divisor_.tensor(), grad_output_.tensor());
     if (backward_) {
-      operands_.read({&statistics_});
+      operands_.read(statistics_);
     } else {
-      operands_.write_contiguous({&loss_, &lse_, &statistics_, &entropy_, &argmax_, &rank_,
-                                  &top_classes_, &top_log_probs_, &given_log_probs_});
+      operands_.write_contiguous(loss_, lse_, statistics_, entropy_, argmax_, rank_, top_classes_,
+                                 top_log_probs_, given_log_probs_);
     }
     operands_.write(grad_logits_, &logits_);
     operands_.write(status_.tensor());
@@ -267,9 +267,9 @@ class CheckedCall {
   const Tensor weight_{"weight", args_.weight, kFloats};
   const Tensor target_logit_{"target_logit", args_.target_logit, kFloats};
   const Tensor given_classes_ = forward_only("given_classes", args_.given_classes, kIndices);
-  const ScalarArgument temperature_{"temperature", args_.temperature, kPositive, 1};
-  const ScalarArgument grad_output_{"grad_output", args_.grad_output, std::nullopt, 1};
-  const ScalarArgument divisor_{"divisor", args_.divisor, kNotNegative,
+  const ScalarArgument temperature_{"temperature", args_.temperature, &kPositive, 1};
+  const ScalarArgument grad_output_{"grad_output", args_.grad_output, nullptr, 1};
+  const ScalarArgument divisor_{"divisor", args_.divisor, &kNotNegative,
                                 reduction_ == Reduction::kMean ? static_cast<float>(rows_) : 1};
 
   const Tensor grad_logits_{"grad_logits", args_.grad_logits, {logits_.dtype()}};

@@ -73,31 +73,17 @@ void Operands::add(const Tensor& tensor) {
   }
 }
 
-void Operands::read(std::initializer_list<const Tensor*> inputs) {
-  for (const Tensor* input : inputs) {
-    if (*input) add(*input);
-  }
-}
-
-void Operands::write(const Tensor& output, const Tensor* in_place_of) {
-  if (!output) return;
+void Operands::add_output(const Tensor& output, const Tensor* in_place_of) {
   const std::span earlier(tensors_.data(), count_);
   add(output);
   if (output.elements() == 0) return;
-  if (may_overlap_itself(output)) output.reject_strides("give each element a place of its own");
+  if (!output.is_contiguous() && may_overlap_itself(output))
+    output.reject_strides("give each element a place of its own");
   for (const Tensor* other : earlier) {
     if (!may_overlap(output, *other) || (other == in_place_of && output.is_same_view(*other)))
       continue;
     reject("{} overlaps {}, but must {}be separate from it", output.name(), other->name(),
            other == in_place_of ? "be exactly the same view or " : "");
-  }
-}
-
-void Operands::write_contiguous(std::initializer_list<const Tensor*> outputs) {
-  for (const Tensor* output : outputs) {
-    if (!*output) continue;
-    output->require_contiguous();
-    write(*output);
   }
 }
 

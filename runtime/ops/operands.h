@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 
 #include "runtime/ops/tensor.h"
 
@@ -14,11 +13,20 @@ namespace kiln::runtime {
 class Operands {
  public:
   // The first input decides the device.
-  void read(std::initializer_list<const Tensor*> inputs);
+  template <class... Tensors>
+  void read(const Tensors&... inputs) {
+    ((inputs ? add(inputs) : void()), ...);
+  }
 
   // `output` may also be exactly the view that `in_place_of` is.
-  void write(const Tensor& output, const Tensor* in_place_of = nullptr);
-  void write_contiguous(std::initializer_list<const Tensor*> outputs);
+  void write(const Tensor& output, const Tensor* in_place_of = nullptr) {
+    if (output) add_output(output, in_place_of);
+  }
+
+  template <class... Tensors>
+  void write_contiguous(const Tensors&... outputs) {
+    ((outputs ? (outputs.require_contiguous(), write(outputs)) : void()), ...);
+  }
 
   // Refuses a workspace that overlaps any tensor so far.
   void check_workspace(const void* workspace, std::size_t bytes) const;
@@ -29,6 +37,7 @@ class Operands {
   static constexpr std::size_t kMaxTensors = 32;
 
   void add(const Tensor& tensor);
+  void add_output(const Tensor& output, const Tensor* in_place_of);
 
   std::array<const Tensor*, kMaxTensors> tensors_;
   std::size_t count_ = 0;

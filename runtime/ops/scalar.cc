@@ -6,21 +6,14 @@
 
 namespace kiln::runtime {
 
-float checked(const char* name, const float* value, const FloatRange& range) {
-  if (value == nullptr) return 0;
-  if (*value >= range.lowest && *value <= range.highest) return *value;
-  reject("{} is {}, but must be {}", name, *value, range.rule);
+void reject_float(const char* name, float value, const FloatRange& range) {
+  reject("{} is {}, but must be {}", name, value, range.rule);
 }
 
-ScalarArgument::ScalarArgument(const char* name, const kiln_scalar& scalar,
-                               std::optional<FloatRange> range, float absent)
-    : tensor_(name, scalar.tensor, {DType::kFloat32}),
-      value_(absent),
-      passed_(scalar.value != nullptr || tensor_) {
-  if (scalar.value == nullptr) return;
+void ScalarArgument::take_value(const float* value, const FloatRange* range) {
   if (tensor_)
-    reject("{} is given both as a number and as a tensor, but must be one of them", name);
-  value_ = range ? checked(name, scalar.value, *range) : *scalar.value;
+    reject("{} is given both as a number and as a tensor, but must be one of them", tensor_.name());
+  value_ = range != nullptr ? checked(tensor_.name(), value, *range) : *value;
 }
 
 device::Scalar ScalarArgument::for_all_rows() const {

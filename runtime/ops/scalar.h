@@ -1,9 +1,9 @@
 // Checks of the arguments that are numbers.
 #pragma once
 
+#include <cmath>
 #include <cstring>
 #include <limits>
-#include <optional>
 
 #include "kiln.h"
 #include "runtime/ops/row_layout.h"
@@ -33,15 +33,26 @@ int value_of(const Enum& field) {
   return value;
 }
 
+[[noreturn]] void reject_float(const char* name, float value, const FloatRange& range);
+
 // *value if it is within `range`, or 0 for a null pointer.
-float checked(const char* name, const float* value, const FloatRange& range);
+inline float checked(const char* name, const float* value, const FloatRange& range) {
+  if (value == nullptr) return 0;
+  if (*value < range.lowest || *value > range.highest || std::isnan(*value))
+    reject_float(name, *value, range);
+  return *value;
+}
 
 // An argument that is absent, a float on the host or an fp32 tensor.
 class ScalarArgument {
  public:
-  // `range` applies to a float on the host. `absent` stands in when there is neither.
-  ScalarArgument(const char* name, const kiln_scalar& scalar, std::optional<FloatRange> range,
-                 float absent);
+  // `range`, unless it is null, applies to a float on the host. `absent` stands in for neither.
+  ScalarArgument(const char* name, const kiln_scalar& scalar, const FloatRange* range, float absent)
+      : tensor_(name, scalar.tensor, {DType::kFloat32}),
+        value_(absent),
+        passed_(scalar.value != nullptr || tensor_) {
+    if (scalar.value != nullptr) take_value(scalar.value, range);
+  }
 
   bool passed() const { return passed_; }
   const Tensor& tensor() const { return tensor_; }
@@ -52,6 +63,8 @@ class ScalarArgument {
   void for_each_row(Shape leading, RowLayout& layout, device::RowScalar& result) const;
 
  private:
+  void take_value(const float* value, const FloatRange* range);
+
   Tensor tensor_;
   float value_;
   bool passed_;

@@ -57,12 +57,6 @@ std::string text_of(DLDevice device) {
 
 std::string text_of(Shape shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
-DLDevice canonical(DLDevice device) {
-  if (device.device_type == kDLCUDAManaged) device.device_type = kDLCUDA;
-  if (device.device_type == kDLCPU) device.device_id = 0;
-  return device;
-}
-
 std::string DTypes::text() const {
   std::vector<std::string_view> names;
   const auto all = names_of(DType::kNone);

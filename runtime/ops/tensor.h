@@ -21,7 +21,10 @@ std::string text_of(DLDevice device);
 std::string text_of(Shape shape);
 
 // Managed memory is on its GPU, and all CPU memory is in one place.
-DLDevice canonical(DLDevice device);
+inline DLDevice canonical(DLDevice device) {
+  if (device.device_type == kDLCPU) return {kDLCPU, 0};
+  return {device.device_type == kDLCUDAManaged ? kDLCUDA : device.device_type, device.device_id};
+}
 
 // The types that an argument may have.
 class DTypes {
@@ -71,6 +74,7 @@ class Tensor {
   std::int64_t elements() const { return elements_; }
   std::int64_t width() const { return shape().back(); }
   std::int64_t stride(int dim) const;
+  bool is_contiguous() const { return contiguous_; }
 
   // The addresses from the first byte of any element to just past the last.
   std::uintptr_t lowest_address() const { return lowest_; }
