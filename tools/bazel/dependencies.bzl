@@ -1,6 +1,6 @@
 """Third-party libraries, found on the machine rather than downloaded.
 
-All but LLVM are header-only or static, so the products need only glibc and libstdc++ to run.
+All but LLVM are compiled in, so the products need only glibc and libstdc++ to run.
 """
 
 _LIBRARY = """\
@@ -51,8 +51,12 @@ def _system_library_impl(ctx):
             linkopts += ["%s/lib%s.so" % (shared, library), "-Wl,-rpath," + shared]
         else:
             _missing("lib%s under %s" % (library, prefix))
+    if ctx.attr.source:
+        ctx.file("library.cc", ctx.attr.source, executable = False)
     _write_library(
         ctx,
+        srcs = ["library.cc"] if ctx.attr.source else [],
+        copts = ctx.attr.copts,
         defines = ctx.attr.defines,
         deps = ctx.attr.deps,
         linkopts = linkopts + ctx.attr.linkopts,
@@ -61,11 +65,13 @@ def _system_library_impl(ctx):
 _system_library = repository_rule(
     implementation = _system_library_impl,
     attrs = {
+        "copts": attr.string_list(),
         "defines": attr.string_list(),
         "deps": attr.string_list(),
         "headers": attr.string_list(doc = "Entries of include/; the first one locates the prefix."),
         "libraries": attr.string_list(doc = "In link order; an archive is preferred."),
         "linkopts": attr.string_list(),
+        "source": attr.string(doc = "The text of a file to compile into the library."),
     },
     environ = ["KILN_DEPS_PREFIX"],
     local = True,
@@ -120,7 +126,15 @@ def kiln_dependencies():
     """Declares @cli11, @cuda, @dlpack, @fmt, @gtest, @json, @llvm, @spdlog and @xxhash."""
     _system_library(name = "cli11", headers = ["CLI"])
     _system_library(name = "dlpack", headers = ["dlpack"])
-    _system_library(name = "fmt", headers = ["fmt"], defines = ["FMT_HEADER_ONLY"])
+
+    # Distributions ship no archive of fmt, and its header-only mode costs every file seconds. So
+    # one file is compiled that way, and made to keep the functions that the others need.
+    _system_library(
+        name = "fmt",
+        headers = ["fmt"],
+        source = "#define FMT_HEADER_ONLY\n#include <fmt/format.h>\n",
+        copts = ["-fkeep-inline-functions", "-fno-inline", "-w"],
+    )
     _system_library(
         name = "gtest",
         headers = ["gtest", "gmock"],
