@@ -1,7 +1,10 @@
-#include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <array>
 #include <chrono>
+#include <cstring>
+#include <ctime>
 #include <stdexcept>
 
 #include "runtime/cache/eviction.h"
@@ -29,6 +32,10 @@ std::vector<Inspected> inspect_every_layer() {
   std::vector<Inspected> entries;
   for (const std::filesystem::path& layer : layers) {
     const CacheDirectory directory(layer);
+    if (access(directory.path().c_str(), R_OK | X_OK) != 0) {
+      fmt::print(stderr, "kiln: warning: cannot read {}: {}\n", directory.path().string(),
+                 std::strerror(errno));
+    }
     for (const CacheDirectory::File& file : directory.files()) {
       if (file.is_temporary) continue;
       try {
@@ -44,7 +51,10 @@ std::vector<Inspected> inspect_every_layer() {
 std::string last_use_of(const CacheDirectory::File& file) {
   const auto time =
       std::chrono::system_clock::to_time_t(std::chrono::file_clock::to_sys(file.last_used));
-  return fmt::format("{:%FT%TZ}", fmt::gmtime(time));
+  std::tm parts{};
+  gmtime_r(&time, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
 }
 
 void list(const std::vector<Inspected>& entries, const std::string& summary, bool json) {
