@@ -7,7 +7,10 @@ package_group(
     ],
 )
 
-exports_files(["exports.lds"])
+exports_files([
+    "exports.lds",
+    "include/kiln.h",
+])
 
 # The public headers, which users include as "kiln.h" and "kiln.hpp".
 cc_library(

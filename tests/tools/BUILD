@@ -19,3 +19,10 @@ kernel_test(
         "@json",
     ],
 )
+
+cc_test(
+    name = "prewarm_test",
+    srcs = ["prewarm_test.cc"],
+    data = ["//tools:kiln"],
+    deps = ["//tests/support"],
+)

@@ -1,17 +1,16 @@
 // The kiln command, run as a user runs it.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "runtime/ops/tensor.h"
 #include "tests/reference/cross_entropy.h"
 #include "tests/support/kernel_test.h"
 #include "tests/support/numbers.h"
+#include "tests/support/scratch.h"
 #include "tools/safetensors/file.h"
 
 namespace kiln::test {
@@ -31,25 +30,8 @@ struct Named {
 const Named kLogits = {"logits", DType::kBFloat16, {2, 3}, {1, 2, 4, 0.5, -1, 3}};
 const Named kTarget = {"target", DType::kInt64, {2}, {1, -1}};
 
-class Command : public KernelTest {
+class Command : public KernelTest, protected Scratch {
  protected:
-  struct Outcome {
-    int status;
-    std::string out;
-    std::string errors;
-  };
-
-  Outcome kiln(const std::string& arguments) const {
-    // Under Bazel it is among the test's data; a bundle puts it on PATH.
-    const std::string program =
-        fs::exists("tools/kiln") ? fs::absolute("tools/kiln").string() : "kiln";
-    const int status =
-        std::system(fmt::format("cd '{}' && KILN_CACHE_DIR=cache '{}' {} >stdout 2>stderr",
-                                folder_.path().string(), program, arguments)
-                        .c_str());
-    return {WEXITSTATUS(status), contents("stdout"), contents("stderr")};
-  }
-
   Outcome run(const std::string& options) const {
     return kiln(fmt::format("run cross_entropy in -o out --device {} {}",
                             on_gpu() ? "cuda:0" : "host", options));
@@ -84,16 +66,6 @@ class Command : public KernelTest {
     });
     return values;
   }
-
-  fs::path path(const std::string& name) const { return folder_.path() / name; }
-
-  std::string contents(const std::string& name) const {
-    const runtime::InputFile file(path(name));
-    return file.read(0, file.size());
-  }
-
- private:
-  runtime::TemporaryDirectory folder_;
 };
 
 TEST_F(Command, RunAgreesWithTheReferenceAndThenHitsTheCache) {
@@ -147,7 +119,7 @@ TEST_F(Command, ABackwardRunReadsTheStatisticsOfAForwardOne) {
 
 TEST_F(Command, BadInputExitsWithTwoAndWritesNothing) {
   expect_refusal(run(""), "cannot open in");
-  std::ofstream(path("in")) << "not a safetensors file";
+  write("in", "not a safetensors file");
   expect_refusal(run(""), "in is not a valid safetensors file");
   save({kLogits, kTarget});
   expect_refusal(run(""), "cross_entropy: target is -1 in row 1");
@@ -166,9 +138,9 @@ TEST_F(Command, BadInputExitsWithTwoAndWritesNothing) {
 
 TEST_F(Command, AFailedRunKeepsTheOldOutput) {
   save({kLogits, kTarget});
-  std::ofstream(path("out")) << "old";
+  write("out", "old");
   EXPECT_EQ(run("").status, 2);
-  EXPECT_EQ(contents("out"), "old");
+  EXPECT_EQ(read("out"), "old");
 }
 
 TEST_F(Command, AutoSaysWhichDeviceItTook) {

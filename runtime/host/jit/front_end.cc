@@ -6,8 +6,6 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
-#include <tuple>
-
 #include "runtime/host/jit/native_target.h"
 
 namespace kiln::jit {
@@ -19,7 +17,7 @@ constexpr const char* kMainFile = "kernel.cu";
 llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> files_of(const char* source,
                                                          std::span<const kiln_jit_header> headers) {
   auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
-  std::ignore = files->setCurrentWorkingDirectory("/");  // In memory, it cannot fail.
+  files->setCurrentWorkingDirectory("/");
   const auto add = [&](const char* path, const char* text) {
     files->addFile(path, 0, llvm::MemoryBuffer::getMemBuffer(text, path));
   };

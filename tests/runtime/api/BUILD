@@ -1,0 +1,39 @@
+cc_test(
+    name = "api_test",
+    srcs = [
+        "conventions_test.cc",
+        "driver_test.cc",
+        "manifest_test.cc",
+    ],
+    deps = [
+        "//tests/runtime/fakes:driver",
+        "//tests/support",
+        "@spdlog",
+    ],
+)
+
+cc_test(
+    name = "plain_c_test",
+    srcs = [
+        "plain_c_test.c",
+        "//runtime:libkiln.so",
+    ],
+    copts = [
+        "-std=c99",
+        "-pedantic-errors",
+    ],
+    deps = ["//runtime:headers"],
+)
+
+sh_test(
+    name = "library_test",
+    srcs = ["library_test.sh"],
+    args = [
+        "$(location //runtime:libkiln.so)",
+        "$(location //runtime:include/kiln.h)",
+    ],
+    data = [
+        "//runtime:include/kiln.h",
+        "//runtime:libkiln.so",
+    ],
+)

@@ -1,0 +1,156 @@
+// Reading manifests and GPU profiles.
+#include "runtime/prewarm/manifest.h"
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "codegen/row_bucket.h"
+#include "runtime/prewarm/profiles.h"
+#include "tests/support/scratch.h"
+
+namespace kiln::runtime {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+constexpr std::size_t kBuckets = codegen::RowBucket::kSizes.size();
+
+Manifest from_file(const std::string& text) {
+  const test::Scratch scratch;
+  scratch.write("m.jsonl", text);
+  return read_manifest(scratch.path("m.jsonl"));
+}
+
+std::vector<std::string> problems_in(const std::string& text) {
+  std::vector<std::string> lines;
+  for (const auto& item : from_file(text).items) lines.push_back(item.problem.manifest_line());
+  return lines;
+}
+
+std::string entry(const std::string& fields) {
+  return R"({"op": "cross_entropy", )" + fields + "}";
+}
+
+void expect_refusal(const std::string& text, const std::string& message) {
+  EXPECT_THAT([&] { from_file(text); }, ThrowsMessage<std::invalid_argument>(HasSubstr(message)));
+}
+
+TEST(Manifest, ListsAndOmittedRowsExpandToEveryCombination) {
+  const auto problems = problems_in(
+      entry(R"("classes": [32000, 128256], "dtype": ["bf16", "fp16"], "grad": [false, true])"));
+  EXPECT_EQ(problems.size(), 8 * kBuckets);
+  EXPECT_EQ(std::set(problems.begin(), problems.end()).size(), 8);
+  EXPECT_EQ(problems_in(entry(R"("classes": 10, "rows": [1, 4096])")).size(), 2);
+}
+
+TEST(Manifest, IsReadAsPeopleSaveIt) {
+  const std::string a = entry(R"("classes": 10)");
+  const std::string b = entry(R"("classes": 20, "softcap": true)");
+  std::string utf16 = "\xff\xfe";
+  for (const char c : a + "\r\n" + b) utf16 += {c, '\0'};
+  for (const std::string& text :
+       {"\xef\xbb\xbf" + a + "\r\n\r\n  \t\r\n" + b + "\r\n\r\n", a + "\r" + b, utf16,
+        "[\n" + a + ",\n" + b + "\n]\n", "[" + a + "]\n" + b,
+        entry("\n\"version\": 1,\n\"classes\": \"10\", \"weight\": null\n") +
+            entry(R"("classes": 2e1, "softcap": 30.0)")}) {
+    EXPECT_EQ(problems_in(text), problems_in(a + "\n" + b + "\n")) << text;
+  }
+  for (const std::string dtype : {"BF16", "bfloat16", "torch.bfloat16"}) {
+    EXPECT_EQ(problems_in(entry(R"("classes": 10, "dtype": ")" + dtype + '"')), problems_in(a));
+  }
+}
+
+TEST(Manifest, EachItemKnowsTheLineThatItsEntryStartsOn) {
+  const std::string one = entry("\"classes\": 10,\n\"rows\": 1");
+  std::vector<int> lines;
+  for (const auto& item : from_file("\r\n" + one + "\r\n\r\n[" + one + ",\r" + one + "]").items)
+    lines.push_back(item.line);
+  EXPECT_THAT(lines, ElementsAre(2, 5, 7));
+}
+
+TEST(Manifest, AnErrorHasItsLineAndCause) {
+  const std::string good = entry(R"("classes": 10)") + "\n\n";
+  const auto expect = [&](const std::string& text, const std::string& message) {
+    expect_refusal(good + text + "\n" + good, "m.jsonl, line 3: " + message);
+  };
+  expect(entry(R"("clases": 1)"),
+         "cross_entropy: unknown field 'clases'; the nearest is 'classes'");
+  expect(R"({"op": "cross-entropy"})",
+         "unknown operator 'cross-entropy'; the nearest is 'cross_entropy'");
+  expect(R"({"classes": 10})", R"(there is no "op")");
+  expect(entry(R"("dtype": "bf16")"), "cross_entropy: classes must be given");
+  expect(entry(R"("classes": 10.5)"), "cross_entropy: classes is '10.5'");
+  expect(entry(R"("classes": [])"), "'classes' is an empty list");
+  expect(entry(R"("classes": 1, "classes": 2)"), "'classes' is given twice");
+  expect(entry(R"("version": 2, "shape": 1)"), "version is '2', but must be 1");
+  expect(R"({"op": "cross_entropy", "classes": 10)", "not valid JSON");
+  expect("op,classes", "not valid JSON");
+  expect("12", "found '12' where an object");
+  expect_refusal("\n \n", "has no entries");
+  expect_refusal("[]", "has no entries");
+  EXPECT_THAT([] { read_manifest("/absent.jsonl"); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("manifest /absent.jsonl: No such")));
+}
+
+TEST(Manifest, HugeExpansionAndDeepNestingAreRefused) {
+  std::vector<int> numbers(1000);
+  std::iota(numbers.begin(), numbers.end(), 1);
+  const std::string list = fmt::format("[{}]", fmt::join(numbers, ","));
+  std::string fields = R"("classes": )" + list;
+  for (const char* name : {"rows", "softcap", "z_loss", "top_k", "divisor", "temperature"})
+    fields += fmt::format(R"(, "{}": {})", name, list);
+  expect_refusal(entry(fields), "line 1: the manifest expands to more than the limit of 10000");
+
+  std::string many_lines;
+  for (int line = 0; line < 11; ++line)
+    many_lines += entry(R"("rows": 1, "classes": )" + list) + "\n";
+  expect_refusal(many_lines, "line 11: the manifest expands");
+
+  const std::string deep(1'000'000, '[');
+  expect_refusal(deep, "nests too deeply");
+  expect_refusal(entry(R"("classes": )" + deep), "nests too deeply");
+  expect_refusal(entry(R"("classes": {"a": 1})"), "nests too deeply");
+  expect_refusal(std::string(kMaxDocumentBytes + 1, ' '), "larger than the limit of 16 MiB");
+}
+
+std::vector<codegen::Settings> profiles_in(const std::string& text) {
+  std::vector<codegen::Settings> profiles;
+  for (const auto& profile : profiles_of({}, std::array{text}))
+    profiles.push_back(settings_of(profile));
+  return profiles;
+}
+
+// Users keep their profiles, so this text must be readable for good.
+TEST(Profile, ReadsTheFirstFormat) {
+  const std::string text =
+      R"({"version":1,"name":"H100 PCIe","arch":"sm_90a","multiprocessors":114,)"
+      R"("shared_bytes_per_block":232448,"max_cluster":16,"overlaps_launches":true})";
+  const codegen::DeviceProfile profile = codegen::profile_for_gpu(90, 114, 232448);
+  EXPECT_EQ(encode_profile("H100 PCIe", profile), text);
+  const codegen::Settings expected = settings_of(profile);
+  EXPECT_THAT(profiles_in(text), ElementsAre(expected));
+  EXPECT_THAT(profiles_in(R"({"version": "0.1.0", "gpus": [)" + text + "," + text + "]}"),
+              ElementsAre(expected, expected));
+  EXPECT_THAT(profiles_in(R"({"arch": "sm_90", "multiprocessors": 114})"), ElementsAre(expected));
+}
+
+TEST(Profile, AnErrorNamesItsCause) {
+  const auto expect = [](const std::string& text, const std::string& message) {
+    EXPECT_THAT([&] { profiles_in(text); },
+                ThrowsMessage<std::invalid_argument>(HasSubstr(message)));
+  };
+  expect(R"({"gpus": []})", "lists no GPU");
+  expect(R"({"gpus": [1]})", "must be the output of `kiln info --json`");
+  expect(R"({"version": 2, "arch": "sm_80"})", "version is '2'");
+  expect(R"({"arch": "sm_80 -DX"})", "arch is 'sm_80 -DX'");
+  expect(R"({"arch": "sm_103"})", "multiprocessors is '0'");
+  expect(R"({"arch": "sm_90a", "max_cluster": 3})", "max_cluster is '3'");
+  expect(R"({"arch": "sm_80", "multiprocesors": 1})", "the nearest is 'multiprocessors'");
+}
+
+}  // namespace
+}  // namespace kiln::runtime

@@ -1,0 +1,17 @@
+load("//tests/support:kernel_test.bzl", "kernel_test")
+
+kernel_test(
+    name = "serving",
+    srcs = [
+        "embedding_test.cc",
+        "soak_test.cc",
+        "traffic.cc",
+        "traffic.h",
+    ],
+    data = ["//tools:kiln"],
+    deps = [
+        "//tests/reference",
+        "//tools/bench",
+        "@fmt",
+    ],
+)
