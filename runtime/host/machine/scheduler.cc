@@ -17,9 +17,21 @@ Scheduler::Scheduler(const Launch& launch) : cluster_(launch), warp_order_(clust
 void Scheduler::run_cluster(std::uint32_t index) {
   start(index);
   while (cluster_.barrier.members() > 0) {
-    if (!run_warps() && !run_background_operation()) report_deadlock(cluster_);
+    if (!run_warps()) end_stall();
   }
   check_end();
+}
+
+// Does background work until some thread can run. One operation at a time would keep the others
+// latest, but every waiting thread is asked after each step, so the steps grow in a long stall.
+void Scheduler::end_stall() {
+  std::size_t done = 0;
+  do {
+    if (cluster_.background.empty()) report_deadlock(cluster_);
+    const std::size_t step = std::min(1 + done / 4, cluster_.background.size());
+    for (std::size_t i = 0; i < step; ++i) run_background_operation();
+    done += step;
+  } while (!run_warps());
 }
 
 // The order depends on the seed and the cluster alone, and not on what this worker ran before.
@@ -78,9 +90,8 @@ bool Scheduler::run_thread(Thread& thread) {
 }
 
 // It has a fiber of its own, and makes its requests in the name of the thread that issued it.
-bool Scheduler::run_background_operation() {
+void Scheduler::run_background_operation() {
   auto& pending = cluster_.background;
-  if (pending.empty()) return false;
   if (shuffles()) std::swap(pending.front(), pending[random_() % pending.size()]);
   const auto [operation, issuer, site] = pending.front();
   pending.pop_front();
@@ -95,7 +106,6 @@ bool Scheduler::run_background_operation() {
     }
   }
   issuer->site = issuers_site;
-  return true;
 }
 
 }  // namespace kiln::runtime::host

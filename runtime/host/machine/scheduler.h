@@ -23,13 +23,14 @@ class Scheduler {
 
  private:
   void start(std::uint32_t index);
+  void end_stall();
+  void run_background_operation();
   void check_end() const;
 
   // These return whether anything happened.
   bool run_warps();
   bool run_lanes(const Warp& warp);
   bool run_thread(Thread& thread);
-  bool run_background_operation();
 
   bool shuffles() const { return cluster_.launch.order_seed != 0; }
 

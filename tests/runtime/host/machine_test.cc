@@ -143,6 +143,19 @@ TEST(HostMachine, BackgroundWorkRunsOnlyWhenNoThreadCan) {
   expect_in_any_order(kernel, words_of(128, [](int i) { return i < 64 ? 11 : 10; }));
 }
 
+TEST(HostMachine, ALongStallAsksThreadsSeldomAndAShortOneDoesNoSpareWork) {
+  const SmallKernel kernel(R"(
+    if (t != 0) return;
+    u32* done = static_shared<u32, 1>();
+    *done = 0;
+    for (int i = 0; i < 1000; ++i) host::defer(host::Queue::kBackground, [=] { ++*done; });
+    host::wait_until("three are done", [&] { return *done >= 3; });
+    words[0] = *done;
+    host::wait_until("all are done", [&] { return ++words[1], *done == 1000; });)",
+                           {.threads = 2});
+  EXPECT_THAT(kernel.run(), ElementsAre(3, testing::Lt(50)));
+}
+
 TEST(HostMachine, TheOrderDependsOnTheSeedAlone) {
   const SmallKernel kernel("mine = ++*static_shared<u32, 1>();", {.blocks = 40});
   EXPECT_EQ(kernel.run(), words_of(40 * 64, [](int i) { return i % 64; }));
