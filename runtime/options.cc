@@ -45,10 +45,9 @@ std::vector<fs::path> split_path(const char* list) {
 
 std::uint64_t parse_bytes(std::string_view name, std::string_view text) {
   constexpr auto kUnits = std::to_array<std::string_view>({"", "K", "M", "G"});
-  const char* const end = text.data() + text.size();
   std::uint64_t count = 0;
-  const auto number = std::from_chars(text.data(), end, count);
-  const auto unit = std::ranges::find(kUnits, std::string_view(number.ptr, end));
+  const auto number = std::from_chars(text.data(), text.data() + text.size(), count);
+  const auto unit = std::ranges::find(kUnits, text.substr(number.ptr - text.data()));
   const auto shift = 10 * (unit - kUnits.begin());
   if (number.ec != std::errc() || unit == kUnits.end() ||
       count > std::numeric_limits<std::uint64_t>::max() >> shift) {

@@ -7,6 +7,7 @@
 #include <array>
 #include <system_error>
 
+#include "codegen/fields.h"
 #include "runtime/ops/reject.h"
 #include "runtime/support/files.h"
 
@@ -51,6 +52,12 @@ Document read_document(std::string_view kind, const std::string& source) {
   } catch (const std::system_error& error) {
     reject("cannot read the {} {}: {}", kind, source, error.code().message());
   }
+}
+
+void check_version(std::string_view given, int known) {
+  if (given == std::to_string(known)) return;
+  codegen::reject_value("version", given,
+                        fmt::format("{}; a later format needs a later release of Kiln", known));
 }
 
 }  // namespace kiln::runtime

@@ -18,4 +18,7 @@ struct Document {
 // `kind` says what it should be. Throws std::invalid_argument.
 Document read_document(std::string_view kind, const std::string& source);
 
+// Refuses any format version but the one that this release knows.
+void check_version(std::string_view given, int known);
+
 }  // namespace kiln::runtime

@@ -80,7 +80,9 @@ class RecordReader : public nlohmann::json::json_sax_t {
 
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
-    reject("{}", describe_json_error(error, /*with_position=*/false));
+    const bool further_on = place_ >= Place::kRecord && line() != record_line_;
+    reject("{}{}", describe_json_error(error, /*with_position=*/false),
+           further_on ? fmt::format(" (noticed on line {})", line()) : "");
   }
 
  private:

@@ -41,11 +41,9 @@ void spend(std::size_t& budget, const Choices& record) {
 }
 
 void take_version(Choices& record) {
-  const auto version = record.extract("version");
-  if (version && version.mapped() != std::vector{std::to_string(codegen::kManifestVersion)}) {
-    codegen::reject_value("version", version.mapped().back(),
-                          "1; a later format needs a later release of Kiln");
-  }
+  for (const std::string& version : record["version"])
+    check_version(version, codegen::kManifestVersion);
+  record.erase("version");
 }
 
 void add_items(int line, Choices record, std::vector<Manifest::Item>& items) {

@@ -43,13 +43,11 @@ DeviceProfile decode_profile(const json& object) {
   if (!object.is_object()) reject("it must be the output of `kiln info --json`");
   codegen::Settings fields;
   for (const auto& [name, value] : object.get_ref<const json::object_t&>()) {
-    fields[name] = value.is_string() ? value.get<std::string>() : value.dump();
+    fields[name] = value.is_string()   ? value.get<std::string>()
+                   : value.is_number() ? fmt::format("{}", value.get<double>())
+                                       : value.dump();
   }
-  if (const auto version = fields.extract("version");
-      version && version.mapped() != std::to_string(kVersion)) {
-    codegen::reject_value("version", version.mapped(),
-                          "1; a later format needs a later release of Kiln");
-  }
+  if (const auto version = fields.extract("version")) check_version(version.mapped(), kVersion);
   fields.erase("name");
 
   // What is left out is as for the architecture's usual part, so that fields can be added later.

@@ -50,15 +50,18 @@ TEST(Manifest, ListsAndOmittedRowsExpandToEveryCombination) {
 TEST(Manifest, IsReadAsPeopleSaveIt) {
   const std::string a = entry(R"("classes": 10)");
   const std::string b = entry(R"("classes": 20, "softcap": true)");
+  const std::string plain = a + "\r\n" + b;
   std::string utf16 = "\xff\xfe";
-  for (const char c : a + "\r\n" + b) utf16 += {c, '\0'};
-  for (const std::string& text :
-       {"\xef\xbb\xbf" + a + "\r\n\r\n  \t\r\n" + b + "\r\n\r\n", a + "\r" + b, utf16,
-        "[\n" + a + ",\n" + b + "\n]\n", "[" + a + "]\n" + b,
-        entry("\n\"version\": 1,\n\"classes\": \"10\", \"weight\": null\n") +
-            entry(R"("classes": 2e1, "softcap": 30.0)")}) {
-    EXPECT_EQ(problems_in(text), problems_in(a + "\n" + b + "\n")) << text;
-  }
+  for (const char c : plain) utf16 += {c, '\0'};
+  const std::vector<std::string> texts = {
+      "\xef\xbb\xbf" + a + "\r\n\r\n  \t\r\n" + b + "\r\n\r\n",
+      a + "\r" + b,
+      utf16,
+      "[\n" + a + ",\n" + b + "\n]\n",
+      "[" + a + "]\n" + b,
+      entry("\n\"version\": 1,\n\"classes\": \"10\", \"weight\": null\n") +
+          entry(R"("classes": 2e1, "softcap": 30.0)")};
+  for (const std::string& text : texts) EXPECT_EQ(problems_in(text), problems_in(plain)) << text;
   for (const std::string dtype : {"BF16", "bfloat16", "torch.bfloat16"}) {
     EXPECT_EQ(problems_in(entry(R"("classes": 10, "dtype": ")" + dtype + '"')), problems_in(a));
   }
@@ -66,9 +69,10 @@ TEST(Manifest, IsReadAsPeopleSaveIt) {
 
 TEST(Manifest, EachItemKnowsTheLineThatItsEntryStartsOn) {
   const std::string one = entry("\"classes\": 10,\n\"rows\": 1");
+  const Manifest manifest = from_file(fmt::format("\r\n{0}\r\n\r\n[{0},\r{0}]", one));
   std::vector<int> lines;
-  for (const auto& item : from_file("\r\n" + one + "\r\n\r\n[" + one + ",\r" + one + "]").items)
-    lines.push_back(item.line);
+  lines.reserve(manifest.items.size());
+  for (const auto& item : manifest.items) lines.push_back(item.line);
   EXPECT_THAT(lines, ElementsAre(2, 5, 7));
 }
 
@@ -88,6 +92,7 @@ TEST(Manifest, AnErrorHasItsLineAndCause) {
   expect(entry(R"("classes": 1, "classes": 2)"), "'classes' is given twice");
   expect(entry(R"("version": 2, "shape": 1)"), "version is '2', but must be 1");
   expect(R"({"op": "cross_entropy", "classes": 10)", "not valid JSON");
+  expect_refusal(entry("\n\n\"classes\": NaN"), "(noticed on line 3)");
   expect("op,classes", "not valid JSON");
   expect("12", "found '12' where an object");
   expect_refusal("\n \n", "has no entries");
@@ -135,7 +140,7 @@ TEST(Profile, ReadsTheFirstFormat) {
   EXPECT_THAT(profiles_in(text), ElementsAre(expected));
   EXPECT_THAT(profiles_in(R"({"version": "0.1.0", "gpus": [)" + text + "," + text + "]}"),
               ElementsAre(expected, expected));
-  EXPECT_THAT(profiles_in(R"({"arch": "sm_90", "multiprocessors": 114})"), ElementsAre(expected));
+  EXPECT_THAT(profiles_in(R"({"arch": "sm_90", "multiprocessors": 114.0})"), ElementsAre(expected));
 }
 
 TEST(Profile, AnErrorNamesItsCause) {
