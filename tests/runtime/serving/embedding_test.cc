@@ -98,7 +98,7 @@ TEST(Forking, AChildServesFromWhatItsParentPrewarmed) {
     const Scratch scratch;
     Runtime runtime({.cache_dir = scratch.path("cache"), .jit = "off"});
     PrewarmArgs args = {.manifest = R"({"op": "cross_entropy", "classes": 96, "rows": 4})"};
-    on_gpu() ? args.gpus.push_back(info) : args.archs.push_back("host");
+    (on_gpu() ? args.gpus : args.archs) = {on_gpu() ? info : "host"};
     runtime.prewarm(args);
     EXPECT_TRUE(Child([&] {
                   const Traffic traffic(executor().device(), 5, 96);
