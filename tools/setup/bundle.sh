@@ -16,12 +16,9 @@ bundle() {
   bazel build //tools:kiln //runtime:libkiln.so "${tests[@]}"
 
   rm -rf "$out"
-  mkdir -p "$out"/{bin,lib,include/dlpack,tests}
+  copy_products "$out"
+  mkdir "$out/tests"
   cp tools/setup/run-tests "$out/"
-  strip -o "$out/bin/kiln" bazel-bin/tools/kiln
-  strip --strip-unneeded -o "$out/lib/libkiln.so" bazel-bin/runtime/libkiln.so
-  cp runtime/include/kiln.{h,hpp} "$out/include/"
-  bundle_dlpack "$out/include/dlpack"
   for label in "${tests[@]}"; do
     path=${label#//}
     [[ ! -e $out/tests/${label#*:} ]] || die "two GPU tests are named ${label#*:}"
@@ -34,15 +31,4 @@ bundle() {
   size=$(du -sm "$out" | cut -f1)
   ((size < bundle_limit_mib)) || die "$out is $size MiB; the limit is $bundle_limit_mib"
   say "$out is ready ($size MiB); its run-tests script runs the GPU tests"
-}
-
-# kiln.h includes dlpack.h, so it travels too, with the licence that redistribution calls for.
-bundle_dlpack() {
-  local licence=/usr/share/common-licenses/Apache-2.0
-  cp "$(bazel info output_base)/external/dlpack/include/dlpack/dlpack.h" "$1/"
-  cat >"$1/NOTICE" <<'END'
-dlpack.h is an unmodified part of DLPack, copyright by its contributors, and is distributed under
-the Apache License, Version 2.0 (https://www.apache.org/licenses/LICENSE-2.0).
-END
-  [[ ! -e $licence ]] || cp $licence "$1/LICENSE"
 }

@@ -11,6 +11,12 @@
 #include "tests/support/processes.h"
 #include "tests/support/scratch.h"
 
+// NVRTC is not instrumented, so ThreadSanitizer cannot see how it publishes its own mutexes.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+  return "called_from_lib:libnvrtc.so";
+}
+
 namespace kiln::test {
 namespace {
 

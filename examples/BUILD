@@ -1,0 +1,16 @@
+# For the linters. `tools/dev examples` builds these as a user would, against installed files.
+[
+    cc_binary(
+        name = source.split(".")[0],
+        srcs = [
+            source,
+            "//runtime:libkiln.so",
+        ],
+        linkopts = ["-pthread"],
+        deps = ["//runtime:headers"],
+    )
+    for source in [
+        "loss.c",
+        "serve.cc",
+    ]
+]

@@ -1,0 +1,87 @@
+# Lays Kiln out under a prefix, and checks the result as a user would meet it.
+
+# What an installation and a bundle share. The command and the library must have been built.
+copy_products() {
+  install -D --strip bazel-bin/tools/kiln "$1/bin/kiln"
+  install -D --strip bazel-bin/runtime/libkiln.so "$1/lib/libkiln.so"
+  install -D -m 644 -t "$1/include" runtime/include/kiln.{h,hpp}
+  [[ -e $1/include/dlpack/dlpack.h ]] || copy_dlpack "$1/include/dlpack"
+}
+
+# kiln.h includes dlpack.h, so it travels too, with the licence that redistribution calls for.
+copy_dlpack() {
+  local licence=/usr/share/common-licenses/Apache-2.0
+  install -D -m 644 -t "$1" "$(bazel info output_base)/external/dlpack/include/dlpack/dlpack.h"
+  install -m 644 /dev/stdin "$1/NOTICE" <<'END'
+dlpack.h is an unmodified part of DLPack, copyright by its contributors, and is distributed under
+the Apache License, Version 2.0 (https://www.apache.org/licenses/LICENSE-2.0).
+END
+  [[ ! -e $licence ]] || install -m 644 $licence "$1/LICENSE"
+}
+
+install_kiln() {
+  (($# == 1)) || die "install takes one folder, such as /usr/local"
+  local prefix version file
+  prefix=$(from_caller "$1")
+  build
+  copy_products "$prefix"
+  if [[ $KILN_LLVM_PREFIX != none ]]; then
+    install --strip bazel-bin/runtime/host/libkiln_host.so "$prefix/lib/"
+  fi
+  version=$(bazel-bin/tools/kiln --version)
+  for file in pkgconfig/kiln.pc cmake/kiln/kiln-config{,-version}.cmake; do
+    sed "s/@VERSION@/$version/" "tools/package/${file##*/}.in" |
+      install -D -m 644 /dev/stdin "$prefix/lib/$file"
+  done
+  say "Kiln $version is installed under $prefix"
+}
+
+# Sets as_server to a command that runs a program with no environment, as another user if it can.
+choose_server_user() {
+  local nobody=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+  ((EUID == 0)) || nobody=(sudo --non-interactive "${nobody[@]}")
+  if ! "${nobody[@]}" test -r "$KILN_LLVM_PREFIX/lib" 2>/dev/null; then
+    say "skipped: serving as another user, which needs root and an LLVM that all can read"
+    nobody=()
+  fi
+  as_server=("${nobody[@]}" env -i)
+}
+
+run_examples() {
+  local output
+  # Even a builder with the strictest umask must leave kernels that the server can read.
+  (umask 077 && KILN_CACHE_DIR=$1/built "$1/moved/bin/kiln" prewarm examples/manifest.jsonl --arch host)
+  mv "$1/built" "$1/kernels"
+  install -m 644 examples/manifest.jsonl "$1/"
+  choose_server_user
+  output=$("${as_server[@]}" "KILN_CACHE_PATH=$1/kernels" "$1/cmake/serve" "$1/manifest.jsonl")
+  [[ $output == *$'\nkiln_compiled_total 0\n'* && $output == *$'\nkiln_misses_total 0\n'* ]] ||
+    die "the C++ example printed: $output"
+  output=$(env -i "LD_LIBRARY_PATH=$1/moved/lib" "$1/loss")
+  [[ $output == $'not ready\nlosses: 5.5452 0.0000' ]] || die "the C example printed: $output"
+}
+
+examples() {
+  local flags tool
+  for tool in cmake make pkg-config; do have $tool || apt_install $tool; done
+  examples_dir=$(mktemp -d)
+  trap 'rm -rf "$examples_dir"' EXIT
+  umask 022
+  chmod 755 "$examples_dir"
+
+  # An installation must work wherever it is put.
+  install_kiln "$examples_dir/prefix"
+  mv "$examples_dir/prefix" "$examples_dir/moved"
+  read -ra flags < <(PKG_CONFIG_PATH=$examples_dir/moved/lib/pkgconfig pkg-config --cflags --libs kiln)
+  cc -std=c99 -Wall -Wextra -Werror examples/loss.c "${flags[@]}" -o "$examples_dir/loss"
+  cmake -S examples -B "$examples_dir/cmake" --log-level=WARNING \
+    "-DCMAKE_PREFIX_PATH=$examples_dir/moved" '-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror'
+  cmake --build "$examples_dir/cmake"
+
+  if [[ $KILN_LLVM_PREFIX == none ]]; then
+    say "the examples build; skipped: running them, which needs the host target"
+  else
+    run_examples "$examples_dir"
+    say "the examples build and run"
+  fi
+}
