@@ -18,6 +18,7 @@ HostCompiler::HostCompiler()
 Compiled HostCompiler::compile(const std::string& source) const {
   std::vector<kiln_jit_header> headers;
   for (const codegen::Header& header : codegen::embedded_headers()) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): both end in a NUL.
     headers.push_back({header.path.data(), header.text.data()});
   }
   std::string object;

@@ -6,6 +6,8 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
+#include <tuple>
+
 #include "runtime/host/jit/native_target.h"
 
 namespace kiln::jit {
@@ -17,7 +19,7 @@ constexpr const char* kMainFile = "kernel.cu";
 llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> files_of(const char* source,
                                                          std::span<const kiln_jit_header> headers) {
   auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
-  files->setCurrentWorkingDirectory("/");
+  std::ignore = files->setCurrentWorkingDirectory("/");  // In memory, it cannot fail.
   const auto add = [&](const char* path, const char* text) {
     files->addFile(path, 0, llvm::MemoryBuffer::getMemBuffer(text, path));
   };

@@ -194,6 +194,15 @@ TEST(HostChecks, SharedMemoryStartsAsPoisonInEveryBlock) {
   EXPECT_THAT(kernel.run(), Each(kPoisonWord));
 }
 
+TEST(HostChecks, LocalsAndScratchStartAsPoison) {
+  EXPECT_THAT(SmallKernel("float unset[64]; mine = bits_of(unset[t]);").run(), Each(kPoisonWord));
+
+  runtime::HostDevice device;
+  auto* scratch = static_cast<std::uint32_t*>(device.acquire_scratch(100 * 4, nullptr));
+  EXPECT_THAT(Words(scratch, scratch + 100), Each(kPoisonWord));
+  device.release_scratch(scratch, nullptr);
+}
+
 TEST(HostChecks, ACopyArrivesOnlyAtItsWait) {
   const Planted planted(R"(
     u32* slot = static_cast<u32*>(dynamic_shared());
