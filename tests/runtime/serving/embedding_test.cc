@@ -98,7 +98,11 @@ TEST(Forking, AChildServesFromWhatItsParentPrewarmed) {
     const Scratch scratch;
     Runtime runtime({.cache_dir = scratch.path("cache"), .jit = "off"});
     PrewarmArgs args = {.manifest = R"({"op": "cross_entropy", "classes": 96, "rows": 4})"};
-    (on_gpu() ? args.gpus : args.archs) = {on_gpu() ? info : "host"};
+    if (on_gpu()) {
+      args.gpus.push_back(info);
+    } else {
+      args.archs.emplace_back("host");
+    }
     runtime.prewarm(args);
     EXPECT_TRUE(Child([&] {
                   const Traffic traffic(executor().device(), 5, 96);
