@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "codegen/candidates.h"
+#include "runtime/support/parallel.h"
 
 namespace kiln::runtime {
 
@@ -36,42 +37,53 @@ class PlanLoader::Search {
   }
 
  private:
+  struct Missing {
+    std::size_t index;  // Among the plan's launches.
+    Recipe recipe;
+  };
+
   std::optional<std::vector<const Kernel*>> try_load(const codegen::Plan& plan) {
     for (const codegen::Launch& launch : plan.launches) {
       if (launch.kernel.cluster >= refused_cluster_) return std::nullopt;
     }
     std::vector<const Kernel*> kernels;
-    std::vector<Recipe> lacking;
+    std::vector<Missing> missing;
     try {
       for (const codegen::Launch& launch : plan.launches) {
         Recipe recipe = loader_.recipe_for(launch.kernel);
-        kernels.push_back(obtain(launch.kernel, recipe));
-        if (kernels.back() == nullptr) lacking.push_back(std::move(recipe));
+        kernels.push_back(absent_.contains(recipe.key) ? nullptr
+                                                       : loader_.find(launch.kernel, recipe));
+        if (kernels.back() == nullptr) missing.push_back({kernels.size() - 1, std::move(recipe)});
       }
+      if (missing.empty() || compile(plan, missing, kernels)) return kernels;
     } catch (const ClusterRefused& refusal) {
       refused_cluster_ = refusal.cluster();
       services_.log.warn_once(refusal.what(), refusal.what());
       return std::nullopt;
     }
-    if (lacking.empty()) return kernels;
-    if (wanted_.empty()) wanted_ = std::move(lacking);
+    const bool is_best = wanted_.empty();
+    for (Missing& kernel : missing) {
+      absent_.insert(kernel.recipe.key);
+      if (is_best) wanted_.push_back(std::move(kernel.recipe));
+    }
     return std::nullopt;
   }
 
-  const Kernel* obtain(const codegen::KernelSpec& spec, const Recipe& recipe) {
-    if (absent_.contains(recipe.key)) return nullptr;
-    if (const Kernel* kernel = loader_.find(spec, recipe)) return kernel;
-    if (jit_ == Jit::kOn && !no_compiler_) {
-      count_miss();
-      try {
-        return &loader_.compile(spec, recipe);
-      } catch (const Error& error) {
-        if (error.status() != KILN_UNAVAILABLE) throw;
-        no_compiler_ = error.what();
-      }
+  // On several threads, since a plan can have a dozen kernels. Returns whether it was possible.
+  bool compile(const codegen::Plan& plan, const std::vector<Missing>& missing,
+               std::vector<const Kernel*>& kernels) {
+    if (jit_ != Jit::kOn || no_compiler_) return false;
+    count_miss();
+    try {
+      parallel_for(missing.size(), 0,
+                   [&](std::size_t i) { services_.store.build(missing[i].recipe); });
+      for (const auto& [index, recipe] : missing)
+        kernels[index] = &loader_.compile(plan.launches[index].kernel, recipe);
+    } catch (const Error& error) {
+      if (error.status() != KILN_UNAVAILABLE) throw;
+      no_compiler_ = error.what();
     }
-    absent_.insert(recipe.key);
-    return nullptr;
+    return !no_compiler_;
   }
 
   // A problem keeps the plan that it gets, so it waits for a better one that is being compiled.
