@@ -16,6 +16,9 @@ struct DeviceProfile {
   int max_cluster = 1;
   bool overlaps_launches = false;  // A kernel can start before its predecessor ends.
 
+  // Whether it has wgmma, as the host does.
+  bool has_warpgroups() const { return arch == "sm_90a" || arch == "host"; }
+
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
     visit("arch", self.arch, "architecture");

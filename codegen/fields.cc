@@ -129,4 +129,6 @@ void reject_unknown(std::string_view kind, std::string_view name,
   throw std::invalid_argument(message);
 }
 
+void reject_problem(const char* rule) { throw std::invalid_argument(rule); }
+
 }  // namespace kiln::codegen

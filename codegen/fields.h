@@ -144,4 +144,11 @@ template <class Struct>
   return packed;
 }
 
+[[noreturn]] void reject_problem(const char* rule);
+
+// Throws std::invalid_argument with `rule` unless it holds.
+inline void require(bool holds, const char* rule) {
+  if (!holds) reject_problem(rule);
+}
+
 }  // namespace kiln::codegen

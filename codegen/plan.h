@@ -8,12 +8,22 @@
 
 namespace kiln::codegen {
 
+// What launching a matrix product takes beyond its kernel.
+struct ProductTiles {
+  int columns = 0;
+  int most_workers = 0;  // Clusters that the device holds at once.
+  int a_box_rows = 0;    // For the operands' tensor maps. 0 if it takes none.
+  int b_box_rows = 0;
+};
+
 // The row count is an argument, so a launch holds the rule for its grid and not the grid.
 struct Launch {
   KernelSpec kernel;
   int blocks_per_group = 1;
   int rows_per_group = 0;  // 0 means one group, whatever the row count.
   bool overlaps_previous = false;
+  int role = 0;  // For an operator that launches its kernels one by one.
+  ProductTiles tiles = {};
 
   std::int64_t blocks(std::int64_t rows) const {
     const std::int64_t groups =

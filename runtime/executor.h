@@ -23,6 +23,9 @@ class LoadedPlan {
   // Whether it stands in for the best plan, which was not cached or which the device refused.
   bool is_fallback() const { return is_fallback_; }
 
+  // That of plan().launches[index], for an operator that launches them one by one.
+  const Kernel& kernel(std::size_t index) const { return *kernels_[index]; }
+
   // Launches each kernel whose grid is not empty, all with the same argument struct.
   void launch(std::int64_t rows, const void* arguments, Stream stream) const;
 

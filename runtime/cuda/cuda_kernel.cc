@@ -40,11 +40,12 @@ class LaunchConfig {
  private:
   CUlaunchAttributeValue& add(CUlaunchAttributeID id) {
     CUlaunchAttribute& attribute = attributes_[config_.numAttrs++];
+    attribute = {};
     attribute.id = id;
     return attribute.value;
   }
 
-  std::array<CUlaunchAttribute, 2> attributes_{};
+  std::array<CUlaunchAttribute, 2> attributes_;
   CUlaunchConfig config_;
 };
 

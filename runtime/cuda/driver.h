@@ -44,6 +44,7 @@
   X(cuStreamDestroy, 4000)               \
   X(cuStreamGetCtx, 9020)                \
   X(cuStreamSynchronize, 2000)           \
+  X(cuTensorMapEncodeTiled, 12000)       \
   X(cuThreadExchangeStreamCaptureMode, 10010)
 
 namespace kiln::runtime {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <cstring>
 #include <new>
 
@@ -9,6 +10,7 @@
 #include "runtime/host/jit_library.h"
 #include "runtime/host/machine/fiber.h"
 #include "templates/host/port.h"
+#include "templates/host/tensor_map.h"
 
 namespace kiln::runtime {
 namespace {
@@ -53,6 +55,17 @@ std::unique_ptr<Kernel> HostDevice::load(const codegen::KernelSpec& spec, std::s
   require(spec.threads, 1, kMaxThreads, "threads in a block");
   require(spec.dynamic_shared_bytes, 0, profile_.shared_bytes_per_block, "bytes of shared memory");
   return std::make_unique<HostKernel>(spec, compiler_.object_in(binary), order_seed_);
+}
+
+// It refuses what the driver would.
+device::TensorMap HostDevice::tensor_map(const device::Matrix& matrix, int box_rows) const {
+  const std::uintptr_t offsets =
+      reinterpret_cast<std::uintptr_t>(matrix.data) | matrix.stride * sizeof(device::u16);
+  if (offsets % device::kWidestAccess != 0 || matrix.stride < 0 || matrix.rows < 1 ||
+      matrix.columns < 1 || box_rows > 256) {
+    throw Error(KILN_DEVICE_ERROR, "cannot describe a matrix to the copy engine");
+  }
+  return std::bit_cast<device::TensorMap>(device::host::BoxedMatrix{matrix, box_rows});
 }
 
 void* HostDevice::acquire_scratch(std::size_t bytes, Stream /*stream*/) {

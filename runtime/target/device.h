@@ -14,6 +14,7 @@
 #include "codegen/kernel_spec.h"
 #include "runtime/support/error.h"
 #include "runtime/target/compiler.h"
+#include "templates/common/matrix.h"
 #include "templates/common/operands.h"
 
 namespace kiln::runtime {
@@ -64,6 +65,11 @@ class Device {
   // Throws BinaryRejected or ClusterRefused. The kernel must not outlive the device.
   virtual std::unique_ptr<Kernel> load(const codegen::KernelSpec& spec,
                                        std::string_view binary) = 0;
+
+  // Only for plans that ask for one, which are made only for devices that can.
+  virtual device::TensorMap tensor_map(const device::Matrix& /*matrix*/, int /*box_rows*/) const {
+    throw Error(KILN_INTERNAL_ERROR, "this device has no copy engine");
+  }
 
   // The status word of calls that bring none.
   virtual device::Fault* fault_word() = 0;

@@ -27,7 +27,12 @@ KILN_DEVICE T shuffle(T value, int source) {
 
 template <class T>
 KILN_DEVICE T shuffle_xor(T value, int mask) {
-  return exchange_words(value, [=](u32 word) { return shuffle_word_xor(word, mask); });
+  if constexpr (kSame<T, float>) {
+    // The general form gives the same code, but a kernel has enough of these to slow its compiling.
+    return float_from_bits(shuffle_word_xor(bits_of(value), mask));
+  } else {
+    return exchange_words(value, [=](u32 word) { return shuffle_word_xor(word, mask); });
+  }
 }
 
 // Combines the values of each aligned group of kLanes lanes. As `combine` commutes, every lane of

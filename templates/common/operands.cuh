@@ -16,19 +16,25 @@ KILN_RARE i64 offset_of_row(const RowShape& shape, const RowView& view, u32 row)
   return offset;
 }
 
+KILN_DEVICE bool is_flat(const RowShape& shape) { return shape.extents[0] == shape.rows; }
+
 // One of the rows of a shape. The shape and the views must be among the kernel's arguments.
 class RowIndex {
  public:
-  KILN_DEVICE RowIndex(const RowShape& shape, u32 row) : shape_(shape), row_(row) {}
+  KILN_DEVICE RowIndex(const RowShape& shape, u32 row) : RowIndex(shape, row, is_flat(shape)) {}
+
+  // A loop that has asked is_flat() once passes the answer, and keeps branches from between its
+  // loads.
+  KILN_DEVICE RowIndex(const RowShape& shape, u32 row, bool flat)
+      : shape_(shape), row_(row), flat_(flat) {}
 
   // 64 bits wide, because callers multiply it by a row's length.
   KILN_DEVICE i64 number() const { return row_; }
 
   template <class T>
   KILN_DEVICE T* in(const RowView& view) const {
-    const bool flat = shape_.extents[0] == shape_.rows;
     return static_cast<T*>(view.data) +
-           (flat ? row_ * view.strides[0] : offset_of_row(shape_, view, row_));
+           (flat_ ? row_ * view.strides[0] : offset_of_row(shape_, view, row_));
   }
 
   KILN_DEVICE float read(const RowScalar& scalar) const {
@@ -38,6 +44,7 @@ class RowIndex {
  private:
   const RowShape& shape_;
   u32 row_;
+  bool flat_;
 };
 
 KILN_DEVICE float read(const Scalar& scalar) {

@@ -138,4 +138,19 @@ KILN_DEVICE Floats<kCount> load_floats(const T* address) {
   return result;
 }
 
+template <int kCount>
+struct Count {};
+
+// Deals `width` elements out to kMembers threads, in vectors while they last and then singly. It
+// calls visit(first, Count<n>) for each of this member's.
+template <int kVector, int kMembers, class Visit>
+KILN_DEVICE void for_each_vector(int member, int width, Visit visit) {
+  static_assert(kVector <= kMembers);
+  const int body = width / kVector * kVector;
+#pragma unroll 4
+  for (int first = member * kVector; first < body; first += kMembers * kVector)
+    visit(first, Count<kVector>{});
+  if (body + member < width) visit(body + member, Count<1>{});
+}
+
 }  // namespace kiln::device

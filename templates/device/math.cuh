@@ -23,11 +23,17 @@ KILN_DEVICE float fast_exp2(float x) {
 
 KILN_DEVICE float natural_log(float x) { return logf(x); }
 
+// Both keep their precision near 0.
+KILN_DEVICE float log_one_plus(float x) { return log1pf(x); }
+KILN_DEVICE float exp_minus_one(float x) { return expm1f(x); }
+
 // Not tanh.approx, whose 11 bits would move a logit capped at 30 by 0.01.
 KILN_DEVICE float hyperbolic_tangent(float x) { return tanhf(x); }
 
 // The position of the lowest set bit, which must exist.
 KILN_DEVICE int lowest_bit(u32 mask) { return __ffs(static_cast<int>(mask)) - 1; }
+
+KILN_DEVICE int count_bits(u32 mask) { return __popc(mask); }
 
 // Widens the two 16-bit floats in `pair`.
 template <class T>

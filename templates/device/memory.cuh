@@ -36,6 +36,33 @@ KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
   return atomicCAS(word, expected, desired);
 }
 
+// These three order nothing, but see and are seen by the whole GPU.
+KILN_DEVICE u32 load_relaxed(const u32* word) {
+  u32 value;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  return value;
+}
+
+KILN_DEVICE void add_relaxed(u32* word, u32 value) {
+  asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
+}
+
+// Subnormal floats count as 0.
+KILN_DEVICE void add_pair_relaxed(float* pair, float low, float high) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("red.relaxed.gpu.global.add.v2.f32 [%0], {%1, %2};" ::"l"(pair), "f"(low), "f"(high)
+               : "memory");
+#else
+  atomicAdd(pair, low);
+  atomicAdd(pair + 1, high);
+#endif
+}
+
+// Asks for a line to be brought into this multiprocessor's cache.
+KILN_DEVICE void prefetch_nearby(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 // The block's uninitialised array of T. Each Tag names another array.
 template <class T, int kCount, class Tag = T>
 KILN_DEVICE T* static_shared() {
@@ -43,9 +70,9 @@ KILN_DEVICE T* static_shared() {
   return reinterpret_cast<T*>(storage);
 }
 
-// The block's uninitialised shared memory whose size the launch gave, aligned to 128 bytes.
+// The block's uninitialised shared memory whose size the launch gave, aligned to 1024 bytes.
 KILN_DEVICE void* dynamic_shared() {
-  extern __shared__ __align__(128) unsigned char dynamic_storage[];
+  extern __shared__ __align__(1024) unsigned char dynamic_storage[];
   return dynamic_storage;
 }
 
@@ -59,6 +86,22 @@ KILN_DEVICE void copy_async(void* shared, const void* global) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)),
                "l"(global)
                : "memory");
+}
+
+// The same, but it reads only the first `bytes`, and the rest arrive as zeros.
+KILN_DEVICE void copy_async(void* shared, const void* global, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(bytes)
+               : "memory");
+}
+
+// Makes a group of the copies that this thread has started since its last one.
+KILN_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for all but the newest kPending of this thread's groups.
+template <int kPending>
+KILN_DEVICE void wait_for_copy_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
 // Waits for this thread's copies. Other threads need a barrier as well before they read them.

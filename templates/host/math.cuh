@@ -18,9 +18,13 @@ KILN_DEVICE float larger(float a, float b) { return __builtin_fmaxf(a, b); }
 }
 
 KILN_DEVICE float natural_log(float x) { return __builtin_logf(x); }
+KILN_DEVICE float log_one_plus(float x) { return __builtin_log1pf(x); }
+KILN_DEVICE float exp_minus_one(float x) { return __builtin_expm1f(x); }
 KILN_DEVICE float hyperbolic_tangent(float x) { return __builtin_tanhf(x); }
 
 KILN_DEVICE int lowest_bit(u32 mask) { return __builtin_ffs(static_cast<int>(mask)) - 1; }
+
+KILN_DEVICE int count_bits(u32 mask) { return __builtin_popcount(mask); }
 
 template <class T>
 KILN_DEVICE FloatPair unpack_pair(u32 pair) {

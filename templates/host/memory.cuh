@@ -25,6 +25,19 @@ KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
   return expected;
 }
 
+KILN_DEVICE u32 load_relaxed(const u32* word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
+KILN_DEVICE void add_relaxed(u32* word, u32 value) {
+  __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
+}
+
+KILN_DEVICE void add_pair_relaxed(float* pair, float low, float high) {
+  host::require_aligned(pair, 2 * sizeof(float));
+  __atomic_fetch_add(pair, low, __ATOMIC_RELAXED);
+  __atomic_fetch_add(pair + 1, high, __ATOMIC_RELAXED);
+}
+
+KILN_DEVICE void prefetch_nearby(const void* /*address*/) {}
+
 template <class T, int kCount, class Tag = T>
 KILN_DEVICE T* static_shared() {
   static char name;
@@ -35,18 +48,27 @@ KILN_DEVICE T* static_shared() {
 KILN_DEVICE void* dynamic_shared() { return host::port().identity.dynamic_shared; }
 
 // On a GPU the bytes may arrive at any time before the wait, so until then they are poison.
-KILN_DEVICE void copy_async(void* shared, const void* global) {
-  constexpr int kBytes = 16;
-  host::require_aligned(shared, kBytes);
-  host::require_aligned(global, kBytes);
-  host::require_shared(shared, kBytes);
-  __builtin_memset(shared, host::kPoison, kBytes);
-  host::defer(host::Queue::kCopies, [=] { __builtin_memcpy(shared, global, kBytes); });
+KILN_DEVICE void copy_async(void* shared, const void* global, int bytes = kWidestAccess) {
+  host::require_aligned(shared, kWidestAccess);
+  host::require_aligned(global, kWidestAccess);
+  host::require_shared(shared, kWidestAccess);
+  __builtin_memset(shared, host::kPoison, kWidestAccess);
+  host::defer(host::Queue::kCopies, [=] {
+    __builtin_memset(shared, 0, kWidestAccess);
+    __builtin_memcpy(shared, global, bytes);
+  });
+}
+
+KILN_DEVICE void commit_copies() { host::commit(host::Queue::kCopies); }
+
+template <int kPending>
+KILN_DEVICE void wait_for_copy_groups() {
+  host::complete(host::Queue::kCopies, kPending);
 }
 
 KILN_DEVICE void wait_for_copies() {
-  host::commit(host::Queue::kCopies);
-  host::complete(host::Queue::kCopies, 0);
+  commit_copies();
+  wait_for_copy_groups<0>();
 }
 
 }  // namespace kiln::device

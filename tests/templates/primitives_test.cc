@@ -66,12 +66,24 @@ void expect_within_ulps(const std::string& expression, double (*exact)(double), 
 TEST_F(Primitives, Functions) {
   expect_within_ulps("fast_exp2(x)", std::exp2, -120, 120, 2);
   expect_within_ulps("natural_log(x)", std::log, 0, 1000, 1);
+  expect_within_ulps("log_one_plus(x)", std::log1p, -1e-6, 1e-6, 1);
+  expect_within_ulps("exp_minus_one(x)", std::expm1, -1e-6, 1e-6, 1);
   expect_within_ulps("hyperbolic_tangent(x)", std::tanh, -10, 10, 2);
   EXPECT_TRUE(all_equal(evaluate("fast_exp2(x)", {0, -INFINITY, -130, 130, NAN}),
                         Values{1, 0, 0, INFINITY, NAN}));
   EXPECT_THAT(evaluate("larger(x, 1.0F) + larger(1.0F, x)", {0, 2, NAN}), ElementsAre(2, 4, 2));
   const Probe lowest{"out[i] = lowest_bit(in[i]);", 2};
   EXPECT_THAT(lowest.run({0x80000000, 12}, 2), ElementsAre(31, 2));
+}
+
+TEST_F(Primitives, BitsAreCountedAndPairsCompared) {
+  const Probe probe{
+      "out[0] = count_bits(in[0]); out[1] = larger_pair<BFloat16>(in[1], in[2]); out[2] = "
+      "larger_pair<Half>(in[1], in[2]);",
+      1};
+  // A NaN beside a positive number, against two negative ones.
+  EXPECT_THAT(probe.run({0x80000013, 0x7fff3c00, 0xc000c000}, 3),
+              ElementsAre(4, 0xc0003c00, 0xc0003c00));
 }
 
 TEST_F(Primitives, OnlyMultiplyAddIsFused) {
@@ -131,6 +143,19 @@ TEST_F(Primitives, OneThreadWinsACompareAndSwap) {
           .run({}, 514);
   EXPECT_EQ(std::count(output.begin() + 2, output.end(), 1), 1);
   EXPECT_EQ(output.at(2 + output[0]), 1);
+}
+
+TEST_F(Primitives, RelaxedAdditionsAreNotLost) {
+  const Probe probe{R"(
+    if (t == 0) out[0] = out[2] = out[3] = 0;
+    sync_block();
+    add_relaxed(out, 3);
+    add_pair_relaxed(reinterpret_cast<float*>(out + 2), 1, -2);
+    sync_block();
+    if (t == 0) out[1] = load_relaxed(out);)",
+                    128};
+  EXPECT_THAT(probe.run({}, 4), ElementsAre(384, 384, std::bit_cast<std::uint32_t>(128.0F),
+                                            std::bit_cast<std::uint32_t>(-256.0F)));
 }
 
 TEST_F(Primitives, WarpsExchangeWords) {
@@ -196,6 +221,52 @@ TEST_F(Primitives, BlocksOfAClusterWriteEachOthersSharedMemory) {
   Words expected;
   for (std::uint32_t i = 0; i < input.size(); ++i) expected.push_back(input[i ^ 3 * 64]);
   EXPECT_EQ(probe.run(input, input.size()), expected);
+}
+
+TEST_F(Primitives, PartialCopiesEndInZerosAndArriveByTheirGroup) {
+  const Words input = random_words(4);
+  const Probe probe{.body = R"(
+    u32* shared = static_cast<u32*>(dynamic_shared());
+    copy_async(shared, in, 6);
+    commit_copies();
+    copy_async(shared + 4, in, 0);
+    commit_copies();
+    wait_for_copy_groups<1>();
+    for (int j = 0; j < 4; ++j) out[j] = shared[j];
+    wait_for_copy_groups<0>();
+    out[4] = shared[4];)",
+                    .threads = 1,
+                    .dynamic_shared_bytes = 32};
+  EXPECT_THAT(probe.run(input, 5), ElementsAre(input[0], input[1] & 0xffff, 0, 0, 0));
+}
+
+TEST_F(Primitives, ABarriersPhasesWaitForArrivalsAndBytes) {
+  if (executor().device().profile().max_cluster < 2) GTEST_SKIP() << "this GPU has no clusters";
+  const Words input = random_words(8);
+  const Probe probe{.body = R"(
+    Barrier* barrier = static_shared<Barrier, 1>();
+    Bits<16>* mail = static_shared<Bits<16>, 1>();
+    const int peer = block_index() ^ 1;
+    barrier_init(barrier, 2);
+    cluster_arrive_relaxed();
+    cluster_wait();
+    send_to_block(mail, load_global<16>(in + 4 * i), barrier, peer);
+    barrier_arrive_expecting(barrier, 16);
+    barrier_arrive(barrier);
+    barrier_wait(barrier, 0);
+    store_global(out + 4 * i, *mail);
+    cluster_arrive();
+    cluster_wait();
+    barrier_arrive(barrier);
+    barrier_arrive_in_block(barrier, peer);
+    barrier_wait(barrier, 1);
+    cluster_arrive();
+    cluster_wait();)",
+                    .threads = 1,
+                    .blocks = 2,
+                    .cluster = 2};
+  EXPECT_THAT(probe.run(input, 8), ElementsAre(input[4], input[5], input[6], input[7], input[0],
+                                               input[1], input[2], input[3]));
 }
 
 }  // namespace

@@ -1,0 +1,128 @@
+#include "codegen/product_config.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "templates/gemm/arguments.h"
+
+namespace kiln::codegen {
+namespace {
+
+using device::kLineBytes;
+using device::kWarpSize;
+
+struct Tile {
+  int rows;
+  int columns;
+  bool takes_turns = false;
+};
+
+constexpr auto kTiles = std::to_array<Tile>({{128, 128},
+                                             {128, 128},
+                                             {128, 192},
+                                             {128, 256},
+                                             {256, 128},
+                                             {256, 192},
+                                             {128, 128, true},
+                                             {128, 192, true},
+                                             {192, 128, true}});
+static_assert(kTiles.size() == names_of(Tiling{}).size());
+
+constexpr int kLinesPerSquareBox = 64;
+
+// For each block. Together they fill about half of the L2 cache.
+constexpr int kPrefetchedBytes = 192 * 1024;
+
+// For barriers, and the padding that aligns the stages.
+constexpr int kBarrierBytes = 1024;
+
+bool has_warpgroups(const ProductWork& work, const DeviceProfile& profile) {
+  return profile.has_warpgroups() && work.dtype != DType::kFloat32;
+}
+
+// A third warpgroup feeds the two that multiply.
+void size_for_warpgroups(KernelSpec& kernel, int stage_bytes, const DeviceProfile& profile) {
+  constexpr int kOtherBytes = 8 * device::kWarpBufferBytes + kBarrierBytes;
+  const int stages = (profile.shared_bytes_per_block - kOtherBytes) / stage_bytes;
+  kernel.threads = 12 * kWarpSize;
+  kernel.dynamic_shared_bytes = stages * stage_bytes + kOtherBytes;
+  kernel.set_number("kStages", stages);
+}
+
+// Two blocks to a multiprocessor if they fit, so that one's epilogue runs during the other's
+// products.
+void size_for_warps(KernelSpec& kernel, DType dtype, int stage_bytes,
+                    const DeviceProfile& profile) {
+  const int warps = dtype == DType::kFloat32 ? 8 : 4;
+  const int other_bytes = warps * device::kWarpBufferBytes;
+  const int stages =
+      std::clamp((profile.shared_bytes_per_block / 2 - other_bytes) / stage_bytes, 2, 3);
+  kernel.threads = warps * kWarpSize;
+  kernel.dynamic_shared_bytes = stages * stage_bytes + other_bytes;
+  kernel.set_number("kStages", stages);
+}
+
+}  // namespace
+
+ProductConfig ProductConfig::within(const ProductWork& work, const DeviceProfile& profile) const {
+  if (!has_warpgroups(work, profile)) return {Tiling::kPortable, 1, 16, 0};
+  return {tiling, std::min(cluster, profile.max_cluster), band, pace};
+}
+
+Launch product_launch(KernelSpec kernel, const ProductWork& work, const ProductConfig& config,
+                      const DeviceProfile& profile) {
+  const bool warpgroups = config.tiling != Tiling::kPortable;
+  require(!warpgroups || has_warpgroups(work, profile),
+          "only the portable tiling suits this type and device");
+  require(config.cluster == 1 || (warpgroups && config.cluster == 2 && profile.max_cluster >= 2),
+          "a product's cluster must be 1, or 2 with warpgroups");
+  require(config.band >= 1 && config.band <= 1024, "band must be from 1 to 1024");
+  require(config.pace >= 0, "pace must be at least 0");
+
+  const Tile tile = kTiles.at(static_cast<std::size_t>(config.tiling));
+  const int stage_bytes = (tile.rows + tile.columns) * kLineBytes;
+  warpgroups ? size_for_warpgroups(kernel, stage_bytes, profile)
+             : size_for_warps(kernel, work.dtype, stage_bytes, profile);
+  kernel.cluster = config.cluster;
+  kernel.set_flag("kWarpgroups", warpgroups);
+  kernel.set_number("kTileRows", tile.rows);
+  kernel.set_number("kTileColumns", tile.columns);
+  kernel.set_flag("kTakeTurns", tile.takes_turns);
+  kernel.set_number("kCluster", config.cluster);
+  kernel.set_number("kBand", config.band);
+  kernel.set_number("kPace", config.pace);
+  kernel.set_number("kPrefetchedSteps", work.few_rows && config.cluster == 1
+                                            ? kPrefetchedBytes / (tile.columns * kLineBytes)
+                                            : 0);
+  kernel.set_flag("kATransposed", work.a_transposed);
+  kernel.set_flag("kBTransposed", work.b_transposed);
+  kernel.set_flag("kSplits", work.splits);
+
+  const int resident =
+      warpgroups ? 1 : profile.shared_bytes_per_block / kernel.dynamic_shared_bytes;
+  ProductTiles tiles{
+      .columns = tile.columns,
+      .most_workers = std::max(1, profile.multiprocessors * resident / config.cluster)};
+  if (warpgroups) {
+    tiles.a_box_rows = work.a_transposed ? kLinesPerSquareBox : tile.rows;
+    tiles.b_box_rows = (work.b_transposed ? kLinesPerSquareBox : tile.columns) / config.cluster;
+  }
+  return {.kernel = std::move(kernel),
+          .blocks_per_group = config.cluster,
+          .rows_per_group = tile.rows * config.cluster,
+          .tiles = tiles};
+}
+
+Launch stored_product_launch(std::string entry_point, DType out, const ProductWork& work,
+                             const ProductConfig& config, const DeviceProfile& profile) {
+  KernelSpec kernel{.entry_point = std::move(entry_point),
+                    .header = "gemm/store.cuh",
+                    .instance = "StoredProduct",
+                    .argument_bytes = sizeof(device::ProductWith<device::StoreArguments>)};
+  kernel.set_type("Element", work.dtype);
+  kernel.set_type("Out", out);
+  kernel.set_flag("kFinishes", out != DType::kNone);
+  return product_launch(std::move(kernel), work, config, profile);
+}
+
+}  // namespace kiln::codegen

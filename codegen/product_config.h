@@ -1,0 +1,73 @@
+// How a matrix product is tiled: the choices, their limits and the kernel that follows from them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "codegen/device_profile.h"
+#include "codegen/plan.h"
+
+namespace kiln::codegen {
+
+// Rows by columns. With "turns" the two warpgroups take whole tiles in turn; otherwise they share
+// each. Only the portable one runs on any GPU, or takes fp32.
+enum class Tiling : std::uint8_t {
+  kPortable,
+  k128x128,
+  k128x192,
+  k128x256,
+  k256x128,
+  k256x192,
+  kTurns128x128,
+  kTurns128x192,
+  kTurns192x128
+};
+
+constexpr auto names_of(Tiling /*tag*/) {
+  return std::to_array<std::string_view>({"portable", "128x128", "128x192", "128x256", "256x128",
+                                          "256x192", "turns128x128", "turns128x192",
+                                          "turns192x128"});
+}
+
+// Every tiling's columns are at least the first, and divide the second.
+inline constexpr int kNarrowestTile = 128;
+inline constexpr int kColumnGranule = 768;
+
+struct ProductWork {
+  DType dtype;
+  bool a_transposed = false;
+  bool b_transposed = false;
+  bool splits = false;    // It may be split along its depth.
+  bool few_rows = false;  // They fit in one tile, so the time goes in reading B.
+};
+
+struct ProductConfig {
+  Tiling tiling = Tiling::kPortable;
+  int cluster = 1;
+  int band = 8;
+  int pace = 8;
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    visit("tiling", self.tiling, "the size of a tile, and how warpgroups share it");
+    visit("cluster", self.cluster,
+          "blocks, one below the other, that share their columns' operand");
+    visit("band", self.band, "clusters' tiles down the rows before the next columns");
+    visit("pace", self.pace,
+          "steps between the checkpoints that keep workers together; 0 for none");
+  }
+
+  // This, or the nearest that the device and the type allow.
+  ProductConfig within(const ProductWork& work, const DeviceProfile& profile) const;
+};
+
+// Completes a kernel that is a Product with its constants and resources. Throws if it cannot run.
+Launch product_launch(KernelSpec kernel, const ProductWork& work, const ProductConfig& config,
+                      const DeviceProfile& profile);
+
+// The plain product, whose results are of type `out`, or stay in fp32 sums if that is none.
+Launch stored_product_launch(std::string entry_point, DType out, const ProductWork& work,
+                             const ProductConfig& config, const DeviceProfile& profile);
+
+}  // namespace kiln::codegen

@@ -1,0 +1,18 @@
+// Reading an Extent, which the previous kernel may have written.
+#pragma once
+
+#include "templates/common/numeric.cuh"
+#include "templates/gemm/arguments.h"
+
+namespace kiln::device {
+
+KILN_DEVICE int size_of(const Extent& extent) {
+  return extent.count == nullptr ? extent.most
+                                 : greater(0, lesser(*extent.count - extent.first, extent.most));
+}
+
+KILN_DEVICE bool reaches_count(const Extent& extent) {
+  return extent.count == nullptr || *extent.count - extent.first <= extent.most;
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,145 @@
+// The plain product, which StoreArguments describes. Each split has its own rows of `sums`.
+#pragma once
+
+#include "templates/gemm/product.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+class StoreEpilogue {
+ public:
+  using Arguments = StoreArguments;
+  using Sums = Fragment<Spec::kTileColumns>;
+
+  KILN_DEVICE static bool is_needless(const ProductWith<Arguments>& all) {
+    return all.epilogue.resumes && size_of(all.product.depth) == 0;
+  }
+
+  KILN_DEVICE static void prefetch(const ProductWith<Arguments>& /*all*/, const Place& /*place*/) {}
+
+  KILN_DEVICE StoreEpilogue(const ProductWith<Arguments>& all, const Place& place)
+      : all_(all),
+        store_(all.epilogue),
+        place_(place),
+        columns_(all.product.columns - place.column) {}
+
+  KILN_DEVICE void run(Sums& fragment, WarpBuffer& buffer) const {
+    const bool has_sums = store_.sums.data != nullptr;
+    if (!Spec::kFinishes || (has_sums && !reaches_count(all_.product.depth))) {
+      return write_floats(fragment, store_.sums, store_.resumes);
+    }
+    if constexpr (Spec::kFinishes) {
+      if (has_sums && store_.resumes) add<float>(fragment, store_.sums);
+      finish(fragment, buffer);
+    }
+  }
+
+ private:
+  using Out = typename Spec::Out;
+  static constexpr int kVector = kWidestAccess / sizeof(Out);
+
+  template <class T>
+  KILN_DEVICE T* row_of(const Matrix& matrix, int row) const {
+    return static_cast<T*>(matrix.data) +
+           (place_.split * place_.result_rows + row) * matrix.stride + place_.column;
+  }
+
+  // Calls visit(two neighbouring sums, their address, whether they exist) for this thread's part of
+  // the result.
+  template <class T, class Visit>
+  KILN_DEVICE void for_each_pair(Sums& fragment, const Matrix& matrix, Visit visit) const {
+    const int first = place_.own_column(0) - place_.column;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      T* row = row_of<T>(matrix, place_.own_row(half)) + first;
+      const int end = place_.own_row(half) < place_.result_rows ? columns_ - first : 0;
+#pragma unroll
+      for (int j = 0; j < Sums::kPerRow; j += 2)
+        visit(&fragment.at(half, j), row + column_offset(j), column_offset(j) < end);
+    }
+  }
+
+  // Four lanes fill a sector of memory, so these need no buffer. An addition is left to the cache,
+  // which spares the wait for a load; as each element gets just one, its result is fixed.
+  KILN_DEVICE void write_floats(Sums& fragment, const Matrix& matrix, bool adds) const {
+    for_each_pair<float>(fragment, matrix, [&](const float* pair, float* address, bool exists) {
+      if (exists && adds) add_pair_relaxed(address, pair[0], pair[1]);
+      if (exists && !adds) Pack<float, 2>::round({pair[0], pair[1]}).store(address);
+    });
+  }
+
+  template <class T>
+  KILN_DEVICE void add(Sums& fragment, const Matrix& matrix) const {
+    for_each_pair<T>(fragment, matrix, [&](float* pair, const T* address, bool exists) {
+      const Floats<2> more = (exists ? Pack<T, 2>::load(address) : Pack<T, 2>{}).unpack();
+      pair[0] += more[0];
+      pair[1] += more[1];
+    });
+  }
+
+  KILN_DEVICE void finish(Sums& fragment, WarpBuffer& buffer) const {
+    if constexpr (kSame<typename Spec::Element, Half>) {
+      const float scale = *store_.scale;
+#pragma unroll
+      for (float& sum : fragment.sums) sum *= scale;
+    }
+    const Matrix& out = store_.out;
+    if (!Pack<Out, kVector>::is_aligned(static_cast<Out*>(out.data)) ||
+        (out.stride | columns_) % kVector != 0) {
+      write_singly(fragment, buffer);
+    } else if constexpr (kSame<Out, float>) {
+      write_floats(fragment, out, store_.adds_to_out);
+    } else {
+      if (store_.adds_to_out) add<Out>(fragment, out);
+      write_vectors(fragment, buffer);
+    }
+  }
+
+  KILN_DEVICE void write_vectors(Sums& fragment, WarpBuffer& buffer) const {
+    constexpr int kRun = WarpBuffer::kPerRow<Out>;
+#pragma unroll
+    for (int first = 0; first < Sums::kPerRow; first += kRun) {
+      buffer.put<Out>(0, fragment.template run<kRun>(0, first));
+      buffer.put<Out>(1, fragment.template run<kRun>(1, first));
+      buffer.store(row_of<Out>(store_.out, place_.row) + 4 * first, store_.out.stride,
+                   place_.result_rows - place_.row, columns_ - 4 * first);
+    }
+  }
+
+  // For a result at any alignment, a column to each lane. Only taking a strip from the registers is
+  // unrolled.
+  KILN_DEVICE void write_singly(Sums& fragment, WarpBuffer& buffer) const {
+    constexpr int kRun = WarpBuffer::kPerRow<float>;
+#pragma unroll 1
+    for (int first = 0; first < Sums::kPerRow; first += kRun) {
+#pragma unroll
+      for (int run = 0; run < Sums::kPerRow; run += kRun) {
+        if (run != first) continue;
+        buffer.put<float>(0, fragment.template run<kRun>(0, run));
+        buffer.put<float>(1, fragment.template run<kRun>(1, run));
+      }
+      sync_warp();  // Every lane has put its values.
+      const int column = 4 * first + lane_index();
+      const int rows =
+          column < columns_ ? lesser(kFragmentRows, place_.result_rows - place_.row) : 0;
+#pragma unroll 1
+      for (int row = 0; row < rows; ++row) {
+        Out* out = row_of<Out>(store_.out, place_.row + row) + column;
+        Pack<Out, 1>::round({*buffer.at<float>(row, lane_index() * sizeof(float)) +
+                             (store_.adds_to_out ? to_float(*out) : 0)})
+            .store(out);
+      }
+      sync_warp();  // The next strip may overwrite them.
+    }
+  }
+
+  const ProductWith<Arguments>& all_;
+  const StoreArguments& store_;
+  Place place_;
+  int columns_;  // From the place's first on.
+};
+
+template <class Spec>
+using StoredProduct = Product<Spec, StoreEpilogue<Spec>>;
+
+}  // namespace kiln::device

@@ -1,0 +1,13 @@
+// What a TensorMap holds on the host. Both sides compile this file.
+#pragma once
+
+#include "templates/common/matrix.h"
+
+namespace kiln::device::host {
+
+struct alignas(TensorMap) BoxedMatrix {
+  Matrix matrix;
+  int box_rows;
+};
+
+}  // namespace kiln::device::host

@@ -1,0 +1,82 @@
+// Asynchronous matrix products by a warpgroup. Each thread works out its own sums at the wait.
+#pragma once
+
+#include "templates/host/box_copy.cuh"
+#include "templates/host/math.cuh"
+#include "templates/host/warp.cuh"
+
+namespace kiln::device {
+
+struct SharedOperand {
+  const void* start;
+  int box_bytes;
+
+  KILN_DEVICE SharedOperand operator+(u32 bytes) const {
+    return {static_cast<const char*>(start) + bytes, box_bytes};
+  }
+};
+
+namespace host {
+
+inline constexpr int kProductDepth = 16;
+
+template <class T, bool kTransposed>
+KILN_DEVICE void read_row(SharedOperand operand, int row, float (&values)[kProductDepth]) {
+  constexpr int kLine = kLineBytes / sizeof(u16);
+  const u16* first =
+      static_cast<const u16*>(operand.start) +
+      (kTransposed ? row / kLine * (operand.box_bytes / 2) + row % kLine : row * kLine);
+  for (int k = 0; k < kProductDepth; ++k)
+    values[k] = unpack_pair<T>(*swizzled(first + (kTransposed ? k * kLine : k))).low;
+}
+
+template <class T, bool kATransposed, bool kBTransposed>
+[[gnu::noinline]] void multiply_shared(float* sums, int count, SharedOperand a, SharedOperand b,
+                                       bool adds) {
+  const int thread = thread_index() % (4 * kWarpSize);
+  float rows[2][kProductDepth];
+  for (int half = 0; half < 2; ++half) {
+    read_row<T, kATransposed>(a, thread / kWarpSize * 16 + thread % kWarpSize / 4 + 8 * half,
+                              rows[half]);
+  }
+  for (int j = 0; j < count / 2; ++j) {
+    float column[kProductDepth];
+    read_row<T, kBTransposed>(b, j / 2 * 8 + thread % 4 * 2 + j % 2, column);
+    for (int half = 0; half < 2; ++half) {
+      float part = 0;
+      for (int k = 0; k < kProductDepth; ++k) part += rows[half][k] * column[k];
+      float& sum = sums[j / 2 * 4 + half * 2 + j % 2];
+      sum = adds ? sum + part : part;
+    }
+  }
+}
+
+}  // namespace host
+
+template <int kRegisters>
+KILN_DEVICE void give_up_registers() {}
+
+template <int kRegisters>
+KILN_DEVICE void take_registers() {}
+
+KILN_DEVICE void warpgroup_begin() { sync_warp(); }
+KILN_DEVICE void warpgroup_commit() { host::commit(host::Queue::kProducts); }
+
+template <int kPending>
+KILN_DEVICE void warpgroup_wait() {
+  host::complete(host::Queue::kProducts, kPending);
+  sync_warp();  // On a GPU a warp's products end together, so one lane may speak for all.
+}
+
+template <int kCount>
+KILN_DEVICE void warpgroup_collect(float (& /*sums*/)[kCount]) {}
+
+template <class T, bool kATransposed, bool kBTransposed, int kCount>
+KILN_DEVICE void warpgroup_multiply(float (&sums)[kCount], SharedOperand a, SharedOperand b,
+                                    bool adds) {
+  host::defer(host::Queue::kProducts, [=, sums = &sums[0]] {
+    host::multiply_shared<T, kATransposed, kBTransposed>(sums, kCount, a, b, adds);
+  });
+}
+
+}  // namespace kiln::device
