@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <stdexcept>
 
 #include "templates/common/types.h"
 #include "templates/rowwise/cross_entropy/arguments.h"
@@ -12,12 +11,6 @@ namespace kiln::codegen {
 namespace {
 
 using Problem = CrossEntropyProblem;
-
-[[noreturn, gnu::noinline]] void refuse(const char* rule) { throw std::invalid_argument(rule); }
-
-void require(bool holds, const char* rule) {
-  if (!holds) refuse(rule);
-}
 
 void check_types(const Problem& problem) {
   const auto float_or_none = [](DType dtype) { return !is_index(dtype); };
@@ -57,56 +50,64 @@ bool starts_from_statistics(const Problem& problem) {
          !(problem.label_smoothing && problem.weight != DType::kNone);
 }
 
-KernelSpec kernel_with_target(std::string_view name, std::string instance, const Problem& problem) {
-  KernelSpec kernel{.entry_point = fmt::format("kiln_cross_entropy_{}", name),
-                    .header = fmt::format("rowwise/cross_entropy/{}.cuh", name),
-                    .instance = std::move(instance),
-                    .argument_bytes = sizeof(device::CrossEntropyArguments)};
-  kernel.set_enum("kTargetKind", is_index(problem.target)   ? "TargetKind::kIndex"
-                                 : is_float(problem.target) ? "TargetKind::kProbability"
-                                                            : "TargetKind::kNone");
-  kernel.set_type("Target", problem.target);
-  kernel.set_type("Weight", problem.weight);
-  kernel.set_flag("kWeighted", problem.weight != DType::kNone);
-  kernel.set_flag("kZLoss", problem.z_loss.passed);
-  return kernel;
+KernelSpec kernel_named(std::string_view name, std::string_view file, std::string instance) {
+  return {.entry_point = fmt::format("kiln_cross_entropy_{}", name),
+          .header = fmt::format("rowwise/cross_entropy/{}.cuh", file),
+          .instance = std::move(instance),
+          .argument_bytes = sizeof(device::CrossEntropyArguments)};
 }
 
 KernelSpec rows_kernel(const Problem& problem) {
-  KernelSpec kernel = kernel_with_target("rows", "CrossEntropyRows", problem);
+  KernelSpec kernel = kernel_named("rows", "rows", "CrossEntropyRows");
+  problem.declare_target(kernel);
+  problem.declare_options(kernel);
   kernel.set_type("Logit", problem.dtype);
   kernel.set_type("TargetLogit", problem.target_logit);
-  kernel.set_type("GivenClass", problem.given_classes);
   kernel.set_flag("kGradient", problem.grad);
   kernel.set_flag("kFromStatistics", starts_from_statistics(problem));
   kernel.set_flag("kPartialLse", problem.target_logit != DType::kNone);
-  kernel.set_flag("kSmoothed", problem.label_smoothing.passed);
-  kernel.set_flag("kSoftcap", problem.softcap.passed);
-  kernel.set_flag("kTemperature", problem.temperature.passed);
-  kernel.set_flag("kEntropy", problem.entropy);
-  kernel.set_flag("kArgmax", problem.argmax);
-  kernel.set_flag("kRank", problem.rank);
-  kernel.set_flag("kTopK", problem.top_k.passed);
-  kernel.set_flag("kGivenClasses", problem.given_classes != DType::kNone);
   return kernel;
 }
 
-Launch totals_launch(Problem problem, const DeviceProfile& profile, bool counts, bool sums) {
-  if (!counts) problem.target = problem.weight = DType::kNone;  // So that more plans share it.
-  KernelSpec kernel = kernel_with_target("totals", "CrossEntropyTotals", problem);
-  if (!sums) kernel.entry_point = "kiln_cross_entropy_divisors";
-  const bool many = problem.rows.is_last();
-  kernel.threads = many ? 1024 : problem.rows.size() <= device::kWarpSize ? device::kWarpSize : 256;
+}  // namespace
+
+void Problem::declare_target(KernelSpec& kernel) const {
+  kernel.set_enum("kTargetKind", is_index(target)   ? "TargetKind::kIndex"
+                                 : is_float(target) ? "TargetKind::kProbability"
+                                                    : "TargetKind::kNone");
+  kernel.set_type("Target", target);
+  kernel.set_type("Weight", weight);
+  kernel.set_flag("kWeighted", weight != DType::kNone);
+  kernel.set_flag("kZLoss", z_loss.passed);
+}
+
+void Problem::declare_options(KernelSpec& kernel) const {
+  kernel.set_type("GivenClass", given_classes);
+  kernel.set_flag("kSmoothed", label_smoothing.passed);
+  kernel.set_flag("kSoftcap", softcap.passed);
+  kernel.set_flag("kTemperature", temperature.passed);
+  kernel.set_flag("kEntropy", entropy);
+  kernel.set_flag("kArgmax", argmax);
+  kernel.set_flag("kRank", rank);
+  kernel.set_flag("kTopK", top_k.passed);
+  kernel.set_flag("kGivenClasses", given_classes != DType::kNone);
+}
+
+Launch Problem::totals_launch(const DeviceProfile& profile, bool counts, bool sums) const {
+  KernelSpec kernel = kernel_named(sums ? "totals" : "divisors", "totals", "CrossEntropyTotals");
+  Problem needed = *this;
+  if (!counts) needed.target = needed.weight = DType::kNone;  // So that more plans share it.
+  needed.declare_target(kernel);
+  const bool many = rows.is_last();
+  kernel.threads = many ? 1024 : rows.size() <= device::kWarpSize ? device::kWarpSize : 256;
   kernel.cluster = many ? std::min(8, profile.max_cluster) : 1;
   kernel.set_number("kBlocks", kernel.cluster);
-  kernel.set_number("kUnroll", many ? 16 : std::max(1, problem.rows.size() / 256));
+  kernel.set_number("kUnroll", many ? 16 : std::max(1, rows.size() / 256));
   kernel.set_flag("kCounts", counts);
   kernel.set_flag("kSums", sums);
   const int blocks = kernel.cluster;
   return {.kernel = std::move(kernel), .blocks_per_group = blocks};
 }
-
-}  // namespace
 
 Problem Problem::canonical() const {
   Problem problem = *this;
@@ -141,10 +142,9 @@ Plan Problem::plan(const DeviceProfile& profile, const Settings& overrides) cons
     launch.overlaps_previous = profile.overlaps_launches && !plan.launches.empty();
     plan.launches.push_back(std::move(launch));
   };
-  if (counts_targets() && grad)
-    append(totals_launch(*this, profile, /*counts=*/true, /*sums=*/false));
+  if (counts_targets() && grad) append(totals_launch(profile, /*counts=*/true, /*sums=*/false));
   append(row_launch(rows_kernel(*this), work, config));
-  if (sums_rows()) append(totals_launch(*this, profile, counts_targets() && !grad, /*sums=*/true));
+  if (sums_rows()) append(totals_launch(profile, counts_targets() && !grad, /*sums=*/true));
   return plan;
 }
 

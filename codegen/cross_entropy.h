@@ -49,24 +49,30 @@ struct CrossEntropyProblem {
   static void fields(Self& self, Visit&& visit) {
     visit("classes", self.classes, "width of a row of logits");
     visit("dtype", self.dtype, "type of the logits: fp16, bf16 or fp32");
-    visit("rows", self.rows, "number of rows; only its bucket matters");
     visit("alignment", self.alignment, "where rows start: aligned, shifted or any");
+    visit("target_logit", self.target_logit,
+          "type of the target logit beside partial lse values, or none");
+    visit("valid_classes", self.valid_classes, "the number of real classes is passed");
+    loss_fields(self, visit);
+  }
+
+  // Those that say nothing of where the logits come from.
+  template <class Self, class Visit>
+  static void loss_fields(Self& self, Visit&& visit) {
+    visit("rows", self.rows, "number of rows; only its bucket matters");
     visit("target", self.target,
           "int32 or int64 for indices, a float type for probabilities, or none");
     visit("weight", self.weight, "type of the class weights, or none");
-    visit("target_logit", self.target_logit,
-          "type of the target logit beside partial lse values, or none");
     visit("given_classes", self.given_classes,
           "type of the classes whose log-probabilities are wanted, or none");
     visit("reduction", self.reduction, "mean, sum or none");
-    visit("grad", self.grad, "the gradient is written too");
-    visit("backward", self.backward, "the gradient alone, from saved statistics");
+    visit("grad", self.grad, "gradients are written too");
+    visit("backward", self.backward, "gradients alone, from saved statistics");
     visit("divisor", self.divisor, "the mean's divisor is passed");
     visit("label_smoothing", self.label_smoothing, "label smoothing is passed");
     visit("softcap", self.softcap, "a softcap is passed");
     visit("temperature", self.temperature, "a temperature is passed");
     visit("z_loss", self.z_loss, "a z-loss factor is passed");
-    visit("valid_classes", self.valid_classes, "the number of real classes is passed");
     visit("top_k", self.top_k, "the best classes are wanted");
     visit("entropy", self.entropy, "the entropy is wanted");
     visit("argmax", self.argmax, "the best class is wanted");
@@ -92,6 +98,11 @@ struct CrossEntropyProblem {
   bool sums_rows() const { return reduction != Reduction::kNone && !backward; }
 
   Plan plan(const DeviceProfile& profile, const Settings& overrides) const;
+
+  // Parts of the plan, for other losses to build theirs from.
+  void declare_target(KernelSpec& kernel) const;
+  void declare_options(KernelSpec& kernel) const;
+  Launch totals_launch(const DeviceProfile& profile, bool counts, bool sums) const;
 };
 
 // Byte offsets into a call's workspace. The divisors of a mean come first.

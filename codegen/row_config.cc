@@ -93,9 +93,8 @@ RowConfig wide_rows(const RowWork& work, const DeviceProfile& profile, int vecto
   config.cluster = std::min(profile.max_cluster,
                             std::max(to_fill, holds ? blocks_to_hold(vectors, profile) : 1));
   const int per_block = ceil_div(vectors, config.cluster);
-  config.threads_per_row = to_fill > 1 ? threads_for(per_block, 2, 512)
-                           : holds     ? threads_for(per_block, 4, 256)
-                                       : threads_for(per_block, 8, 512);
+  config.threads_per_row =
+      holds || to_fill > 1 ? threads_for(per_block, 4, 256) : threads_for(per_block, 8, 512);
   return config;
 }
 

@@ -67,11 +67,15 @@ std::string DTypes::text() const {
   return fmt::format("{} or {}", fmt::join(names.begin(), names.end() - 1, ", "), names.back());
 }
 
+DType checked_dtype(const char* name, DLDataType type, DTypes allowed) {
+  const DType dtype = from_dlpack(type);
+  if (!allowed.contains(dtype))
+    reject("{} has dtype {}, but must be {}", name, text_of(type), allowed.text());
+  return dtype;
+}
+
 void Tensor::inspect(DTypes allowed) {
-  dtype_ = from_dlpack(tensor_->dtype);
-  if (!allowed.contains(dtype_)) {
-    reject("{} has dtype {}, but must be {}", name_, text_of(tensor_->dtype), allowed.text());
-  }
+  dtype_ = checked_dtype(name_, tensor_->dtype, allowed);
   if (rank() < 0 || rank() > kMaxRank) {
     reject("{} has {} dimensions, but may have from 0 to {}", name_, rank(), kMaxRank);
   }

@@ -45,6 +45,9 @@ class DTypes {
 inline constexpr DTypes kFloats = {DType::kFloat16, DType::kBFloat16, DType::kFloat32};
 inline constexpr DTypes kIndices = {DType::kInt32, DType::kInt64};
 
+// Refuses a type that is not among those allowed.
+DType checked_dtype(const char* name, DLDataType type, DTypes allowed);
+
 // A tensor argument that is well formed, or absent. Every check throws std::invalid_argument that
 // names the argument, its value and the rule.
 class Tensor {

@@ -40,11 +40,22 @@ struct RandomInput {
   double scale;
 };
 
+// A * transposed B, with the operands laid out as templates/gemm/arguments.h says.
+struct BareProduct {
+  DType dtype;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
+  bool a_transposed;
+  bool b_transposed;
+};
+
 // A realistic call that poses some problem.
 struct Example {
   std::vector<RandomInput> inputs;
   codegen::Settings options;
   std::optional<codegen::Settings> earlier_options;  // Of a call whose outputs this one reads.
+  std::vector<BareProduct> products;                 // What bounds its speed, if memory does not.
 };
 
 struct Benchmark {

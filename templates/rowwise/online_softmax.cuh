@@ -32,18 +32,30 @@ class OnlineSoftmax {
   // Call it with the largest of some elements before they are added.
   KILN_DEVICE void expect(float max) { raise_max(larger(max_, max)); }
 
+  // Returns each element's exponential, relative to the largest so far.
   template <int kCount>
-  KILN_DEVICE void add(const Floats<kCount>& z, const Floats<kCount>& q) {
+  KILN_DEVICE Floats<kCount> add(const Floats<kCount>& z, const Floats<kCount>& q) {
     // Summing the chunk apart keeps the running sums' chains of roundings short.
     OnlineSoftmax part = {scale_, max_};
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) part.add_element(z[i], q[i]);
-    sum_ += part.sum_;
-    if constexpr (kEntropy) moment_ += part.moment_;
-    if constexpr (kCross) {
-      mass_ += part.mass_;
-      shortfall_ += part.shortfall_;
-    }
+    const auto powers =
+        Floats<kCount>::generate([&](int i) { return part.add_element(z[i], q[i]); });
+    add_sums(part);
+    return powers;
+  }
+
+  KILN_DEVICE void merge(OnlineSoftmax other) {
+    expect(other.max_);
+    other.raise_max(max_);
+    add_sums(other);
+  }
+
+  // Calls visit(float&) for each number that a copy in memory needs.
+  template <class Visit>
+  KILN_DEVICE void for_each_word(Visit visit) {
+    visit(max_);
+    visit(sum_);
+    if constexpr (kEntropy) visit(moment_);
+    if constexpr (kCross) visit(mass_), visit(shortfall_);
   }
 
   template <int kLanes>
@@ -57,6 +69,8 @@ class OnlineSoftmax {
     }
   }
 
+  KILN_DEVICE float max() const { return max_; }
+  KILN_DEVICE float sum() const { return sum_; }
   KILN_DEVICE Softmax softmax() const { return {scale_, max_, natural_log(sum_)}; }
   KILN_DEVICE float entropy() const { return natural_log(sum_) - moment_ / sum_ * kLn2; }
 
@@ -70,7 +84,16 @@ class OnlineSoftmax {
   // The sum starts from -0, which unlike 0 takes no instruction to add to.
   KILN_DEVICE OnlineSoftmax(float scale, float max) : scale_(scale), max_(max), sum_(-0.0F) {}
 
-  KILN_DEVICE void add_element(float z, float q) {
+  KILN_DEVICE void add_sums(const OnlineSoftmax& other) {
+    sum_ += other.sum_;
+    if constexpr (kEntropy) moment_ += other.moment_;
+    if constexpr (kCross) {
+      mass_ += other.mass_;
+      shortfall_ += other.shortfall_;
+    }
+  }
+
+  KILN_DEVICE float add_element(float z, float q) {
     const float power = fast_exp2(exponent(z));
     sum_ += power;
     if constexpr (kEntropy) moment_ = multiply_add(power, finite(exponent(z)), moment_);
@@ -78,6 +101,7 @@ class OnlineSoftmax {
       mass_ += q;
       shortfall_ += weighted(q, max_ - z);
     }
+    return power;
   }
 
   // Subtracting first keeps the difference exact when the elements share a large offset.

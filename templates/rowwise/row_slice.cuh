@@ -126,7 +126,7 @@ class RowSlice {
   }
 
   KILN_DEVICE void stage() const {
-#pragma unroll 4
+#pragma unroll 1
     for (int step = 0; step < kSteps; ++step) {
       if (!present(step)) continue;
       if constexpr (kLoadsAligned && Vector::kBytes == kWidestAccess) {
@@ -152,6 +152,7 @@ class RowSlice {
     preview(Vector::max_of(batch));
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
+      if (kSteps % kBatch != 0 && first + i >= kSteps) break;
       visit(Chunk<kVector>{present(first + i), column(first + i), batch[i].unpack()});
     }
   }

@@ -3,6 +3,7 @@ cc_test(
     srcs = [
         "cross_entropy_test.cc",
         "fields_test.cc",
+        "linear_schedule_test.cc",
     ],
     deps = [
         "//codegen",

@@ -15,7 +15,7 @@ struct Sample {
   codegen::Settings problem;
 };
 
-// Between them they turn every option on.
+// Between them they have every primitive.
 const std::vector<Sample> kSamples = {
     {"cross_entropy", {{"classes", "50257"}, {"grad", "true"}}},
     {"cross_entropy", {{"classes", "1000"}, {"backward", "true"}, {"dtype", "fp16"}}},
@@ -39,6 +39,14 @@ const std::vector<Sample> kSamples = {
       {"entropy", "true"},
       {"argmax", "true"},
       {"rank", "true"}}},
+    {"linear_cross_entropy", {{"classes", "50257"}, {"features", "4096"}, {"grad", "true"}}},
+    {"linear_cross_entropy",
+     {{"classes", "1000"},
+      {"features", "64"},
+      {"rows", "8"},
+      {"dtype", "fp32"},
+      {"top_k", "true"},
+      {"linear_bias", "fp32"}}},
 };
 
 class Architecture : public testing::TestWithParam<const char*> {};

@@ -73,6 +73,25 @@ std::vector<double> softmax_row(const Input& input, std::size_t row, CrossEntrop
   return slopes;
 }
 
+void differentiate_row(const Input& input, std::size_t row, double upstream, double mass,
+                       const Divisors& divisors, const std::vector<double>& slopes,
+                       CrossEntropyOutput& output) {
+  const double of_lse = input.grad_lse.empty() ? 0 : input.grad_lse[row];
+  const double of_entropy = input.grad_entropy.empty() ? 0 : input.grad_entropy[row];
+  const double temperature = or_one(input.temperature, row);
+  for (std::size_t j = 0, i = row * input.classes; j < input.classes; ++j, ++i) {
+    const double p = std::exp(output.log_probs[i]);
+    for (const double term : {upstream / divisors.loss * mass * p,
+                              -upstream / divisors.loss * target_weight(input, row, j),
+                              upstream / divisors.z_loss * 2 * input.z_loss * output.lse[row] * p,
+                              of_lse * p, p == 0 ? 0 : -of_entropy * p * output.log_probs[i],
+                              -of_entropy * p * output.entropy[row]}) {
+      output.grad[i] += term / temperature * slopes[j];
+      output.grad_terms[i] += std::abs(term) / temperature;
+    }
+  }
+}
+
 }  // namespace
 
 CrossEntropyOutput cross_entropy(const Input& input) {
@@ -102,20 +121,16 @@ CrossEntropyOutput cross_entropy(const Input& input) {
       mass += q;
       if (q != 0) loss -= q * output.log_probs[first + j];
     }
-    const double z_loss = input.z_loss * output.lse[row] * output.lse[row];
+    const double token_scale =
+        input.token_scaling ? std::exp(output.log_probs[first + input.target[row]]) : 1;
+    const double z_loss = token_scale * input.z_loss * output.lse[row] * output.lse[row];
+    loss *= token_scale;
     output.row_loss[row] = loss + z_loss;
     total += loss;
     z_total += z_loss;
 
-    const double factor = or_one(input.grad_output, row) / or_one(input.temperature, row);
-    for (std::size_t j = 0; j < input.classes; ++j) {
-      const double p = std::exp(output.log_probs[first + j]);
-      const double pull = target_weight(input, row, j) / divisors.loss;
-      const double push = mass * p / divisors.loss;
-      const double z_push = 2 * input.z_loss * output.lse[row] * p / divisors.z_loss;
-      output.grad[first + j] = factor * (push + z_push - pull) * slopes[j];
-      output.grad_terms[first + j] = std::abs(factor) * (push + std::abs(z_push) + pull);
-    }
+    differentiate_row(input, row, token_scale * or_one(input.grad_output, row), mass, divisors,
+                      slopes, output);
   }
   output.loss = total / divisors.loss + z_total / divisors.z_loss;
   return output;

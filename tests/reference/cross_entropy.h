@@ -15,8 +15,11 @@ struct CrossEntropyInput {
   std::vector<std::int64_t> target = {};
   std::vector<double> probabilities = {};
   std::vector<double> weight = {};
-  std::vector<double> temperature = {};  // For each row, as is grad_output.
+  std::vector<double> temperature = {};  // For each row, as are the next three.
   std::vector<double> grad_output = {};
+  std::vector<double> grad_lse = {};
+  std::vector<double> grad_entropy = {};
+  bool token_scaling = false;
   bool mean = true;
   std::int64_t ignore_index = -100;
   double label_smoothing = 0;

@@ -10,6 +10,7 @@ namespace kiln::test {
 Runtime make_runtime(const codegen::Settings& config) {
   runtime::Options options = runtime::Options::resolve({});
   options.config = config;
+  options.thread_order_seed = 1;
   return Runtime(new kiln_runtime(options));
 }
 
@@ -28,14 +29,25 @@ void KernelTest::SetUp() {
   }
 }
 
+std::pair<codegen::Settings, codegen::Settings> split_config(const codegen::Settings& settings) {
+  constexpr std::string_view kPrefix = "config.";
+  codegen::Settings own;
+  codegen::Settings config;
+  for (const auto& [name, value] : settings)
+    (name.starts_with(kPrefix) ? config[name.substr(kPrefix.size())] : own[name]) = value;
+  return {own, config};
+}
+
 void check_each(std::span<const codegen::Settings> cases,
-                const std::function<void(const codegen::Settings&)>& check) {
+                const std::function<void(const codegen::Settings&, Runtime&)>& check) {
   ASSERT_FALSE(cases.empty());
   runtime::parallel_for(cases.size(), 0, [&](std::size_t i) {
     std::string text;
     for (const auto& [name, value] : cases[i]) text += fmt::format("{}={} ", name, value);
     SCOPED_TRACE(text);
-    EXPECT_NO_THROW(check(cases[i]));
+    const auto parts = split_config(cases[i]);
+    Runtime runtime = make_runtime(parts.second);
+    EXPECT_NO_THROW(check(parts.first, runtime));
   });
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "codegen/fields.h"
 #include "kiln.hpp"
@@ -13,7 +14,8 @@
 
 namespace kiln::test {
 
-// A runtime of the public API whose planner's choices are overridden by `config`.
+// A runtime of the public API whose planner's choices are overridden by `config`. On the host it
+// shuffles the order of threads.
 Runtime make_runtime(const codegen::Settings& config = {});
 
 // For memory, and for kernels that belong to no operator. It lasts as long as the program.
@@ -27,9 +29,12 @@ class KernelTest : public testing::Test {
   void SetUp() override;
 };
 
-// Checks the cases on all cores, as each spends most of its time compiling. A failure names its
-// case.
+// A case's own settings, and those that override the planner, without their "config." prefix.
+std::pair<codegen::Settings, codegen::Settings> split_config(const codegen::Settings& settings);
+
+// Checks the cases on all cores, as each spends most of its time compiling. Each gets its own
+// settings and a runtime with its overrides. A failure names its case.
 void check_each(std::span<const codegen::Settings> cases,
-                const std::function<void(const codegen::Settings&)>& check);
+                const std::function<void(const codegen::Settings&, Runtime&)>& check);
 
 }  // namespace kiln::test

@@ -117,6 +117,24 @@ TEST_F(Command, ABackwardRunReadsTheStatisticsOfAForwardOne) {
   EXPECT_EQ(load("grad_logits", DType::kBFloat16), fused);
 }
 
+TEST_F(Command, LinearCrossEntropyWritesTheGradientsOfWhatItIsGiven) {
+  save({{"input", DType::kBFloat16, {1, 3, 1}, {1, 2, 4}},
+        {"linear_weight", DType::kFloat32, {2, 1}, {1, 1}},
+        {"linear_bias", DType::kFloat16, {2}, {0, 0}},
+        {"target", DType::kInt32, {1, 3}, {7, 0, 0}}});
+  const std::string command =
+      fmt::format("run linear_cross_entropy in -o out --device {} --shift 1 --grad",
+                  on_gpu() ? "cuda" : "host");
+  expect_refusal(kiln(command + " --workspace-bytes 100"),
+                 "workspace_bytes is 100, but this call needs at least");
+  ASSERT_EQ(kiln(command + " --reduction sum").status, 0);
+  EXPECT_NEAR(load("loss", DType::kFloat32).at(0), 2 * std::log(2), 1e-6);
+  EXPECT_EQ(load("lse", DType::kFloat32).size(), 2);
+  EXPECT_EQ(load("grad_input", DType::kBFloat16), (Values{0, 0, 0}));
+  EXPECT_EQ(load("grad_linear_weight", DType::kFloat32), (Values{-1.5, 1.5}));
+  EXPECT_EQ(load("grad_linear_bias", DType::kFloat16), (Values{-1, 1}));
+}
+
 TEST_F(Command, BadInputExitsWithTwoAndWritesNothing) {
   expect_refusal(run(""), "cannot open in");
   write("in", "not a safetensors file");

@@ -1,6 +1,8 @@
 #include "tools/bench/gpu.h"
 
 #include <algorithm>
+#include <numeric>
+#include <random>
 
 #include "runtime/cuda/cuda_device.h"
 
@@ -86,19 +88,25 @@ std::vector<double> GpuTimer::microseconds(std::span<const Work> candidates, int
   const std::size_t count = candidates.size() * rounds;
   const std::vector<Event> starts(count);
   const std::vector<Event> ends(count);
+  std::vector<std::size_t> turns(count);
+  std::mt19937 random(1);
+  for (auto round = turns.begin(); round != turns.end(); round += std::ssize(candidates)) {
+    std::iota(round, round + std::ssize(candidates), 0);
+    std::shuffle(round, round + std::ssize(candidates), random);
+  }
   for (const Work& warm_up : candidates) warm_up(stream);
   // The flush also keeps the GPU busy while the host enqueues what follows it.
   for (std::size_t i = 0; i < count; ++i) {
     flush_.enqueue(stream);
     starts[i].record(stream);
-    candidates[i % candidates.size()](stream);
+    candidates[turns[i]](stream);
     ends[i].record(stream);
   }
   check(Driver::get().cuStreamSynchronize(stream));
 
   std::vector<std::vector<double>> samples(candidates.size());
   for (std::size_t i = 0; i < count; ++i)
-    samples[i % candidates.size()].push_back(ends[i].microseconds_since(starts[i]));
+    samples[turns[i]].push_back(ends[i].microseconds_since(starts[i]));
   std::vector<double> medians(candidates.size());
   std::ranges::transform(samples, medians.begin(), median);
   return medians;

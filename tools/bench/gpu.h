@@ -30,7 +30,8 @@ class GpuTimer {
  public:
   explicit GpuTimer(runtime::Executor& executor);
 
-  // The median for each. They take turns, so that a drifting clock affects all alike.
+  // The median for each. They take turns in a shuffled order, so that neither a drifting clock nor
+  // the power that its predecessor drew favours any.
   std::vector<double> microseconds(std::span<const Work> candidates, int rounds) const;
 
  private:

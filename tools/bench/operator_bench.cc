@@ -7,14 +7,18 @@
 #include "runtime/ops/call.h"
 #include "runtime/support/parallel.h"
 #include "templates/measure/arguments.h"
+#include "tools/bench/cublas.h"
 
 namespace kiln::bench {
 namespace {
 
 using runtime::Runtime;
 
-constexpr int kBandwidthRounds = 15;
-constexpr int kLatencyRounds = 101;
+// Products hold the GPU at its power limit, where its clock swings over about a second.
+int rounds_beside(Baseline baseline, const GpuTimer& timer, const Work& work) {
+  if (baseline != Baseline::kProducts) return baseline == Baseline::kCopy ? 15 : 101;
+  return static_cast<int>(std::clamp(1e6 / timer.microseconds({&work, 1}, 1).front(), 15.0, 201.0));
+}
 
 std::size_t bytes_in(const runtime::TensorSet& tensors) {
   std::size_t bytes = 0;
@@ -42,7 +46,8 @@ std::vector<Measurement> OperatorBench::measure(const runtime::Operator& op,
                                                 const runtime::Benchmark& benchmark) {
   const std::vector<Runtime*> runtimes = suitable(op, benchmark.problem);
   runtime::TensorSet tensors(executor_.device());
-  const runtime::BoundCall call = prepare(op, benchmark.problem, tensors);
+  const runtime::Example example = op.example(benchmark.problem);
+  const runtime::BoundCall call = prepare(op, example, tensors);
   const runtime::Buffer workspace = executor_.device().allocate(call.workspace_bytes);
 
   std::vector<Work> works;
@@ -59,13 +64,19 @@ std::vector<Measurement> OperatorBench::measure(const runtime::Operator& op,
   if (benchmark.from_graph) std::ranges::transform(works, works.begin(), as_graph);
 
   const std::size_t bytes = bytes_in(tensors);
-  works.push_back(benchmark.from_graph ? empty_graph() : copy_of(bytes));
+  const Baseline baseline = benchmark.from_graph       ? Baseline::kEmptyGraph
+                            : example.products.empty() ? Baseline::kCopy
+                                                       : Baseline::kProducts;
+  works.push_back(baseline == Baseline::kEmptyGraph ? empty_graph()
+                  : baseline == Baseline::kCopy     ? copy_of(bytes)
+                                                    : cublas_products(executor_, example.products));
   const std::vector<double> times =
-      timer_.microseconds(works, benchmark.from_graph ? kLatencyRounds : kBandwidthRounds);
+      timer_.microseconds(works, rounds_beside(baseline, timer_, works.back()));
   std::vector<Measurement> measurements;
   measurements.reserve(runtimes.size());
   for (std::size_t i = 0; i < runtimes.size(); ++i) {
-    measurements.push_back({runtimes[i]->options().config, bytes, times[i], times.back()});
+    measurements.push_back({runtimes[i]->options().config, bytes, call.workspace_bytes, times[i],
+                            baseline, times.back()});
   }
   return measurements;
 }
@@ -96,9 +107,8 @@ std::vector<Runtime*> OperatorBench::suitable(const runtime::Operator& op,
 }
 
 runtime::BoundCall OperatorBench::prepare(const runtime::Operator& op,
-                                          const codegen::Settings& problem,
+                                          const runtime::Example& example,
                                           runtime::TensorSet& tensors) {
-  const runtime::Example example = op.example(problem);
   std::uint64_t seed = 0;
   for (const runtime::RandomInput& input : example.inputs)
     add_random_input(executor_, tensors, input, ++seed);

@@ -12,11 +12,23 @@
 
 namespace kiln::bench {
 
+enum class Baseline : std::uint8_t {
+  kCopy,        // That moves as many bytes.
+  kEmptyGraph,  // Of one empty kernel.
+  kProducts,    // The operator's own, bare, by cuBLAS.
+};
+
+constexpr auto names_of(Baseline /*tag*/) {
+  return std::to_array<std::string_view>({"copy", "empty graph", "cuBLAS"});
+}
+
 struct Measurement {
   codegen::Settings config;  // The overrides it ran with.
   std::size_t bytes;         // Each input read once and each output written once.
+  std::size_t workspace_bytes;
   double microseconds;
-  double baseline_microseconds;  // A copy that moves as many bytes, or a graph of an empty kernel.
+  Baseline baseline;
+  double baseline_microseconds;
 };
 
 class OperatorBench {
@@ -35,7 +47,7 @@ class OperatorBench {
  private:
   std::vector<runtime::Runtime*> suitable(const runtime::Operator& op,
                                           const codegen::Settings& problem) const;
-  runtime::BoundCall prepare(const runtime::Operator& op, const codegen::Settings& problem,
+  runtime::BoundCall prepare(const runtime::Operator& op, const runtime::Example& example,
                              runtime::TensorSet& tensors);
   Work empty_graph();
   Work copy_of(std::size_t bytes);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <barrier>
 #include <chrono>
 
@@ -32,19 +33,21 @@ double microseconds_of(const Function& function) {
 // A small cross entropy through the public API. Only the host's time counts, so its data is zeros.
 class SmallCall {
  public:
-  enum class Mode : std::uint8_t { kOneLaunch = 1, kThreeLaunches = 3 };
+  // The first two take one launch, the next two and the last three.
+  enum class Mode : std::uint8_t { kLosses, kLossesAndGradient, kMean, kMeanAndGradient };
 
   SmallCall(runtime::Device& device, Mode mode, std::int64_t rows, std::int64_t classes)
       : tensors_(device) {
     args_.logits = tensors_.output("logits", DType::kBFloat16, {rows, classes});
     args_.target = tensors_.output("target", DType::kInt64, {rows});
-    if (mode == Mode::kOneLaunch) {
+    if (mode >= Mode::kMean) {
+      args_.loss = tensors_.output("loss", DType::kFloat32, {});
+    } else {
       args_.reduction = Reduction::kNone;
       args_.loss = tensors_.output("loss", DType::kFloat32, {rows});
-    } else {
-      args_.loss = tensors_.output("loss", DType::kFloat32, {});
-      args_.grad_logits = tensors_.output("grad_logits", DType::kBFloat16, {rows, classes});
     }
+    if (mode == Mode::kLossesAndGradient || mode == Mode::kMeanAndGradient)
+      args_.grad_logits = tensors_.output("grad_logits", DType::kBFloat16, {rows, classes});
     tensors_.output("workspace", DType::kInt64, {rows + 1});
     const runtime::OwnedTensor& workspace = tensors_.outputs().at("workspace");
     call_ = {.workspace = workspace.view().data, .workspace_bytes = workspace.bytes()};
@@ -99,7 +102,7 @@ class BareLaunch {
 
 Cost warm_call(runtime::Executor& executor, Runtime& runtime, const BareLaunch& bare,
                SmallCall::Mode mode, int threads) {
-  const int launches = static_cast<int>(mode);
+  const int launches = std::max(1, static_cast<int>(mode));
   std::vector<double> calls(static_cast<std::size_t>(threads) * kBatches);
   std::vector<double> bare_calls(calls.size());
   std::barrier together(threads);
@@ -147,11 +150,11 @@ std::vector<Cost> measure_first_calls(runtime::Runtime& runtime, DLDevice gpu) {
                 std::nullopt};
   };
   using enum SmallCall::Mode;
-  return {first_call("loss, first of the process", kOneLaunch, 32000),
-          first_call("loss", kOneLaunch, 128256),
-          first_call("loss and gradient", kThreeLaunches, 128256),
-          first_call("loss, prewarmed", kOneLaunch, 128256),
-          first_call("loss and gradient, prewarmed", kThreeLaunches, 128256)};
+  return {first_call("loss, first of the process", kLosses, 32000),
+          first_call("loss", kLosses, 128256),
+          first_call("loss and gradient", kLossesAndGradient, 128256),
+          first_call("loss, prewarmed", kLosses, 128256),
+          first_call("loss and gradient, prewarmed", kLossesAndGradient, 128256)};
 }
 
 std::vector<Cost> measure_warm_calls(runtime::Runtime& runtime, DLDevice gpu) {
@@ -161,7 +164,8 @@ std::vector<Cost> measure_warm_calls(runtime::Runtime& runtime, DLDevice gpu) {
   Runtime warm;
   std::vector<Cost> costs;
   for (const int threads : {1, 8}) {
-    for (const auto mode : {SmallCall::Mode::kOneLaunch, SmallCall::Mode::kThreeLaunches}) {
+    for (const auto mode :
+         {SmallCall::Mode::kLosses, SmallCall::Mode::kMean, SmallCall::Mode::kMeanAndGradient}) {
       costs.push_back(warm_call(executor, warm, bare, mode, threads));
     }
   }

@@ -50,6 +50,18 @@ std::string text_of(const Settings& settings) {
   return text;
 }
 
+std::string compare(const bench::Measurement& result) {
+  const double time = result.microseconds;
+  const double baseline = result.baseline_microseconds;
+  if (result.baseline == bench::Baseline::kEmptyGraph)
+    return fmt::format("{:+.2f} us on an empty graph", time - baseline);
+  if (result.baseline == bench::Baseline::kCopy)
+    return fmt::format("{:.3f} x copy, {:.2f} TB/s", baseline / time,
+                       static_cast<double>(result.bytes) / time / 1e6);
+  return fmt::format("{:.3f} x cuBLAS's time, {} MiB", time / baseline,
+                     result.workspace_bytes >> 20);
+}
+
 // Prints each result as it arrives, or keeps them all for one JSON object.
 class Results {
  public:
@@ -62,17 +74,11 @@ class Results {
                      {"config", result.config},
                      {"bytes", result.bytes},
                      {"microseconds", result.microseconds},
-                     {"baseline", benchmark.from_graph ? "empty graph" : "copy"},
+                     {"workspace_bytes", result.workspace_bytes},
+                     {"baseline", codegen::text_of(result.baseline)},
                      {"baseline_microseconds", result.baseline_microseconds}});
-    const double terabytes_per_second =
-        static_cast<double>(result.bytes) / result.microseconds / 1e6;
     print_line(
-        result.microseconds,
-        benchmark.from_graph
-            ? fmt::format("{:+.2f} us on an empty graph",
-                          result.microseconds - result.baseline_microseconds)
-            : fmt::format("{:.3f} x copy, {:.2f} TB/s",
-                          result.baseline_microseconds / result.microseconds, terabytes_per_second),
+        result.microseconds, compare(result),
         fmt::format("{}{}{}", op.name(), text_of(benchmark.problem), text_of(result.config)));
   }
 
@@ -95,7 +101,7 @@ class Results {
  private:
   void print_line(double microseconds, std::string_view comparison, std::string_view name) const {
     if (json_) return;
-    fmt::print("{:>10.2f} us  {:<27} {}\n", microseconds, comparison, name);
+    fmt::print("{:>10.2f} us  {:<31} {}\n", microseconds, comparison, name);
     std::fflush(stdout);
   }
 

@@ -43,6 +43,17 @@ struct IndexTarget {
   const CrossEntropyArguments& arguments_;
 };
 
+// A bad temperature gives NaN, and so do the row's results. One thread `reports` it.
+template <class Spec>
+KILN_DEVICE float inverse_temperature(const CrossEntropyArguments& arguments, const RowIndex& row,
+                                      bool reports) {
+  if constexpr (!Spec::kTemperature) return 1;
+  const float temperature = row.read(arguments.temperature);
+  if (temperature >= kSmallestNormalFloat && temperature <= kLargestFloat) return 1 / temperature;
+  if (reports) report_fault(arguments.fault, FaultKind::kTemperature, row, bits_of(temperature));
+  return not_a_number();
+}
+
 template <class Spec>
 class RowTarget {
  public:

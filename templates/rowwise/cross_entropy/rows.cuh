@@ -44,7 +44,7 @@ class CrossEntropyRows {
         slice_(logits_, Spec::kGradient ? gradient_ : logits_, needs_logits() ? classes() : 0),
         target_(arguments, row_, index_, classes()),
         softcap_(arguments.softcap),
-        scale_(read_scale()) {}
+        scale_(inverse_temperature<Spec>(arguments, row_, leads() && !index_.ignored())) {}
 
   KILN_DEVICE int classes() const {
     return Spec::kPadded ? arguments_.valid_classes : Spec::kColumns;
@@ -60,17 +60,6 @@ class CrossEntropyRows {
     constexpr bool kDescribesRow = Spec::kEntropy || Spec::kTopK || Spec::kGivenClasses;
     if constexpr (!Spec::kSkipsIgnored || kDescribesRow) return active_;
     return active_ && (!index_.ignored() || arguments_.lse != nullptr);
-  }
-
-  // One over the temperature. A bad one becomes NaN, and so do the row's results.
-  KILN_DEVICE float read_scale() const {
-    if constexpr (!Spec::kTemperature) return 1;
-    const float temperature = row_.read(arguments_.temperature);
-    if (temperature >= kSmallestNormalFloat && temperature <= kLargestFloat) return 1 / temperature;
-    if (leads() && !index_.ignored()) {
-      report_fault(arguments_.fault, FaultKind::kTemperature, row_, bits_of(temperature));
-    }
-    return not_a_number();
   }
 
   KILN_DEVICE float read_target_logit() const {
@@ -91,7 +80,9 @@ class CrossEntropyRows {
     // Single logits are read before the reduction, after which a gradient may overwrite them.
     Summary summary{decltype(Summary::sums)(scale_), read_target_logit()};
     using Given = GivenClasses<Spec, Members>;
-    if (Spec::kGivenClasses && active_) Given::gather(arguments_, row_, logits_, classes());
+    if constexpr (Spec::kGivenClasses) {
+      if (active_) Given::gather(arguments_, row_, logits_, classes());
+    }
 
     TopK<Members> top(arguments_.top_k);
     slice_.for_each([&](float max) { summary.sums.expect(softcap_(max)); },
@@ -111,7 +102,9 @@ class CrossEntropyRows {
       return softmax.log_probability(softcap_(logit));
     };
     if constexpr (Spec::kTopK) write_top(top.finish(), log_probability);
-    if (Spec::kGivenClasses && active_) Given::normalise(arguments_, row_, log_probability);
+    if constexpr (Spec::kGivenClasses) {
+      if (active_) Given::normalise(arguments_, row_, log_probability);
+    }
     check_target();
     if (!leads()) return;
     write_description(summary, softmax);

@@ -18,7 +18,10 @@ class CrossEntropyTotals {
     release_next_kernel();
     const TeamReduction<Members, Totals> reduction;
     Totals totals;
-    if constexpr (Spec::kCounts) count_targets(arguments, totals);
+    if constexpr (Spec::kCounts) {
+      is_flat(arguments.shape) ? count_targets<true>(arguments, totals)
+                               : count_targets<false>(arguments, totals);
+    }
     if constexpr (Spec::kSums) {
       wait_for_previous_kernel();  // It writes the rows' losses.
       totals.loss = sum_rows(arguments, arguments.row_loss);
@@ -30,7 +33,6 @@ class CrossEntropyTotals {
 
  private:
   using Members = Team<Spec::kThreads, Spec::kThreads * Spec::kBlocks>;
-  static constexpr int kBatch = Spec::kUnroll;
 
   // In doubles, which count exactly however many rows one thread sees.
   struct Totals {
@@ -50,7 +52,7 @@ class CrossEntropyTotals {
 
   // This thread's sum of term(row). A batch's loads are in flight together: the rows past the end
   // read the last one again, which takes no branch.
-  template <class Term>
+  template <int kBatch, class Term>
   KILN_DEVICE static double sum_terms(u32 rows, Term term) {
     double sum = 0;
 #pragma unroll 1
@@ -65,17 +67,20 @@ class CrossEntropyTotals {
   }
 
   KILN_DEVICE static double sum_rows(const Arguments& arguments, const float* values) {
-    return sum_terms(arguments.shape.rows, [&](u32 row) { return values[row]; });
+    return sum_terms<Spec::kUnroll>(arguments.shape.rows, [&](u32 row) { return values[row]; });
   }
 
+  template <bool kFlat>
   KILN_DEVICE static void count_targets(const Arguments& arguments, Totals& totals) {
+    constexpr int kBatch = kFlat ? Spec::kUnroll : 1;
     const auto target = [&](u32 row) {
-      return IndexTarget<Spec>(arguments, RowIndex(arguments.shape, row));
+      return IndexTarget<Spec>(arguments, RowIndex(arguments.shape, row, kFlat));
     };
     const u32 rows = arguments.shape.rows;
-    totals.weight = sum_terms(rows, [&](u32 row) { return target(row).weight(); });
+    totals.weight = sum_terms<kBatch>(rows, [&](u32 row) { return target(row).weight(); });
     if constexpr (Spec::kZLoss) {
-      totals.count = sum_terms(rows, [&](u32 row) { return target(row).ignored() ? 0.0F : 1.0F; });
+      totals.count =
+          sum_terms<kBatch>(rows, [&](u32 row) { return target(row).ignored() ? 0.0F : 1.0F; });
     }
   }
 

@@ -6,8 +6,7 @@ cc_library(
     srcs = ["random_case.cc"],
     hdrs = ["random_case.h"],
     deps = [
-        "//tests/reference",
-        "//tests/support",
+        "//tests/operators:loss_case",
     ],
 )
 
@@ -33,8 +32,5 @@ kernel_test(
 cc_test(
     name = "arguments_test",
     srcs = ["arguments_test.cc"],
-    deps = [
-        "//runtime/api",
-        "@gtest",
-    ],
+    deps = ["//tests/operators:arguments_test"],
 )

@@ -1,56 +1,29 @@
 // Bad arguments, which are refused before any device is opened or any memory touched.
-#include <gmock/gmock.h>
-
 #include <cmath>
-#include <list>
 
-#include "kiln.hpp"
+#include "tests/operators/arguments_test.h"
 
-namespace kiln {
+namespace kiln::test {
 namespace {
 
-using Shape = std::vector<std::int64_t>;
-
-// Kiln cannot run there, so a call that passes every check ends with this complaint.
-constexpr DLDevice kNowhere = {kDLOpenCL, 0};
-constexpr const char* kAccepted = "must be CUDA or CPU";
-
-class CrossEntropyArguments : public testing::Test {
+class CrossEntropyArguments : public ArgumentsTest {
  protected:
-  // Each tensor has a megabyte of addresses to itself.
-  const Tensor& tensor(DLDataType dtype, const Shape& shape, const Shape& strides = {}) {
-    return at((tensors_.size() + 1) << 20, dtype, shape, strides);
-  }
-
-  const Tensor& at(std::uintptr_t address, DLDataType dtype, const Shape& shape,
-                   const Shape& strides = {}, DLDevice device = kNowhere) {
-    return tensors_.emplace_back(reinterpret_cast<void*>(address), device, dtype, shape, strides);
-  }
-
   // Makes the call with `args`, and then restores them to a good one.
   void expect(const std::string& message, bool backward = false) {
-    try {
-      backward ? runtime_.cross_entropy_backward(args, call) : runtime_.cross_entropy(args, call);
-      ADD_FAILURE() << "no error, though this was expected: " << message;
-    } catch (const Error& error) {
-      EXPECT_EQ(error.status(), KILN_INVALID_ARGUMENT);
-      EXPECT_THAT(error.what(), testing::AllOf(testing::StartsWith("cross_entropy"),
-                                               testing::HasSubstr(message)));
-    }
-    args = good_;
+    expect_refusal(
+        [&] {
+          backward ? runtime.cross_entropy_backward(args, call) : runtime.cross_entropy(args, call);
+        },
+        "cross_entropy", message);
+    args = good;
     call = {};
   }
 
- private:
-  std::list<Tensor> tensors_;
-  Runtime runtime_;
-  const CrossEntropyArgs good_ = {.logits = tensor(kBFloat16, {4, 10}),
-                                  .target = tensor(kInt64, {4}),
-                                  .loss = tensor(kFloat32, {})};
-
- protected:
-  static constexpr std::uintptr_t kLogitsAddress = 1 << 20;
-  CrossEntropyArgs args = good_;
+  static constexpr std::uintptr_t kLogitsAddress = kSpacing;
+  const CrossEntropyArgs good = {.logits = tensor(kBFloat16, {4, 10}),
+                                 .target = tensor(kInt64, {4}),
+                                 .loss = tensor(kFloat32, {})};
+  CrossEntropyArgs args = good;
   Call call;
 };
 
@@ -191,4 +164,4 @@ TEST_F(CrossEntropyArguments, WorkspaceAndStatus) {
 }
 
 }  // namespace
-}  // namespace kiln
+}  // namespace kiln::test

@@ -14,49 +14,21 @@ namespace {
 using codegen::Settings;
 using CrossEntropySweep = KernelTest;
 
-const std::vector<std::string> kFloats = {"fp16", "bf16", "fp32"};
 const std::vector<std::string> kEither = {"false", "true"};
 const std::vector<std::string> kLayouts = {"contiguous", "offset",     "padded",
                                            "gapped",     "transposed", "reversed"};
-const std::vector<std::string> kGradients = {"none", "fused", "fused_in_place", "backward",
-                                             "backward_in_place"};
 
-RandomCase case_of(const Settings& settings) {
-  return codegen::with_settings(RandomCase{}, settings);
-}
+LossCase case_of(const Settings& settings) { return codegen::with_settings(LossCase{}, settings); }
 bool is_valid(const Settings& settings) { return case_of(settings).is_valid(); }
 
 void check_cases(const std::vector<Settings>& cases) {
-  Runtime runtime = make_runtime();
-  check_each(cases, [&](const Settings& settings) { case_of(settings).check(runtime); });
-}
-
-Factors option_factors() {
-  return {{"dtype", kFloats},
-          {"target", {"int32", "int64", "int64", "fp16", "bf16", "fp32"}},
-          {"weight", {"", "fp16", "bf16", "fp32"}},
-          {"given_classes", {"", "int32", "int64"}},
-          {"reduction", {"mean", "sum", "none"}},
-          {"gradient", kGradients},
-          {"grad_output", {"", "host", "device", "per_row"}},
-          {"temperature", {"", "host", "device", "per_row"}},
-          {"divisor", {"", "host", "device"}},
-          {"ignore_index", {"", "-1", "0"}},
-          {"label_smoothing", {"", "0.1", "1"}},
-          {"softcap", {"", "5"}},
-          {"z_loss", {"", "0.01"}},
-          {"padding", {"", "11"}},
-          {"top_k", {"", "1", "20", "32"}},
-          {"lse", kEither},
-          {"entropy", kEither},
-          {"argmax", kEither},
-          {"rank", kEither},
-          {"batch_invariant", kEither},
-          {"own_workspace", kEither}};
+  check_each(cases, [](const Settings& settings, Runtime& runtime) {
+    check_cross_entropy(case_of(settings), runtime);
+  });
 }
 
 TEST_F(CrossEntropySweep, Options) {
-  Factors factors = option_factors();
+  Factors factors = loss_option_factors();
   factors["classes"] = {"7", "1000", "4099", "40000"};
   factors["layout"] = factors["grad_layout"] = {"contiguous", "gapped"};
   check_cases(covering_cases(factors, is_valid));
@@ -110,37 +82,25 @@ TEST_F(CrossEntropySweep, WidthsFromOneToPastAMillion) {
       is_valid));
 }
 
-// A setting whose name starts with "config." overrides the planner.
-struct Configured {
-  Settings test;
-  Settings config;
-
-  explicit Configured(const Settings& settings) {
-    constexpr std::string_view kPrefix = "config.";
-    for (const auto& [name, value] : settings) {
-      (name.starts_with(kPrefix) ? config[name.substr(kPrefix.size())] : test[name]) = value;
-    }
-  }
-
-  // As the most demanding problem that the case can pose.
-  bool can_run() const {
-    const RandomCase test_case = case_of(test);
-    codegen::CrossEntropyProblem problem{.classes = static_cast<int>(test_case.classes),
-                                         .rows = codegen::RowBucket(5),
-                                         .alignment = codegen::Alignment::kAny,
-                                         .dtype = test_case.dtype,
-                                         .top_k = {test_case.top_k > 0}};
-    try {
+// As the most demanding problem that the case can pose.
+bool can_run(const Settings& settings) {
+  const auto [test, config] = split_config(settings);
+  const LossCase test_case = case_of(test);
+  codegen::CrossEntropyProblem problem{.classes = static_cast<int>(test_case.classes),
+                                       .rows = codegen::RowBucket(5),
+                                       .alignment = codegen::Alignment::kAny,
+                                       .dtype = test_case.dtype,
+                                       .top_k = {test_case.top_k > 0}};
+  try {
+    problem.plan(executor().device().profile(), config);
+    problem.backward = true;
+    if (test_case.gradient >= Gradient::kBackward)
       problem.plan(executor().device().profile(), config);
-      problem.backward = true;
-      if (test_case.gradient >= Gradient::kBackward)
-        problem.plan(executor().device().profile(), config);
-    } catch (const std::invalid_argument&) {
-      return false;
-    }
-    return true;
+  } catch (const std::invalid_argument&) {
+    return false;
   }
-};
+  return true;
+}
 
 void check_configurations(Factors factors) {
   factors.insert({{"dtype", {"bf16", "fp32"}},
@@ -154,13 +114,7 @@ void check_configurations(Factors factors) {
                   {"config.unroll", {"1", "4"}},
                   {"config.residence", {"memory", "registers", "shared"}},
                   {"config.skip_ignored", kEither}});
-  check_each(covering_cases(
-                 factors, [](const Settings& settings) { return Configured(settings).can_run(); }),
-             [](const Settings& settings) {
-               const Configured configured(settings);
-               Runtime runtime = make_runtime(configured.config);
-               case_of(configured.test).check(runtime);
-             });
+  check_cases(covering_cases(factors, can_run));
 }
 
 TEST_F(CrossEntropySweep, ConfigurationsWithRowsThatShareABlock) {
@@ -188,11 +142,7 @@ TEST_F(CrossEntropySweep, RandomShapesStridesAndOptions) {
         {"classes", std::to_string(1 + random() % (std::size_t{2} << random() % 16))},
         {"layout", pick(kLayouts)},
         {"grad_layout", pick(kLayouts)}};
-    // Half the options are left at their defaults, as few callers pass many.
-    for (const auto& [name, values] : option_factors()) {
-      if (const std::string value = pick(values); !value.empty() && random() % 2 == 0)
-        settings[name] = value;
-    }
+    add_random_settings(loss_option_factors(), random, settings);
     if (is_valid(settings)) cases.push_back(settings);
   }
   check_cases(cases);

@@ -1,0 +1,88 @@
+// How one call of linear cross entropy fits its workspace: which passes it makes over the logits,
+// in what blocks, and where each buffer lies. It depends on no device, and allocates nothing.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "codegen/linear_cross_entropy.h"
+
+namespace kiln::codegen {
+
+// What a call has beyond its problem.
+struct LinearSizes {
+  std::int64_t rows;
+  std::int64_t slots;
+  std::int64_t positions;
+  std::int64_t classes;          // The valid ones.
+  bool converts_classifier;      // The products cannot take it as it is.
+  bool has_statistics;           // The caller gives a tensor for them.
+  std::int64_t most_block_rows;  // 0 means any.
+};
+
+// A buffer of the workspace, with rows that are whole lines.
+struct Region {
+  std::size_t offset = 0;
+  std::int64_t rows = 0;  // 0 if it is not needed.
+  std::int64_t stride = 0;
+};
+
+// One sweep over all the logits, a block at a time.
+struct LinearPass {
+  bool summarises = false;  // Otherwise it recomputes the logits for their gradient.
+  bool grad_input = false;
+  bool grad_classifier = false;  // Or the bias's.
+  bool rows_outermost = true;
+  std::int64_t block_rows = 0;
+  std::int64_t block_classes = 0;
+
+  Region packed_rows = {};
+  Region packed_input = {};
+  Region classifier = {};
+  Region entries = {};
+  Region logits = {};
+  Region summaries = {};
+  Region input_sums = {};  // With classes outermost, there is one of these for each block of rows.
+  Region classifier_sums = {};
+  Region bias_sums = {};
+  std::size_t end = 0;
+};
+
+struct WorkspaceBytes {
+  std::size_t minimum;
+  std::size_t preferred;
+};
+
+class LinearSchedule {
+ public:
+  static WorkspaceBytes workspace_bytes(const LinearCrossEntropyProblem& problem,
+                                        const LinearSizes& sizes, bool compact);
+
+  // The fastest that needs at most `budget` bytes, if any does.
+  static std::optional<LinearSchedule> within(const LinearCrossEntropyProblem& problem,
+                                              const LinearSizes& sizes, std::size_t budget);
+
+  std::span<const LinearPass> passes() const { return std::span(passes_).first(pass_count_); }
+  std::size_t bytes() const;
+
+  // These last for the whole call. The passes' buffers follow them, and overlay one another.
+  Region state;
+  Region order;
+  Region row_loss;
+  Region row_z_loss;
+  Region correct;
+  Region statistics;
+  Region bias;
+  Region class_weights;
+
+ private:
+  class Builder;
+
+  std::array<LinearPass, 3> passes_;
+  std::size_t pass_count_ = 0;
+};
+
+}  // namespace kiln::codegen

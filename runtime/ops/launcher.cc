@@ -1,0 +1,40 @@
+#include "runtime/ops/launcher.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace kiln::runtime {
+
+const codegen::Launch* Launcher::find_role(int role) const {
+  const auto& launches = plan_.plan().launches;
+  const auto found = std::ranges::find(launches, role, &codegen::Launch::role);
+  return found != launches.end() ? &*found : nullptr;
+}
+
+void Launcher::complete(const codegen::Launch& launch, device::ProductArguments& product) {
+  const codegen::ProductTiles& tiles = launch.tiles;
+  if (tiles.a_box_rows != 0) {
+    product.a.map = device_.tensor_map(product.a.matrix, tiles.a_box_rows);
+    product.b.map = device_.tensor_map(product.b.matrix, tiles.b_box_rows);
+  }
+  const std::int64_t down = launch.blocks(product.rows.most) / launch.blocks_per_group;
+  const std::int64_t across = (product.columns + tiles.columns - 1) / tiles.columns;
+  const std::int64_t splits =
+      std::max(1, product.splitting.room_rows / std::max(1, product.rows.most));
+  product.workers =
+      static_cast<int>(std::min<std::int64_t>(down * across * splits, tiles.most_workers));
+  product.pace = pace_;
+  product.next_pace = next_pace_;
+  if (product.workers > 0) std::swap(pace_, next_pace_);
+}
+
+void Launcher::enqueue(const codegen::Launch& launch, std::int64_t blocks, const void* arguments) {
+  if (blocks == 0) return;
+  // Only a kernel of this call may be overlapped. The caller's might still be writing an input.
+  plan_.kernel(&launch - plan_.plan().launches.data())
+      .launch(static_cast<std::uint32_t>(blocks), arguments, stream_,
+              launch.overlaps_previous && follows_own_kernel_);
+  follows_own_kernel_ = true;
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,242 @@
+#include "runtime/ops/linear_cross_entropy.h"
+
+#include "runtime/ops/linear_passes.h"
+#include "runtime/ops/loss_call.h"
+#include "runtime/ops/reject.h"
+
+namespace kiln::runtime {
+namespace {
+
+using Args = kiln_linear_cross_entropy_args;
+using Problem = codegen::LinearCrossEntropyProblem;
+
+// A workspace need only start at a multiple of 16 bytes, and its buffers start at whole lines.
+constexpr std::size_t kAlignmentSlack = device::kLineBytes;
+
+kiln_cross_entropy_args loss_part(const Args& args, const DLTensor* target) {
+  kiln_cross_entropy_args loss{};
+  loss.target = target;
+  loss.weight = args.weight;
+  loss.given_classes = args.given_classes;
+  std::memcpy(&loss.reduction, &args.reduction, sizeof loss.reduction);  // It may hold any int.
+  loss.ignore_index = args.ignore_index;
+  loss.label_smoothing = args.label_smoothing;
+  loss.softcap = args.softcap;
+  loss.temperature = args.temperature;
+  loss.z_loss = args.z_loss;
+  loss.valid_classes = args.valid_classes;
+  loss.divisor = args.divisor;
+  loss.grad_output = args.grad_output;
+  loss.batch_invariant = args.batch_invariant;
+  loss.loss = args.loss;
+  loss.lse = args.lse;
+  loss.statistics = args.statistics;
+  loss.entropy = args.entropy;
+  loss.argmax = args.argmax;
+  loss.rank = args.rank;
+  loss.top_classes = args.top_classes;
+  loss.top_log_probs = args.top_log_probs;
+  loss.given_log_probs = args.given_log_probs;
+  return loss;
+}
+
+// One call. Construction checks all but its memory, which a query for the workspace leaves alone.
+class CheckedCall {
+ public:
+  CheckedCall(const Args& args, const kiln_call& call, bool backward)
+      : args_(args),
+        call_(call),
+        shapes_(args),
+        loss_args_(loss_part(args, shapes_.shifted_target())),
+        loss_(loss_args_, call, shapes_.slot_shape(), shapes_.slots, shapes_.classes(),
+              sizeof(device::SlotStatistics) / sizeof(float), backward),
+        grad_lse_("grad_lse", args.grad_lse, nullptr, 0),
+        grad_entropy_("grad_entropy", args.grad_entropy, nullptr, 0),
+        bias_("linear_bias", args.linear_bias, kFloats),
+        grad_input_("grad_input", args.grad_input, {shapes_.input.dtype()}),
+        grad_classifier_("grad_linear_weight", args.grad_linear_weight,
+                         {shapes_.input.dtype(), DType::kFloat32}),
+        grad_bias_("grad_linear_bias", args.grad_linear_bias, kFloats),
+        saved_entropy_("entropy", backward && grad_entropy_.passed() ? args.entropy : nullptr,
+                       kFloat32),
+        accuracy_(loss_.forward_only("accuracy", args.accuracy, kFloat32)) {
+    check_chunking();
+    bind_rows();
+    bind_slots();
+    describe();
+  }
+
+  codegen::WorkspaceBytes workspace_bytes() const {
+    const auto [minimum, preferred] = codegen::LinearSchedule::workspace_bytes(
+        problem_, sizes_, value_of(args_.acc_policy) == KILN_ACC_COMPACT);
+    return {minimum + kAlignmentSlack, preferred + kAlignmentSlack};
+  }
+
+  void launch(Runtime& runtime) {
+    check_memory();
+    const codegen::LinearSchedule schedule = choose_schedule();
+    const std::size_t bytes = schedule.bytes() + kAlignmentSlack;
+    Workspace::check(call_, bytes, loss_.operands);
+    Executor& executor = runtime.executor(loss_.operands.device(), call_.stream);
+    const LoadedPlan& plan = executor.plan_for(problem_);
+    const Workspace workspace(executor.device(), call_, bytes);
+    auto* const start = workspace.at<std::byte>(
+        -reinterpret_cast<std::uintptr_t>(workspace.at<std::byte>(0)) % kAlignmentSlack);
+    const auto floats_at = [&](const codegen::Region& region) {
+      return reinterpret_cast<float*>(start + region.offset);
+    };
+    auto* const state = reinterpret_cast<device::LinearState*>(start + schedule.state.offset);
+    loss_.bind_sums(problem_.loss, &state->divisors, floats_at(schedule.row_loss),
+                    floats_at(schedule.row_z_loss));
+    loss_.arguments.fault = loss_.status.on(executor.device());
+    work_.arguments.slots = loss_.arguments;
+    Launcher launcher(plan, executor.device(), call_.stream, state->paces);
+    enqueue_passes(work_, schedule, start, launcher);
+  }
+
+ private:
+  void check_chunking() const {
+    if (args_.batch_chunk_size < 0)
+      reject("batch_chunk_size is {}, but must be at least 0", args_.batch_chunk_size);
+    if (const int policy = value_of(args_.acc_policy);
+        policy < KILN_ACC_AUTO || policy > KILN_ACC_COMPACT) {
+      reject("acc_policy is {}, but must be one of the KILN_ACC constants", policy);
+    }
+    if (args_.acc_dtype != nullptr)
+      checked_dtype("acc_dtype", *args_.acc_dtype, {shapes_.input.dtype(), DType::kFloat32});
+  }
+
+  void bind_rows() {
+    device::LinearArguments& arguments = work_.arguments;
+    RowLayout layout(shapes_.row_shape());
+    layout.add(shapes_.input, arguments.input);
+    if (grad_input_) {
+      grad_input_.require_shape(shapes_.input.shape());
+      grad_input_.require_contiguous_rows();
+      layout.add(grad_input_, arguments.grad_input);
+    }
+    arguments.rows = layout.finish();
+    arguments.features = static_cast<int>(shapes_.input.width());
+    arguments.sequence = shapes_.sequence;
+    arguments.shift = shapes_.shift;
+    arguments.positions = shapes_.positions;
+  }
+
+  void bind_slots() {
+    device::LinearArguments& arguments = work_.arguments;
+    loss_.bind_weight(shapes_.classes());
+    grad_lse_.for_each_row(loss_.leading, loss_.layout, arguments.grad_lse);
+    grad_entropy_.for_each_row(loss_.leading, loss_.layout, arguments.grad_entropy);
+    loss_.arguments.shape = loss_.layout.finish();
+    if (is_float(loss_.target.dtype()))
+      arguments.probability_stride = loss_.target.stride(loss_.target.rank() - 1);
+    arguments.statistics = loss_.statistics.data<device::SlotStatistics>();
+    if (accuracy_) loss_.require_loss_shape(accuracy_);
+    if (grad_entropy_.passed() && args_.entropy == nullptr)
+      reject("grad_entropy is given, so entropy must be too");
+    if (saved_entropy_) {
+      saved_entropy_.require_shape(loss_.leading);
+      saved_entropy_.require_contiguous();
+      loss_.arguments.entropy = saved_entropy_.data<float>();
+    }
+  }
+
+  void describe() {
+    const bool has_gradient = grad_input_ || grad_classifier_ || grad_bias_;
+    if (loss_.backward && !has_gradient)
+      reject("the backward call must be given a gradient to write");
+    problem_ = {.loss = loss_.problem(),
+                .features = work_.arguments.features,
+                .linear_weight = shapes_.classifier.dtype(),
+                .linear_bias = bias_.dtype(),
+                .grad_input = static_cast<bool>(grad_input_),
+                .grad_linear_weight = grad_classifier_.dtype(),
+                .grad_linear_bias = grad_bias_.dtype(),
+                .grad_entropy = grad_entropy_.passed() && has_gradient,
+                .token_scaling = args_.token_scaling,
+                .accuracy = static_cast<bool>(accuracy_)};
+    problem_.loss.classes = static_cast<int>(shapes_.classes());
+    problem_.loss.dtype = shapes_.input.dtype();
+    problem_.loss.rows = codegen::RowBucket(shapes_.rows);
+    problem_ = problem_.canonical();
+    sizes_ = {.rows = shapes_.rows,
+              .slots = shapes_.slots,
+              .positions = shapes_.positions,
+              .classes = loss_.arguments.valid_classes,
+              .converts_classifier = !products_can_read(work_.classifier),
+              .has_statistics = static_cast<bool>(loss_.statistics),
+              .most_block_rows = args_.batch_chunk_size};
+  }
+
+  bool products_can_read(const ClassRows& rows) const {
+    const std::uintptr_t offsets = reinterpret_cast<std::uintptr_t>(rows.data) |
+                                   (rows.class_stride | rows.position_stride) * rows.element_bytes;
+    return shapes_.classifier.dtype() == shapes_.input.dtype() &&
+           offsets % device::kWidestAccess == 0 && rows.class_stride >= shapes_.input.width();
+  }
+
+  void check_memory() {
+    Operands& operands = loss_.operands;
+    operands.read(shapes_.input, shapes_.classifier, bias_, grad_lse_.tensor(),
+                  grad_entropy_.tensor(), saved_entropy_);
+    loss_.check_memory();
+    operands.write_contiguous(accuracy_);
+    for (const Tensor* gradient : {&grad_input_, &grad_classifier_, &grad_bias_})
+      operands.write(*gradient);
+  }
+
+  codegen::LinearSchedule choose_schedule() const {
+    const bool is_bounded = call_.workspace != nullptr || call_.workspace_bytes != 0;
+    const std::size_t budget = is_bounded ? call_.workspace_bytes : workspace_bytes().preferred;
+    const auto schedule = codegen::LinearSchedule::within(
+        problem_, sizes_, budget - std::min(budget, kAlignmentSlack));
+    if (!schedule)
+      reject("workspace_bytes is {}, but this call needs at least {}", budget,
+             workspace_bytes().minimum);
+    return *schedule;
+  }
+
+  const Args& args_;
+  const kiln_call& call_;
+  const LinearShapes shapes_;
+  const kiln_cross_entropy_args loss_args_;
+  LossCall loss_;
+  const ScalarArgument grad_lse_;
+  const ScalarArgument grad_entropy_;
+  const Tensor bias_;
+  const Tensor grad_input_;
+  const Tensor grad_classifier_;
+  const Tensor grad_bias_;
+  const Tensor saved_entropy_;
+  const Tensor accuracy_;
+
+  Problem problem_;
+  codegen::LinearSizes sizes_{};
+  LinearWork work_{.problem = problem_,
+                   .sizes = sizes_,
+                   .arguments = {},
+                   .all_classes = shapes_.classes(),
+                   .classifier = shapes_.class_rows(shapes_.classifier, /*has_features=*/true),
+                   .bias = shapes_.class_rows(bias_, /*has_features=*/false),
+                   .grad_classifier = shapes_.class_rows(grad_classifier_, /*has_features=*/true),
+                   .grad_bias = shapes_.class_rows(grad_bias_, /*has_features=*/false),
+                   .accumulate = args_.accumulate,
+                   .accuracy = accuracy_.data<float>()};
+};
+
+}  // namespace
+
+void linear_cross_entropy(Runtime& runtime, const Args& args, const kiln_call& call) {
+  CheckedCall(args, call, /*backward=*/false).launch(runtime);
+}
+
+void linear_cross_entropy_backward(Runtime& runtime, const Args& args, const kiln_call& call) {
+  CheckedCall(args, call, /*backward=*/true).launch(runtime);
+}
+
+codegen::WorkspaceBytes linear_cross_entropy_workspace_bytes(const Args& args, bool backward) {
+  const kiln_call no_call{};
+  return CheckedCall(args, no_call, backward).workspace_bytes();
+}
+
+}  // namespace kiln::runtime

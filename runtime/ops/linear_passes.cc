@@ -1,0 +1,251 @@
+#include "runtime/ops/linear_passes.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+namespace kiln::runtime {
+namespace {
+
+using codegen::LinearPass;
+using codegen::Region;
+using device::Extent;
+using device::Matrix;
+using enum codegen::LinearRole;
+
+Extent exactly(std::int64_t size) { return {nullptr, 0, static_cast<int>(size)}; }
+
+// Enqueues a call's kernels, with arguments_ describing the block in hand.
+class Passes {
+ public:
+  Passes(const LinearWork& work, const codegen::LinearSchedule& schedule, std::byte* workspace,
+         Launcher& launcher)
+      : work_(work),
+        sizes_(work.sizes),
+        schedule_(schedule),
+        workspace_(workspace),
+        launcher_(launcher),
+        arguments_(work.arguments) {}
+
+  void enqueue() {
+    prepare();
+    for (const LinearPass& pass : schedule_.passes()) {
+      if (!pass.summarises && !std::exchange(has_scale_, true))
+        launcher_.launch(kChooseScale, 1, arguments_);
+      sweep(pass);
+    }
+    clear_padding();
+    launcher_.launch(kTotalLoss, 1, arguments_.slots);
+    device::CrossEntropyArguments accuracy = arguments_.slots;
+    accuracy.row_loss = arguments_.correct;
+    accuracy.total_loss = work_.accuracy;
+    launcher_.launch(kTotalAccuracy, 1, accuracy);
+  }
+
+ private:
+  struct Block {
+    std::int64_t first_row;
+    std::int64_t position;
+    std::int64_t first_class;
+  };
+
+  template <class T>
+  T* at(const Region& region) const {
+    return region.rows == 0 ? nullptr : reinterpret_cast<T*>(workspace_ + region.offset);
+  }
+
+  Matrix matrix(const Region& region, std::int64_t columns) const {
+    return {at<void>(region), region.stride, static_cast<int>(region.rows),
+            static_cast<int>(columns)};
+  }
+
+  void convert(codegen::LinearRole role, const Matrix& from, std::int64_t column_stride,
+               const Matrix& to, int to_element_bytes) {
+    const int vector = device::kWidestAccess / to_element_bytes;
+    launcher_.launch(role, std::int64_t{from.rows} * ((from.columns + vector - 1) / vector),
+                     device::ConvertArguments{from, column_stride, to});
+  }
+
+  void prepare() {
+    arguments_.state = at<device::LinearState>(schedule_.state);
+    arguments_.order = at<device::u32>(schedule_.order);
+    arguments_.correct =
+        work_.problem.loss.sums_rows() ? at<float>(schedule_.correct) : work_.accuracy;
+    if (!sizes_.has_statistics)
+      arguments_.statistics = at<device::SlotStatistics>(schedule_.statistics);
+    arguments_.class_weights = at<float>(schedule_.class_weights);
+    if (const codegen::Launch* product = launcher_.find(kSummariseLogits))
+      arguments_.tile_columns = product->tiles.columns;
+
+    launcher_.launch(kDivisors, 1, arguments_.slots);
+    launcher_.launch(kSelectRows, 1, arguments_);
+    const int classes = static_cast<int>(sizes_.classes);
+    convert(
+        kConvertBias,
+        {work_.bias.data, work_.bias.position_stride, static_cast<int>(sizes_.positions), classes},
+        work_.bias.class_stride, matrix(schedule_.bias, classes), sizeof(float));
+    convert(kConvertClassWeights, {const_cast<void*>(arguments_.slots.weight), 0, 1, classes}, 1,
+            matrix(schedule_.class_weights, classes), sizeof(float));
+  }
+
+  // With no rows there is still one block of them, so that the classifier's gradient is written.
+  void sweep(const LinearPass& pass) {
+    const auto for_rows = [&](auto visit) {
+      for (std::int64_t row = 0; row == 0 || row < sizes_.rows; row += pass.block_rows) visit(row);
+    };
+    const auto for_classes = [&](auto visit) {
+      for (std::int64_t position = 0; position < sizes_.positions; ++position) {
+        for (std::int64_t first = 0; first < sizes_.classes; first += pass.block_classes)
+          visit(position, first);
+      }
+    };
+    previous_.reset();
+    if (pass.rows_outermost) {
+      for_rows([&](std::int64_t row) {
+        for_classes([&](std::int64_t position, std::int64_t first) {
+          visit(pass, {row, position, first});
+        });
+      });
+    } else {
+      for_classes([&](std::int64_t position, std::int64_t first) {
+        for_rows([&](std::int64_t row) { visit(pass, {row, position, first}); });
+      });
+    }
+  }
+
+  void visit(const LinearPass& pass, const Block& block) {
+    describe(pass, block);
+    const Matrix classifier = pack(pass, block);
+    const bool ends_classes = block.first_class + pass.block_classes >= sizes_.classes;
+    launcher_.multiply(pass.summarises ? kSummariseLogits : kLogitGradient,
+                       {.a = {{}, arguments_.packed_input},
+                        .b = {{}, classifier},
+                        .rows = arguments_.block_rows,
+                        .columns = classifier.rows,
+                        .depth = exactly(arguments_.features)},
+                       arguments_);
+    if (pass.summarises && ends_classes)
+      launcher_.launch(kFinishRows, arguments_.block_rows.most, arguments_);
+    if (pass.grad_classifier) add_classifier_gradient(pass, block);
+    if (pass.grad_input) add_input_gradient(pass, block, classifier);
+    if (pass.grad_input && ends_classes && block.position + 1 == sizes_.positions)
+      launcher_.launch(kFinishInputGradient, arguments_.block_rows.most, arguments_);
+  }
+
+  void describe(const LinearPass& pass, const Block& block) {
+    arguments_.position = block.position;
+    arguments_.classifier = {work_.classifier.at(0, block.position), work_.classifier.class_stride,
+                             static_cast<int>(sizes_.classes), arguments_.features};
+    arguments_.bias = at<float>(schedule_.bias) + block.position * schedule_.bias.stride;
+    arguments_.block_rows = {
+        &arguments_.state->active_rows, static_cast<int>(block.first_row),
+        static_cast<int>(std::min(pass.block_rows, sizes_.rows - block.first_row))};
+    arguments_.first_class = static_cast<int>(block.first_class);
+    arguments_.block_classes =
+        static_cast<int>(std::min(pass.block_classes, sizes_.classes - block.first_class));
+    arguments_.packed_rows = at<device::PackedRow>(pass.packed_rows);
+    arguments_.packed_input = matrix(pass.packed_input, arguments_.features);
+    arguments_.entries = matrix(pass.entries, arguments_.block_classes);
+    arguments_.logits = matrix(pass.logits, sizes_.classes);
+    arguments_.summaries = at<float>(pass.summaries);
+    Region sums = pass.input_sums;
+    if (!pass.rows_outermost)
+      sums.offset += block.first_row / pass.block_rows * sums.rows * sums.stride * sizeof(float);
+    arguments_.input_sums = matrix(sums, arguments_.features);
+  }
+
+  // Copies what the previous block did not leave in place. Returns the block's classes for the
+  // products.
+  Matrix pack(const LinearPass& pass, const Block& block) {
+    const std::optional<Block> previous = std::exchange(previous_, block);
+    const bool same_position = previous && previous->position == block.position;
+    if (!same_position || previous->first_row != block.first_row) {
+      launcher_.launch(pass.summarises ? kPackRows : kPackRowsFromStatistics, pass.block_rows,
+                       arguments_);
+    }
+    const Matrix given{work_.classifier.at(block.first_class, block.position),
+                       work_.classifier.class_stride, arguments_.block_classes,
+                       arguments_.features};
+    if (!sizes_.converts_classifier) return given;
+    Matrix converted = matrix(pass.classifier, arguments_.features);
+    converted.rows = given.rows;
+    if (!same_position || previous->first_class != block.first_class)
+      convert(kConvertClassifier, given, 1, converted, size_of(work_.problem.loss.dtype));
+    return converted;
+  }
+
+  void add_input_gradient(const LinearPass& pass, const Block& block, const Matrix& classifier) {
+    launcher_.multiply(
+        kInputGradient,
+        {.a = {{}, arguments_.entries},
+         .b = {{}, classifier},
+         .rows = arguments_.block_rows,
+         .columns = arguments_.features,
+         .depth = exactly(classifier.rows),
+         .splitting = {arguments_.input_sums.rows, static_cast<int>(pass.block_classes),
+                       &arguments_.state->splits}},
+        device::StoreArguments{.sums = arguments_.input_sums,
+                               .out = {},
+                               .scale = nullptr,
+                               .resumes = block.first_class > 0 || block.position > 0,
+                               .adds_to_out = false});
+  }
+
+  // An fp32 gradient needs no sums of its own, as each block of rows can add to it.
+  void add_classifier_gradient(const LinearPass& pass, const Block& block) {
+    const bool resumes = block.first_row > 0;
+    const float* scale = work_.problem.loss.dtype == DType::kFloat16
+                             ? &arguments_.state->inverse_entry_scale
+                             : nullptr;
+    const auto place_in = [&](const ClassRows& rows) {
+      return Matrix{rows.at(block.first_class, block.position), rows.class_stride, 0, 0};
+    };
+    launcher_.multiply(
+        kClassifierGradient,
+        {.a = {{}, arguments_.entries},
+         .b = {{}, arguments_.packed_input},
+         .rows = exactly(arguments_.block_classes),
+         .columns = arguments_.features,
+         .depth = arguments_.block_rows},
+        device::StoreArguments{
+            .sums = matrix(pass.classifier_sums, arguments_.features),
+            .out = place_in(work_.grad_classifier),
+            .scale = scale,
+            .resumes = resumes,
+            .adds_to_out = work_.accumulate || (resumes && pass.classifier_sums.rows == 0)});
+    const bool ends_rows = block.first_row + pass.block_rows >= sizes_.rows;
+    arguments_.grad_bias = {.sums = matrix(pass.bias_sums, 0),
+                            .out = ends_rows ? place_in(work_.grad_bias) : Matrix{},
+                            .scale = scale,
+                            .resumes = resumes,
+                            .adds_to_out = work_.accumulate};
+    launcher_.launch(kBiasGradient, arguments_.block_classes, arguments_);
+  }
+
+  // The gradient of the classes past the valid ones is a sum over no rows.
+  void clear_padding() {
+    if (work_.accumulate || work_.all_classes == sizes_.classes || !work_.problem.loss.grad) return;
+    arguments_.block_rows = exactly(0);
+    arguments_.block_classes = static_cast<int>(work_.all_classes - sizes_.classes);
+    for (std::int64_t position = 0; position < sizes_.positions; ++position)
+      add_classifier_gradient({.block_rows = sizes_.rows}, {0, position, sizes_.classes});
+  }
+
+  const LinearWork& work_;
+  const codegen::LinearSizes& sizes_;
+  const codegen::LinearSchedule& schedule_;
+  std::byte* const workspace_;
+  Launcher& launcher_;
+  device::LinearArguments arguments_;
+  std::optional<Block> previous_;
+  bool has_scale_ = false;
+};
+
+}  // namespace
+
+void enqueue_passes(const LinearWork& work, const codegen::LinearSchedule& schedule,
+                    std::byte* workspace, Launcher& launcher) {
+  Passes(work, schedule, workspace, launcher).enqueue();
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,30 @@
+// Carrying out a LinearSchedule.
+#pragma once
+
+#include <cstddef>
+
+#include "codegen/linear_schedule.h"
+#include "runtime/ops/launcher.h"
+#include "runtime/ops/linear_shapes.h"
+#include "templates/linear_cross_entropy/arguments.h"
+
+namespace kiln::runtime {
+
+// A checked call. Its arguments lack what lies in the workspace, and what changes with the block.
+struct LinearWork {
+  const codegen::LinearCrossEntropyProblem& problem;
+  const codegen::LinearSizes& sizes;
+  device::LinearArguments arguments;
+  std::int64_t all_classes;  // With those past the valid ones.
+  ClassRows classifier;
+  ClassRows bias;
+  ClassRows grad_classifier;
+  ClassRows grad_bias;
+  bool accumulate;
+  float* accuracy;
+};
+
+void enqueue_passes(const LinearWork& work, const codegen::LinearSchedule& schedule,
+                    std::byte* workspace, Launcher& launcher);
+
+}  // namespace kiln::runtime

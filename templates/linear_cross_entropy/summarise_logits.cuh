@@ -1,0 +1,96 @@
+// The logits' product, with an epilogue that summarises each row of each tile.
+//
+// Its exponentials are relative to the target's logit, which is known beforehand and is the same
+// for all tiles. So if they are stored, they are the logits' gradient but for one factor a row, and
+// the two gradient products can take them as they are. A tile with a logit too far above the
+// target's is relative to that logit instead, and FinishRows mends the row.
+#pragma once
+
+#include "templates/linear_cross_entropy/logit_tile.cuh"
+#include "templates/linear_cross_entropy/summary.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+class SummaryEpilogue : public LogitTile<Spec> {
+  using Base = LogitTile<Spec>;
+  using Base::arguments_, Base::place_, Base::rows_, Base::softcap_;
+  using typename Base::Logits, typename Base::Run;
+  using Summary = RowSummary<Spec>;
+
+ public:
+  KILN_DEVICE SummaryEpilogue(const ProductWith<LinearArguments>& all, const Place& place)
+      : Base(all, place) {}
+
+  KILN_DEVICE void run(Logits& logits, WarpBuffer& buffer) const {
+    this->add_bias_and_cap(logits);
+    if constexpr (Spec::kTopK) store_logits(logits);
+    Summary summaries[] = {begin_row(logits, 0), begin_row(logits, 1)};
+    this->for_each_run(
+        buffer, Spec::kMayStore && arguments_.entries.data != nullptr, [&](int half, int first) {
+          const Run z = logits.template run<Base::kRun>(half, first);
+          const Run powers = summaries[half].sums.add(z, this->spread(half, first));
+          return Run::generate([&](int i) { return softcap_.backward(z[i], powers[i]); });
+        });
+    const int tile = (arguments_.first_class + place_.column) / Spec::kTileColumns;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      summaries[half].template merge_lanes<4>();
+      if (lane_index() % 4 == 0)
+        StoredSummary<Spec>(arguments_, tile, place_.own_row(half)).store(summaries[half]);
+    }
+  }
+
+ private:
+  // Exponentials up to e^32 leave room for a row's sum, and for its inverse times the input.
+  static constexpr float kHeadroom = 32;
+
+  KILN_DEVICE void store_logits(Logits& logits) const {
+#pragma unroll
+    for (int i = 0; i < Logits::kPerRow; ++i) {
+      const int half = i % 2;
+      const int j = i - half;
+      float* row = static_cast<float*>(arguments_.logits.data) +
+                   place_.own_row(half) * arguments_.logits.stride;
+      if (this->is_class(j))
+        Pack<float, 2>::round(logits.template run<2>(half, j)).store(row + this->class_of(j));
+    }
+  }
+
+  // Masks what does not count, ranks the rest and chooses the reference.
+  KILN_DEVICE Summary begin_row(Logits& logits, int half) const {
+    const PackedRow& row = rows_[half];
+    if (this->holds_target(half) || place_.column + Spec::kTileColumns > arguments_.block_classes) {
+      const int target = row.target - this->class_of(0);
+      const int end = arguments_.block_classes - place_.own_column(0);
+#pragma unroll
+      for (int j = 0; j < Logits::kPerRow; ++j) {
+        if (column_offset(j) == target || column_offset(j) >= end) logits.at(half, j) = -infinity();
+      }
+    }
+    const auto z = logits.template run<Logits::kPerRow>(half, 0);
+    const float own_max = z.max();
+    const float max = reduce_lanes<4>(own_max, [](float a, float b) { return larger(a, b); });
+    Summary summary{decltype(Summary::sums)(this->scale(half)), row.target_logit};
+    summary.sums.expect((max - row.target_logit) * this->scale(half) <= kHeadroom ? row.target_logit
+                                                                                  : max);
+    if constexpr (Spec::kArgmax) {
+      int offset = -1;
+#pragma unroll
+      for (int j = Logits::kPerRow - 1; j >= 0; --j)
+        offset = z[j] == own_max ? column_offset(j) : offset;
+      if (offset >= 0) summary.best = Ranked::of(own_max, this->class_of(0) + offset);
+    }
+    if constexpr (Spec::kRank) {
+#pragma unroll
+      for (int j = 0; j < Logits::kPerRow; ++j)
+        summary.above_target += z[j] > row.target_logit ? 1 : 0;
+    }
+    return summary;
+  }
+};
+
+template <class Spec>
+using SummariseLogits = Product<Spec, SummaryEpilogue<Spec>>;
+
+}  // namespace kiln::device

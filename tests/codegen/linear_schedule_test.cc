@@ -1,0 +1,87 @@
+#include "codegen/linear_schedule.h"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+namespace kiln::codegen {
+namespace {
+
+constexpr std::size_t kMiB = std::size_t{1} << 20;
+
+struct Call {
+  LinearCrossEntropyProblem problem;
+  LinearSizes sizes;
+
+  Call(std::int64_t rows, int features, int classes, const Settings& options = {{"grad", "true"}})
+      : problem(with_settings(
+                    LinearCrossEntropyProblem{.loss = {.classes = classes}, .features = features},
+                    options)
+                    .canonical()),
+        sizes{rows, rows, 1, classes, problem.linear_weight != DType::kNone, false, 0} {}
+
+  WorkspaceBytes bytes(bool compact = false) const {
+    return LinearSchedule::workspace_bytes(problem, sizes, compact);
+  }
+
+  int products(std::size_t budget) const {
+    const LinearSchedule schedule = LinearSchedule::within(problem, sizes, budget).value();
+    int count = 0;
+    for (const LinearPass& pass : schedule.passes())
+      count += 1 + (pass.grad_input ? 1 : 0) + (pass.grad_classifier ? 1 : 0);
+    return count;
+  }
+};
+
+TEST(LinearSchedule, ThePreferredWorkspaceGivesThreeProductsInLittleMoreThanTheLogits) {
+  for (const Call& call :
+       {Call(8192, 4096, 128256), Call(8192, 2304, 256000), Call(16384, 896, 151936),
+        Call(16384, 768, 50257), Call(65536, 4096, 128256)}) {
+    EXPECT_EQ(call.products(call.bytes().preferred), 3);
+    const std::int64_t logit_bytes = 2 * call.sizes.rows * call.sizes.classes;
+    EXPECT_LE(call.bytes().preferred, logit_bytes * (call.sizes.rows > 8192 ? 0.5 : 1.1));
+  }
+}
+
+TEST(LinearSchedule, LessMemoryMeansMoreProducts) {
+  const Call call(8192, 4096, 128256);
+  EXPECT_LE(call.bytes(/*compact=*/true).preferred, 1024 * kMiB);
+  EXPECT_EQ(call.products(1024 * kMiB), 4);
+  EXPECT_EQ(call.products(32 * kMiB), 5);
+}
+
+TEST(LinearSchedule, AFrozenClassifierAndALossAloneSaveTheirProducts) {
+  EXPECT_EQ(Call(8192, 4096, 128256, {{"grad_input", "true"}}).products(512 * kMiB), 2);
+  const Call loss(65536, 4096, 128256, {});
+  EXPECT_LE(loss.bytes().preferred, 128 * kMiB);
+  EXPECT_EQ(loss.products(loss.bytes().minimum), 1);
+}
+
+TEST(LinearSchedule, EveryBudgetFromTheMinimumUpIsKept) {
+  const std::vector<Settings> options = {
+      {},
+      {{"top_k", "5"}, {"grad", "true"}},
+      {{"backward", "true"}},
+      {{"grad", "true"}, {"linear_weight", "fp32"}, {"linear_bias", "fp32"}},
+      {{"grad", "true"}, {"dtype", "fp16"}, {"target", "fp32"}},
+      {{"grad_linear_weight", "bf16"}}};
+  std::mt19937 random(3);
+  const auto size = [&](int bits) {
+    return static_cast<int>(1 + random() % (std::size_t{2} << random() % bits));
+  };
+  for (int trial = 0; trial < 3000; ++trial) {
+    const Call call(size(20) - 1, size(14), size(20), options[trial % options.size()]);
+    const auto [minimum, preferred] = call.bytes();
+    ASSERT_LE(minimum, preferred);
+    ASSERT_FALSE(LinearSchedule::within(call.problem, call.sizes, minimum - 1));
+    for (const std::size_t budget :
+         {minimum, minimum + random() % (preferred - minimum + 1), preferred, 2 * preferred}) {
+      const auto schedule = LinearSchedule::within(call.problem, call.sizes, budget);
+      ASSERT_TRUE(schedule) << "trial " << trial;
+      ASSERT_LE(schedule->bytes(), budget);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kiln::codegen

@@ -1,0 +1,27 @@
+load("//tests/support:kernel_test.bzl", "kernel_test")
+
+cc_library(
+    name = "random_case",
+    testonly = True,
+    srcs = ["random_case.cc"],
+    hdrs = ["random_case.h"],
+    deps = ["//tests/operators:loss_case"],
+)
+
+kernel_test(
+    name = "linear_cross_entropy_sweep",
+    srcs = ["sweep_test.cc"],
+    deps = [":random_case"],
+)
+
+kernel_test(
+    name = "linear_cross_entropy_edges",
+    srcs = ["edges_test.cc"],
+    deps = [":random_case"],
+)
+
+cc_test(
+    name = "arguments_test",
+    srcs = ["arguments_test.cc"],
+    deps = ["//tests/operators:arguments_test"],
+)

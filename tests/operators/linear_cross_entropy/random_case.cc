@@ -1,0 +1,245 @@
+#include "tests/operators/linear_cross_entropy/random_case.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tests/reference/linear_cross_entropy.h"
+
+namespace kiln::test {
+namespace {
+
+using Values = std::vector<double>;
+
+// The limit on the norm of a bf16 gradient's error, over the gradient's own.
+constexpr double kNormError = 3.5e-3;
+
+Shape slot_shape(const LinearCase& test) {
+  Shape rows = parse_shape(test.loss.rows);
+  if (test.shift > 0) rows.back() -= test.shift;
+  return joined(rows, parse_shape(test.positions));
+}
+
+class Trial : LossTrial {
+ public:
+  explicit Trial(const LinearCase& linear)
+      : LossTrial(linear.loss, slot_shape(linear)),
+        linear_(linear),
+        rows_(parse_shape(test.rows)),
+        bias_shape_(joined({test.classes + test.padding}, parse_shape(linear.positions))) {
+    data_ = {.rows = static_cast<std::size_t>(product_of(rows_)),
+             .features = static_cast<std::size_t>(linear.features),
+             .positions = static_cast<std::size_t>(product_of(parse_shape(linear.positions))),
+             .sequence = static_cast<std::size_t>(linear.shift > 0 ? rows_.back() : 1),
+             .shift = static_cast<std::size_t>(linear.shift)};
+    ranks_ignored_rows = false;
+    draw_operands();
+    place_target();
+    own_.grad_lse = draw_scalar(linear.grad_lse, -0.5, 0.5, given.grad_lse);
+    own_.grad_entropy = draw_scalar(linear.grad_entropy, -0.5, 0.5, given.grad_entropy);
+    own_.token_scaling = given.token_scaling = linear.token_scaling;
+    data_.loss = given;
+    expected_ = reference::linear_cross_entropy(data_);
+    given.logits = data_.loss.logits;
+    bind_outputs(expected_.loss);
+    if (linear.accuracy) want_accuracy();
+  }
+
+  void check(Runtime& runtime) {
+    const bool separate = test.gradient >= Gradient::kBackward;
+    if (separate) args.statistics = output(DType::kFloat32, with_last(4));
+    take_shared_arguments();
+    if (test.gradient != Gradient::kNone && !separate) bind_gradients();
+    runtime.linear_cross_entropy(own_, call_for(runtime, /*backward=*/false));
+    if (separate) {
+      bind_gradients();
+      runtime.linear_cross_entropy_backward(own_, call_for(runtime, /*backward=*/true));
+    }
+    compare(nullptr);
+    for (const WantedGradient& gradient : gradients_) compare_gradient(gradient);
+  }
+
+ private:
+  struct WantedGradient {
+    const char* name;
+    const GuardedTensor* tensor;
+    reference::Gradient exact;
+    Values start;
+  };
+
+  // Ranks can only be compared if the logits are exact, which they are on a grid. It gives ties,
+  // too.
+  Values draw_operand(DType dtype, std::size_t count, double deviation, double grid) {
+    Values values = draw(dtype, count, std::normal_distribution(0.0, deviation));
+    if (test.argmax || test.rank || test.top_k > 0 || linear_.accuracy) {
+      for (double& value : values) value = round_to(dtype, std::round(value / grid) * grid);
+    }
+    return values;
+  }
+
+  void draw_operands() {
+    const std::size_t class_rows = given.classes * data_.positions;
+    data_.input = draw_operand(test.dtype, data_.rows * data_.features, 1, 1.0 / 8);
+    Values spoiled(data_.input.size(), NAN);  // Rows that are left out must not be read.
+    for (std::size_t slot = 0; slot < given.rows; ++slot) {
+      const std::size_t first = data_.row_of(slot) * data_.features;
+      if (!is_ignored(slot)) std::copy_n(&data_.input[first], data_.features, &spoiled[first]);
+    }
+    own_.input = input(test.dtype, joined(rows_, {linear_.features}), spoiled, test.layout);
+
+    const DType dtype = linear_.master_weights ? DType::kFloat32 : test.dtype;
+    Values classifier = draw_operand(dtype, class_rows * data_.features,
+                                     linear_.spread / std::sqrt(linear_.features), 1.0 / 64);
+    for (const double value : classifier) data_.classifier.push_back(round_to(test.dtype, value));
+    classifier.resize(product_of(bias_shape_) * data_.features, NAN);
+    own_.linear_weight = input(dtype, joined(bias_shape_, {linear_.features}), classifier,
+                               class_layout(test.layout));
+    if (linear_.bias == DType::kNone) return;
+    Values bias = data_.bias = draw_operand(linear_.bias, class_rows, 1, 1.0 / 8);
+    bias.resize(product_of(bias_shape_), NAN);
+    own_.linear_bias = input(linear_.bias, bias_shape_, bias, row_layout());
+  }
+
+  // Several dimensions of positions must share one stride.
+  Layout class_layout(Layout layout) const {
+    return bias_shape_.size() > 2 ? Layout::kContiguous : layout;
+  }
+
+  // What the shift passes over is a bad target, or NaN.
+  void place_target() {
+    if (test.target == DType::kNone) return;
+    const bool spreads = is_float(test.target);
+    const Shape per_row = spreads ? bias_shape_ : parse_shape(linear_.positions);
+    Values values(data_.rows * product_of(per_row), spreads ? NAN : 1e9);
+    for (std::size_t slot = 0; slot < given.rows; ++slot) {
+      double* first = &values[(data_.row_of(slot) + data_.shift) * product_of(per_row) +
+                              slot % data_.positions];
+      if (!spreads) *first = static_cast<double>(given.target[slot]);
+      for (std::size_t j = 0; spreads && j < given.classes; ++j)
+        first[j * data_.positions] = given.probabilities[slot * given.classes + j];
+    }
+    own_.target = input(test.target, joined(rows_, per_row), values, row_layout());
+  }
+
+  void want_accuracy() {
+    Values correct;
+    double total = 0;
+    double counted = 0;
+    for (std::size_t slot = 0; slot < given.rows; ++slot) {
+      correct.push_back(!is_ignored(slot) && expected_.loss.argmax[slot] == given.target[slot] ? 1
+                                                                                               : 0);
+      total += correct.back();
+      counted += is_ignored(slot) ? 0 : 1;
+    }
+    own_.accuracy = args.reduction == Reduction::kNone
+                        ? want("accuracy", DType::kFloat32, leading, correct)
+                        : want("accuracy", DType::kFloat32, {}, {total / counted});
+  }
+
+  void take_shared_arguments() {
+#define KILN_TAKE(name) own_.name = args.name
+    KILN_TAKE(weight), KILN_TAKE(given_classes), KILN_TAKE(reduction), KILN_TAKE(ignore_index),
+        KILN_TAKE(label_smoothing);
+    KILN_TAKE(softcap), KILN_TAKE(temperature), KILN_TAKE(z_loss), KILN_TAKE(valid_classes),
+        KILN_TAKE(divisor);
+    KILN_TAKE(grad_output), KILN_TAKE(batch_invariant), KILN_TAKE(loss), KILN_TAKE(lse),
+        KILN_TAKE(statistics), KILN_TAKE(entropy);
+    KILN_TAKE(argmax), KILN_TAKE(rank), KILN_TAKE(top_classes), KILN_TAKE(top_log_probs),
+        KILN_TAKE(given_log_probs);
+#undef KILN_TAKE
+    own_.shift = linear_.shift;
+    own_.accumulate = linear_.accumulate;
+    own_.batch_chunk_size = linear_.batch_chunk_size;
+  }
+
+  TensorRef want_gradient(const char* name, DType dtype, const Shape& shape, Layout layout,
+                          reference::Gradient exact, bool adds) {
+    const std::size_t size = product_of(shape);
+    exact.values.resize(size);
+    exact.terms.resize(size);
+    const Values start = adds ? draw(dtype, size, std::normal_distribution(0.0, 0.01)) : Values{};
+    gradients_.push_back({name, &tensors_.emplace_back(dtype, shape, start, layout), exact, start});
+    return *gradients_.back().tensor;
+  }
+
+  void bind_gradients() {
+    const auto wants = [&](char letter) {
+      return linear_.gradients.find(letter) != std::string::npos;
+    };
+    if (wants('x'))
+      own_.grad_input = want_gradient("grad_input", test.dtype, joined(rows_, {linear_.features}),
+                                      test.grad_layout, expected_.input, false);
+    if (wants('w')) {
+      own_.grad_linear_weight =
+          want_gradient("grad_linear_weight", linear_.wide_gradient ? DType::kFloat32 : test.dtype,
+                        joined(bias_shape_, {linear_.features}), class_layout(test.grad_layout),
+                        expected_.classifier, linear_.accumulate);
+    }
+    if (wants('b') && linear_.bias != DType::kNone) {
+      own_.grad_linear_bias = want_gradient("grad_linear_bias", linear_.bias, bias_shape_,
+                                            row_layout(), expected_.bias, linear_.accumulate);
+    }
+  }
+
+  Call call_for(Runtime& runtime, bool backward) {
+    const auto [minimum, preferred] = runtime.linear_cross_entropy_workspace_bytes(own_, backward);
+    EXPECT_LE(minimum, preferred);
+    return call_with(linear_.budget == Budget::kMinimum   ? minimum
+                     : linear_.budget == Budget::kBetween ? minimum + (preferred - minimum) / 4
+                                                          : preferred);
+  }
+
+  // Each term of a product has been rounded to the input's type at most twice. In fp16 it may also
+  // have underflowed, at 2^-24 of a scale that puts the largest term near 2^14.
+  void compare_gradient(const WantedGradient& gradient) const {
+    const double per_term = kArithmeticError + 2 * rounding_error(test.dtype, 1);
+    const Values& terms = gradient.exact.terms;
+    const double underflow = test.dtype == DType::kFloat16 && !terms.empty()
+                                 ? std::ldexp(std::ranges::max(terms), -28)
+                                 : kUnderflow;
+    const Values actual = gradient.tensor->values();
+    Values expected = gradient.exact.values;
+    for (std::size_t i = 0; i < gradient.start.size(); ++i) expected[i] += gradient.start[i];
+    EXPECT_TRUE(all_close(actual, expected, [&](std::size_t i) {
+      const double error = per_term * terms[i] + underflow;
+      // An fp32 gradient is rounded for each block of rows that adds to it.
+      const double roundings = gradient.tensor->dtype() == DType::kFloat32 ? 8 : 1;
+      return terms[i] == 0 ? 0
+                           : error + roundings * rounding_error(gradient.tensor->dtype(),
+                                                                std::abs(expected[i]) + error);
+    })) << gradient.name;
+
+    // With few rows or classes, a few roundings decide the norm.
+    if (given.rows < 32 || given.classes < 32 || !gradient.start.empty() || linear_.token_scaling)
+      return;
+    double error = 0;
+    double size = 0;
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      error += std::pow(actual[i] - expected[i], 2);
+      size += std::pow(expected[i], 2);
+    }
+    EXPECT_LE(std::sqrt(error), kNormError * std::sqrt(size)) << gradient.name;
+  }
+
+  const LinearCase& linear_;
+  const Shape rows_;
+  const Shape bias_shape_;
+  reference::LinearCrossEntropyInput data_;
+  reference::LinearCrossEntropyOutput expected_;
+  LinearCrossEntropyArgs own_;
+  std::list<GuardedTensor> tensors_;
+  std::vector<WantedGradient> gradients_;
+};
+
+}  // namespace
+
+bool LinearCase::is_valid() const {
+  const Shape rows = parse_shape(loss.rows);
+  return loss.is_valid() && (is_index(loss.target) || !(token_scaling || accuracy)) &&
+         (grad_entropy == Source::kAbsent || loss.entropy) &&
+         (gradients != "b" || bias != DType::kNone) &&
+         (shift == 0 || (!rows.empty() && rows.back() > shift));
+}
+
+void LinearCase::check(Runtime& runtime) const { Trial(*this).check(runtime); }
+
+}  // namespace kiln::test

@@ -1,0 +1,15 @@
+// cuBLAS, as a baseline. It is opened at run time, and only by benchmarks.
+#pragma once
+
+#include <span>
+
+#include "runtime/registry/operator.h"
+#include "tools/bench/gpu.h"
+
+namespace kiln::bench {
+
+// The products one after another, on random data. Sizes are rounded up to multiples of 64, which
+// cuBLAS needs to be at its best. Throws KILN_UNAVAILABLE if it is not installed.
+Work cublas_products(runtime::Executor& executor, std::span<const runtime::BareProduct> products);
+
+}  // namespace kiln::bench
