@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
@@ -17,8 +18,8 @@ constexpr std::size_t kQuotedLength = 64;
 template <class Number>
 bool read_number(std::string_view text, Number& value) {
   if (text.starts_with('+')) text.remove_prefix(1);
-  const char* const end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, value);
+  const char* const end = std::to_address(text.end());
+  const auto result = std::from_chars(std::to_address(text.begin()), end, value);
   return result.ec == std::errc() && result.ptr == end;
 }
 

@@ -36,8 +36,8 @@ struct LinearConfig {
 
 // The share of the tiles' columns that lie past the features.
 double waste(int features, int tile_columns) {
-  return 1 - features /
-                 static_cast<double>((features + tile_columns - 1) / tile_columns * tile_columns);
+  const int covered = (features + tile_columns - 1) / tile_columns * tile_columns;
+  return 1 - features / static_cast<double>(covered);
 }
 
 bool has_few_rows(const Problem& problem) { return problem.loss.rows.size() <= 128; }

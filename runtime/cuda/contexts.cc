@@ -12,11 +12,13 @@ Contexts::Context Contexts::find(int ordinal, Stream stream) {
   if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
     driver.check(driver.cuStreamGetCtx(static_cast<CUstream>(stream), &handle),
                  "find the stream's context");
-  } else if (CUdevice current = 0;
-             driver.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == ordinal) {
-    driver.check(driver.cuCtxGetCurrent(&handle), "read the current context");
   } else {
-    handle = primaries_.get(ordinal, [&] { return std::make_unique<Primary>(ordinal); }).handle();
+    driver.check(driver.cuCtxGetCurrent(&handle), "read the current context");
+    CUdevice current = -1;
+    if (handle != nullptr) driver.check(driver.cuCtxGetDevice(&current), "find a context's GPU");
+    if (handle == nullptr || current != ordinal) {
+      handle = primaries_.get(ordinal, [&] { return std::make_unique<Primary>(ordinal); }).handle();
+    }
   }
   unsigned long long id = 0;
   driver.check(driver.cuCtxGetId(handle, &id), "identify a context");

@@ -1,4 +1,4 @@
-"""Just enough of Kiln's C API, through ctypes, to call linear cross entropy on PyTorch's tensors."""
+"""Enough of Kiln's C API, through ctypes, to call linear cross entropy on PyTorch's tensors."""
 
 import ctypes as c
 from typing import Any

@@ -178,7 +178,8 @@ def report(kiln: Kiln, shape: tuple[int, int, int], with_compile: bool) -> None:
     print(f"{rows} x {features} x {classes}")
     for name, (work, baseline) in rows_of_table.items():
         taken, memory = results[name]
-        line = f"  {name:<22} {taken:8.2f} ms  {taken / results[baseline][0]:.3f} x {baseline:<15}{memory:6.0f} MiB"
+        ratio = taken / results[baseline][0]
+        line = f"  {name:<22} {taken:8.2f} ms  {ratio:.3f} x {baseline:<15}{memory:6.0f} MiB"
         if name in ("default", "RL"):
             work()
             line += "  " + problem.errors(reinforcement=name == "RL")
