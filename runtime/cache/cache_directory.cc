@@ -26,6 +26,18 @@ bool anyone_can_write(const fs::path& path) {
          (status.st_mode & S_IWOTH) != 0;
 }
 
+// Without the sticky bit, anyone who can write to a folder can swap what is in it for their own.
+bool anyone_can_replace(const fs::path& given) {
+  std::error_code error;
+  for (fs::path path = fs::weakly_canonical(given, error); path.has_relative_path();) {
+    path = path.parent_path();
+    struct stat status{};
+    if (stat(path.c_str(), &status) == 0 && (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH)
+      return true;
+  }
+  return false;
+}
+
 bool is_key(const std::string& name) {
   return name.size() == Digest().hex().size() &&
          name.find_first_not_of("0123456789abcdef") == std::string::npos;
@@ -83,8 +95,11 @@ std::vector<fs::path> CacheDirectory::variants(const std::string& key) const {
 Entry CacheDirectory::read(const fs::path& file) const try {
   // The open file is what is checked, as its name may lead elsewhere a moment later.
   const InputFile input(file);
+  const uid_t owner = input.status().st_uid;
+  const bool is_planted =
+      owner != geteuid() && (is_private_folder_ || (owner != 0 && anyone_can_replace(path_)));
   if ((input.status().st_mode & S_IWOTH) != 0 || anyone_can_write(file.parent_path()) ||
-      !is_trusted() || (is_private_folder_ && input.status().st_uid != geteuid())) {
+      !is_trusted() || is_planted) {
     throw BadEntry("can be written by other users");
   }
   if (input.size() > kMaxEntryBytes) throw BadEntry("is too large to be an entry");
@@ -105,8 +120,17 @@ void CacheDirectory::create() const {
 
 std::uint64_t CacheDirectory::write(const Entry& entry, std::string_view variant) const {
   create();
-  make_folders(path_ / entry.key);
-  AtomicFile file(path_ / entry.key / fmt::format("{}.kernel", variant));
+  const fs::path folder = path_ / entry.key;
+  make_folders(folder);
+  // Nothing in it could be read back. So it is closed, and what others may have left there goes.
+  if (anyone_can_write(folder)) {
+    std::error_code error;
+    if (!fs::is_symlink(folder, error) && chmod(folder.c_str(), kFolderMode) == 0) {
+      for (const fs::path& planted : variants(entry.key)) fs::remove(planted, error);
+    }
+    if (anyone_can_write(folder)) throw_file_error("trust the permissions of", folder, EPERM);
+  }
+  AtomicFile file(folder / fmt::format("{}.kernel", variant));
   const std::string bytes = encode_entry(entry);
   file.write(bytes);
   file.commit(static_cast<fs::perms>(kFileMode));

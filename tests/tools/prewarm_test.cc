@@ -84,6 +84,7 @@ TEST_F(Prewarm, TheCacheCommandsListVerifyPruneAndClear) {
   EXPECT_THAT(succeed("cache ls"),
               AllOf(HasSubstr("kiln_cross_entropy_rows for sm_86\n"), HasSubstr("4 entries")));
   EXPECT_EQ(succeed("cache verify"), "4 entries are sound\n");
+  expect_failure(kiln("cache verify", "KILN_CACHE_PATH=mistyped"), 1, "not a directory");
 
   const std::filesystem::path damaged = entries().at(0).path;
   write(damaged, read(damaged) + "x");

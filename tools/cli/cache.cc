@@ -100,6 +100,13 @@ void cache_ls(const CacheArguments& arguments) {
 }
 
 void cache_verify(const CacheArguments& arguments) {
+  // A mistyped path must not pass for an image with nothing wrong in it.
+  for (const std::filesystem::path& layer : command_options().cache_path) {
+    if (std::error_code error; !std::filesystem::is_directory(layer, error)) {
+      throw std::runtime_error(
+          fmt::format("KILN_CACHE_PATH names {}, which is not a directory", layer.string()));
+    }
+  }
   std::vector<Inspected> entries = inspect_every_layer();
   const std::size_t sound =
       std::erase_if(entries, [](const Inspected& entry) { return entry.fault.empty(); });

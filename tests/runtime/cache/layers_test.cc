@@ -139,6 +139,23 @@ TEST_F(TwoUsers, APrivateFolderThatIsAnothersOrALinkIsNotUsed) {
   EXPECT_EQ(Rig(read_only()).status_of(small_problem()), KILN_NOT_CACHED);
 }
 
+TEST_F(TwoUsers, AnothersEntriesAreNotUsedWhereAnyoneCouldHavePutThem) {
+  Rig(writable()).call(small_problem());
+  ASSERT_EQ(chown(entries().at(0).c_str(), kNobody, kNobody), 0);
+  for (const int mode : {01777, 0777}) {
+    ASSERT_EQ(chmod(path("cache").parent_path().c_str(), mode), 0);
+    EXPECT_EQ(Rig(read_only()).status_of(small_problem()),
+              mode == 0777 ? KILN_NOT_CACHED : KILN_OK);
+  }
+}
+
+TEST_F(CacheLayers, AnEntrysFolderThatAnyoneCanWriteToIsClosedWhenItIsRebuilt) {
+  Rig(writable()).call(small_problem());
+  fs::permissions(entries().at(0).parent_path(), fs::perms::all);
+  Rig(writable()).call(small_problem());
+  EXPECT_EQ(Rig(read_only()).status_of(small_problem()), KILN_OK);
+}
+
 TEST_F(CacheLayers, TheLeastRecentlyUsedEntryIsEvicted) {
   runtime::Options options = writable();
   options.cache_max_bytes = 350'000;
