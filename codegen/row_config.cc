@@ -98,13 +98,15 @@ RowConfig wide_rows(const RowWork& work, const DeviceProfile& profile, int vecto
   return config;
 }
 
-RowConfig heuristic(const RowWork& work, const DeviceProfile& profile) {
-  // What decides the order of sums is chosen as for the same work on many rows with a gradient.
+RowConfig heuristic(const RowWork& work, DeviceProfile profile) {
+  // What decides the order of sums is chosen as for a loss over many rows. That takes no cluster,
+  // which a device might refuse for one call and not for another.
   RowWork shape = work;
   if (work.batch_invariant && work.passes != RowPasses::kMap) {
     shape.rows = RowBucket();
-    shape.passes = RowPasses::kReduceThenMap;
+    shape.passes = RowPasses::kReduce;
     shape.needs_warp = true;
+    profile.max_cluster = 1;
   }
   const int vector = kWidestAccess / size_of(work.dtype);
   RowConfig config = work.columns <= 4 * kWarpSize * vector ? narrow_rows(shape, vector)
@@ -113,10 +115,10 @@ RowConfig heuristic(const RowWork& work, const DeviceProfile& profile) {
   config.skip_ignored = work.rows.is_last();
   if (steps(work, config) <= config.unroll) {
     config.residence = Residence::kRegisters;
-  } else if (shape.passes == RowPasses::kReduceThenMap && fits_shared(work, config, profile)) {
-    config.unroll =
-        2;  // Shared memory has little latency to hide, and unrolling costs compile time.
-    if (work.passes == RowPasses::kReduceThenMap) config.residence = Residence::kShared;
+  } else if (work.passes == RowPasses::kReduceThenMap && fits_shared(work, config, profile)) {
+    config.residence = Residence::kShared;
+    // Shared memory has little latency to hide, and unrolling costs compile time.
+    if (!work.batch_invariant) config.unroll = 1;
   }
   return config;
 }

@@ -86,6 +86,20 @@ TEST(CrossEntropyPlan, AFewRowsSpreadOverManyMultiprocessors) {
   EXPECT_EQ(config_of(plan_of({.classes = 128256, .rows = RowBucket(1)})).cluster, 16);
 }
 
+TEST(CrossEntropyPlan, BatchInvariantSumsDoNotDependOnWhatClustersTheDeviceAllows) {
+  DeviceProfile no_clusters = profile_for_arch("sm_90a");
+  no_clusters.max_cluster = 1;
+  for (const int classes : {3000, 40000, 300000}) {
+    const RowConfig usual = config_of(
+        plan_of({.classes = classes, .rows = RowBucket(1), .grad = true, .batch_invariant = true}));
+    const RowConfig fallback = config_of(
+        Problem{.classes = classes, .batch_invariant = true}.canonical().plan(no_clusters, {}));
+    EXPECT_EQ(
+        std::tie(usual.threads_per_row, usual.cluster, usual.vector, usual.unroll),
+        std::tie(fallback.threads_per_row, fallback.cluster, fallback.vector, fallback.unroll));
+  }
+}
+
 TEST(CrossEntropyPlan, AnImpossibleConfigurationIsRefused) {
   EXPECT_THAT(
       [] { plan_of({.classes = 1 << 20}, {{"residence", "registers"}}); },
