@@ -58,7 +58,12 @@ KILN_DEVICE void add_pair_relaxed(float* pair, float low, float high) {
 #endif
 }
 
-// Asks for a line to be brought into this multiprocessor's cache.
+// Asks for a line to be brought into the L2 cache.
+KILN_DEVICE void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// The same, and on into this multiprocessor's own.
 KILN_DEVICE void prefetch_nearby(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }

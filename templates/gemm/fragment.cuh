@@ -2,7 +2,7 @@
 //
 //   Arguments                          its part of the launch
 //   static bool is_needless(arguments) whether the whole product can be left out
-//   static void prefetch(arguments, place)   called before the main loop, which can hide a miss
+//   static void prefetch(arguments, place)   called during the main loop, which can hide a miss
 //   Epilogue(arguments, place)
 //   void run(fragment, buffer)         on whole warps, for places that start below the rows' end
 //                                      rounded up to kDepthGranule

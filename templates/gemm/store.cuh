@@ -15,7 +15,16 @@ class StoreEpilogue {
     return all.epilogue.resumes && size_of(all.product.depth) == 0;
   }
 
-  KILN_DEVICE static void prefetch(const ProductWith<Arguments>& /*all*/, const Place& /*place*/) {}
+  // Memory would otherwise be asked for what is added to a sector at a time, and all at once.
+  KILN_DEVICE static void prefetch(const ProductWith<Arguments>& all, const Place& place) {
+    const StoreEpilogue epilogue(all, place);
+    const StoreArguments& store = all.epilogue;
+    if (store.resumes && store.sums.data != nullptr) {
+      epilogue.prefetch_lines<float>(store.sums);
+    } else if (Spec::kFinishes && store.adds_to_out) {
+      epilogue.prefetch_lines<Out>(store.out);
+    }
+  }
 
   KILN_DEVICE StoreEpilogue(const ProductWith<Arguments>& all, const Place& place)
       : all_(all),
@@ -44,6 +53,19 @@ class StoreEpilogue {
            (place_.split * place_.result_rows + row) * matrix.stride + place_.column;
   }
 
+  template <class T>
+  KILN_DEVICE void prefetch_lines(const Matrix& matrix) const {
+    constexpr int kLine = kLineBytes / sizeof(T);
+    constexpr int kLines = Spec::kTileColumns / kLine;
+#pragma unroll 1
+    for (int i = lane_index(); i < kFragmentRows * kLines; i += kWarpSize) {
+      const int row = place_.row + i / kLines;
+      const int column = i % kLines * kLine;
+      if (row < place_.result_rows && column < columns_)
+        prefetch_line(row_of<T>(matrix, row) + column);
+    }
+  }
+
   // Calls visit(two neighbouring sums, their address, whether they exist) for this thread's part of
   // the result.
   template <class T, class Visit>
@@ -56,6 +78,8 @@ class StoreEpilogue {
 #pragma unroll
       for (int j = 0; j < Sums::kPerRow; j += 2)
         visit(&fragment.at(half, j), row + column_offset(j), column_offset(j) < end);
+      sync_warp();  // Only so that the compiler does not start more loads than it has registers
+                    // for.
     }
   }
 

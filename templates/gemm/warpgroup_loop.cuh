@@ -166,12 +166,13 @@ class WarpgroupLoop {
             tile.row + first_row + slab * kSlabRows + warp_index() % kGroupWarps * kFragmentRows;
         return Place{row, tile.column, tile.split, schedule.rows()};
       };
-#pragma unroll
-      for (int slab = 0; slab < kSlabs; ++slab) {
-        if (place(slab).is_wanted()) Epilogue::prefetch(arguments, place(slab));
-      }
       Sums sums[kSlabs];
-      multiply_tile(sums, tile.steps, operands, ring, shared, group);
+      multiply_tile(sums, tile.steps, operands, ring, shared, group, [&] {
+#pragma unroll
+        for (int slab = 0; slab < kSlabs; ++slab) {
+          if (place(slab).is_wanted()) Epilogue::prefetch(arguments, place(slab));
+        }
+      });
       for_each_fragment(sums, [&](Sums& fragment, int slab) {
         if (place(slab).is_wanted())
           Epilogue(arguments, place(slab)).run(fragment, shared.buffers[warp_index()]);
@@ -180,13 +181,17 @@ class WarpgroupLoop {
   }
 
   // A stage is released a step late, so that the tensor cores always have a group waiting.
+  template <class Prefetch>
   KILN_DEVICE static void multiply_tile(Sums (&sums)[kSlabs], int steps, const Operands& operands,
-                                        Ring& ring, Shared& shared, int group) {
+                                        Ring& ring, Shared& shared, int group, Prefetch prefetch) {
+    // Late enough for the cache to keep it, and a warp at a time to spread the traffic.
+    const int prefetch_step = greater(0, steps - 8 - 3 * warp_index());
     u32 previous = 0;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, ring.next()) {
       barrier_wait(&shared.full[ring.stage], ring.parity);
       multiply_stage(sums, operands, ring.stage, step > 0);
+      if (step == prefetch_step) prefetch();
       warpgroup_wait<1>();
       if (step > 0) release(shared.empty[previous]);
       previous = ring.stage;

@@ -36,6 +36,7 @@ KILN_DEVICE void add_pair_relaxed(float* pair, float low, float high) {
   __atomic_fetch_add(pair + 1, high, __ATOMIC_RELAXED);
 }
 
+KILN_DEVICE void prefetch_line(const void* /*address*/) {}
 KILN_DEVICE void prefetch_nearby(const void* /*address*/) {}
 
 template <class T, int kCount, class Tag = T>
