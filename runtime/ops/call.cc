@@ -61,7 +61,7 @@ void throw_if_set(const kiln_fault& fault) {
       return fail("given_classes", fault.value, "one of the classes");
     case KILN_FAULT_TEMPERATURE:
       return fail("temperature", std::bit_cast<float>(static_cast<std::uint32_t>(fault.value)),
-                  "finite and above 0");
+                  "finite and at least 2^-126");
   }
 }
 

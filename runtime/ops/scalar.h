@@ -22,7 +22,7 @@ inline constexpr float kLargestFloat = std::numeric_limits<float>::max();
 inline constexpr FloatRange kFraction = {0, 1, "from 0 to 1"};
 inline constexpr FloatRange kNotNegative = {0, kLargestFloat, "finite and at least 0"};
 inline constexpr FloatRange kPositive = {std::numeric_limits<float>::min(), kLargestFloat,
-                                         "finite and above 0"};
+                                         "finite and at least 2^-126"};
 
 // A C caller can store any int in an enum, which C++ may not read as that enum.
 template <class Enum>

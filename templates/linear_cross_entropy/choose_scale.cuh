@@ -35,6 +35,9 @@ class ChooseScale {
   static constexpr int kBias = 127;
   static constexpr int kTopExponent = 14;
 
+  // It keeps the scaled factors themselves within fp32.
+  static constexpr float kLeastShare = 0x1p-60F;
+
   struct Bound {
     float value = 0;
 
@@ -46,15 +49,23 @@ class ChooseScale {
 
   KILN_DEVICE static float size(float x) { return larger(x, -x); }
 
-  // p and -p ln p are at most 1, and no q is more than their sum.
+  // Apart from the target's, no p is more than their sum. A slot whose gradient is not finite
+  // anyway is left out, so that it does not flush the others to zero.
   KILN_DEVICE static float bound_of(const Slot<Spec>& slot) {
     const CrossEntropyArguments& slots = slot.arguments.slots;
     const SlotStatistics statistics = slot.arguments.statistics[slot.row.number()];
-    PackedRow packed{.target = -1, .scale = inverse_temperature<Spec>(slots, slot.row, false)};
-    slot.set_factors(packed, statistics,
-                     Spec::kEntropyGradient ? slots.entropy[slot.row.number()] : 0, 1);
-    return size(packed.p_factor) + size(packed.log_factor) +
-           size(packed.q_factor * statistics.mass);
+    const float entropy = Spec::kEntropyGradient ? slots.entropy[slot.row.number()] : 0;
+    PackedRow packed{.target = slot.index.usable() ? static_cast<int>(slot.index.value) : -1,
+                     .scale = inverse_temperature<Spec>(slots, slot.row, false)};
+    slot.set_factors(packed, statistics, entropy, 1);
+    const float others = -exp_minus_one(statistics.target_log_probability);
+    // It rises with p as far as 1/e, and the logarithm of kLeastShare is above -42.
+    const float minus_p_log_p = lesser(1.0F, 42 * (others + kLeastShare));
+    const float spread = statistics.mass - slot.target().spike();
+    const float bound =
+        size(packed.p_factor) * (others + kLeastShare) + size(packed.log_factor) * minus_p_log_p +
+        size(packed.q_factor) * (size(spread) + kLeastShare) + size(packed.target_entry);
+    return bound <= kLargestFloat ? bound : 0;
   }
 };
 

@@ -33,6 +33,9 @@ class FinishRows {
         row_(row),
         index_(index) {}
 
+  // The sums are not relative to the largest logit itself, so a result near 0 can round past it.
+  KILN_DEVICE static float at_most_zero(float x) { return x > 0 ? 0 : x; }
+
   KILN_DEVICE void finish() const {
     const PackedRow packed = arguments_.packed_rows[index_];
     Summary summary = merge_tiles(packed.scale);
@@ -42,7 +45,7 @@ class FinishRows {
       if (arguments_.entries.data != nullptr)
         StoredGradient<Spec, Members>(slot_, index_, packed).finish(statistics);
     }
-    if constexpr (Spec::kTopK) write_top(packed, softmax);
+    if constexpr (Spec::kTopK) write_top(softmax);
     if constexpr (Spec::kGivenClasses) write_given(softmax);
     if (Members::member() != 0) return;
 
@@ -53,8 +56,9 @@ class FinishRows {
     const float token_scale = Slot<Spec>::token_scale(statistics);
     write_losses(weighted(token_scale, loss),
                  token_scale * slots_.z_loss * softmax.lse() * softmax.lse());
-    write_description(statistics, softmax.lse(), summary.sums.entropy(), summary.best.column(),
-                      slot_.index.usable() ? summary.above_target + 1 : 0);
+    write_description(statistics, softmax.lse(), 0 - at_most_zero(-summary.sums.entropy()),
+                      summary.best.column(),
+                      slot_.index.usable() ? summary.rank_of(packed.target_logit) : 0);
   }
 
   KILN_DEVICE Summary merge_tiles(float scale) const {
@@ -79,8 +83,6 @@ class FinishRows {
     if constexpr (Target::kHasSpike) {
       if (packed.target >= 0) {
         summary.sums.add(Floats<1>{logit}, slot_.target().template spread<1>(packed.target));
-        if (Spec::kArgmax && logit == logit)
-          summary.best = greater(summary.best, Ranked::of(logit, packed.target));
       }
     }
     Softmax softmax = summary.sums.softmax();
@@ -125,8 +127,7 @@ class FinishRows {
     if constexpr (Spec::kRank) slots_.rank[number_] = rank;
   }
 
-  // The target takes the logit that its loss, its rank and the argmax were given.
-  KILN_DEVICE void write_top(const PackedRow& packed, const Softmax& softmax) const {
+  KILN_DEVICE void write_top(const Softmax& softmax) const {
     constexpr int kVector = 4;
     const float* logits =
         static_cast<const float*>(arguments_.logits.data) + index_ * arguments_.logits.stride;
@@ -143,16 +144,14 @@ class FinishRows {
       const Floats<kVector> z = next.unpack();
       next = load(column + Members::kSize * kVector);
       top.add(Chunk<kVector>{column < slots_.valid_classes, column, z.generate([&](int i) {
-                               return column + i >= slots_.valid_classes ? not_a_number()
-                                      : column + i == packed.target      ? packed.target_logit
-                                                                         : z[i];
+                               return column + i >= slots_.valid_classes ? not_a_number() : z[i];
                              })});
     }
     const Ranked entry = top.finish();
     if (Members::member() >= slots_.top_k) return;
     slots_.top_classes[number_ * slots_.top_k + Members::member()] = entry.column();
     slots_.top_log_probs[number_ * slots_.top_k + Members::member()] =
-        softmax.log_probability(entry.value());
+        at_most_zero(softmax.log_probability(entry.value()));
   }
 
   // A warp to each class.
@@ -171,7 +170,7 @@ class FinishRows {
       if (lane_index() != 0) continue;
       if (!in_range) report_fault(slots_.fault, FaultKind::kClass, slot_.row, column);
       slots_.given_log_probs[number_ * slots_.given_count + i] =
-          softmax.log_probability(Softcap<Spec::kSoftcap>(slots_.softcap)(logit));
+          at_most_zero(softmax.log_probability(Softcap<Spec::kSoftcap>(slots_.softcap)(logit)));
     }
   }
 

@@ -57,9 +57,25 @@ class SummaryEpilogue : public LogitTile<Spec> {
     }
   }
 
+  // The target takes part with the product's own logit, so that equal classes tie.
+  KILN_DEVICE Ranked best_class(Logits& logits, int half) const {
+    const int end = arguments_.block_classes - place_.own_column(0);
+    float best = -infinity();
+    int offset = -1;
+#pragma unroll
+    for (int j = 0; j < Logits::kPerRow; ++j) {
+      if (column_offset(j) >= end || !(logits.at(half, j) > best)) continue;
+      best = logits.at(half, j);
+      offset = column_offset(j);
+    }
+    return offset >= 0 ? Ranked::of(best, this->class_of(0) + offset) : Ranked{};
+  }
+
   // Masks what does not count, ranks the rest and chooses the reference.
   KILN_DEVICE Summary begin_row(Logits& logits, int half) const {
     const PackedRow& row = rows_[half];
+    Summary summary{decltype(Summary::sums)(this->scale(half)), row.target_logit};
+    if constexpr (Spec::kArgmax) summary.best = best_class(logits, half);
     if (this->holds_target(half) || place_.column + Spec::kTileColumns > arguments_.block_classes) {
       const int target = row.target - this->class_of(0);
       const int end = arguments_.block_classes - place_.own_column(0);
@@ -69,18 +85,9 @@ class SummaryEpilogue : public LogitTile<Spec> {
       }
     }
     const auto z = logits.template run<Logits::kPerRow>(half, 0);
-    const float own_max = z.max();
-    const float max = reduce_lanes<4>(own_max, [](float a, float b) { return larger(a, b); });
-    Summary summary{decltype(Summary::sums)(this->scale(half)), row.target_logit};
+    const float max = reduce_lanes<4>(z.max(), [](float a, float b) { return larger(a, b); });
     summary.sums.expect((max - row.target_logit) * this->scale(half) <= kHeadroom ? row.target_logit
                                                                                   : max);
-    if constexpr (Spec::kArgmax) {
-      int offset = -1;
-#pragma unroll
-      for (int j = Logits::kPerRow - 1; j >= 0; --j)
-        offset = z[j] == own_max ? column_offset(j) : offset;
-      if (offset >= 0) summary.best = Ranked::of(own_max, this->class_of(0) + offset);
-    }
     if constexpr (Spec::kRank) {
 #pragma unroll
       for (int j = 0; j < Logits::kPerRow; ++j)

@@ -26,6 +26,9 @@ struct RowSummary {
     }
   }
 
+  // Nothing is above a NaN, but that does not make it the best.
+  KILN_DEVICE int rank_of(float logit) const { return logit == logit ? above_target + 1 : 0; }
+
   template <int kLanes>
   KILN_DEVICE void merge_lanes() {
     sums.template merge_lanes<kLanes>();

@@ -151,8 +151,7 @@ class CrossEntropyRows {
     }
     if constexpr (Spec::kEntropy) arguments_.entropy[row] = summary.sums.entropy();
     if constexpr (Spec::kArgmax) arguments_.argmax[row] = ignored ? -1 : summary.best.column();
-    if constexpr (Spec::kRank)
-      arguments_.rank[row] = index_.usable() ? summary.above_target + 1 : 0;
+    if constexpr (Spec::kRank) arguments_.rank[row] = summary.rank_of(summary.target_logit);
   }
 
   template <class LogProbability>

@@ -73,7 +73,7 @@ TEST_F(CrossEntropyArguments, Values) {
   args.label_smoothing = NAN;
   expect("label_smoothing is nan");
   args.softcap = 0.0F;
-  expect("softcap is 0, but must be finite and above 0");
+  expect("softcap is 0, but must be finite and at least 2^-126");
   args.temperature = -1.0F;
   expect("temperature is -1");
   args.z_loss = INFINITY;

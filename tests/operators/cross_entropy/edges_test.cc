@@ -140,6 +140,14 @@ TEST_F(CrossEntropyEdges, NanAndInfinitySpoilTheirOwnRowAlone) {
   EXPECT_TRUE(matches(result.grad, {NAN, NAN, NAN, NAN, NAN, NAN, -0.5, 0.5}));
 }
 
+TEST_F(CrossEntropyEdges, NanIsNeverTheBestClass) {
+  const GuardedTensor argmax(DType::kInt64, {2});
+  const GuardedTensor rank(DType::kInt64, {2});
+  run(DType::kFloat32, {NAN, 1, 2, NAN, NAN, NAN}, {0, 0}, {.argmax = argmax, .rank = rank});
+  EXPECT_THAT(argmax.values(), ElementsAre(2, -1));
+  EXPECT_THAT(rank.values(), Each(0));
+}
+
 TEST_F(CrossEntropyEdges, TheMeanOfNothingIsNanWithZeroGradient) {
   const Result ignored = run(DType::kFloat32, {1, 2, 3, 4}, {-100, -100});
   EXPECT_THAT(ignored.loss, ElementsAre(IsNan()));

@@ -187,6 +187,49 @@ TEST_P(LinearEdges, TinyAndHugeUpstreamFactorsLoseNothing) {
       ElementsAre(-0x1p-121, 0x1p-121));
 }
 
+TEST_P(LinearEdges, LossScalingRescuesALossNearZeroInFp16) {
+  const double other = 65536 * std::exp(-24.0);
+  const double error = 3 * rounding_error(DType::kFloat16, other);
+  EXPECT_THAT(run_on_logits(DType::kFloat16, {24, 0}, 0, {.grad_output = 65536.0F}).grad_classifier,
+              ElementsAre(DoubleNear(-other, error), DoubleNear(other, error)));
+}
+
+TEST_P(LinearEdges, AnInfiniteUpstreamGradientLeavesOtherRowsAlone) {
+  const GuardedTensor upstream(DType::kFloat32, {2}, {kInfinity, 1});
+  EXPECT_EQ(run({DType::kFloat16, 1, {0, 0}, {1, 0}, {0, 0}},
+                {.reduction = Reduction::kNone, .grad_output = upstream})
+                .grad_input[1],
+            -0.5);
+}
+
+TEST_P(LinearEdges, NanIsNeverTheBestClassAndEqualClassesTie) {
+  const GuardedTensor argmax(DType::kInt64, {12});
+  const GuardedTensor accuracy(DType::kFloat32, {});
+  const GuardedTensor rank(DType::kInt64, {12});
+  Data data{DType::kFloat32, 64, normal_values(DType::kFloat32, 12 * 64, 1), {}, Values(12, 3)};
+  const Values row = normal_values(DType::kFloat32, 64, 1);
+  for (int copy = 0; copy < 5; ++copy)
+    data.classifier.insert(data.classifier.end(), row.begin(), row.end());
+  data.input[0] = NAN;
+  run(data, {.argmax = argmax, .accuracy = accuracy, .rank = rank});
+  Values expected(12);
+  expected[0] = -1;
+  EXPECT_EQ(argmax.values(), expected);
+  EXPECT_THAT(accuracy.values(), ElementsAre(0));
+  EXPECT_EQ(rank.values()[0], 0);
+}
+
+TEST_P(LinearEdges, ConfidentMistakesKeepTheSignsOfEntropyAndLogProbabilities) {
+  Data data{DType::kFloat32, 1, {}, {0, 1}, Values(200, 0)};
+  for (int row = 0; row < 200; ++row) data.input.push_back(15 + row * 0.08);
+  const GuardedTensor entropy(DType::kFloat32, {200});
+  const GuardedTensor classes(DType::kInt64, {200, 1});
+  const GuardedTensor log_probs(DType::kFloat32, {200, 1});
+  run(data, {.entropy = entropy, .top_classes = classes, .top_log_probs = log_probs});
+  EXPECT_THAT(entropy.values(), Each(testing::Ge(0)));
+  EXPECT_THAT(log_probs.values(), Each(testing::Le(0)));
+}
+
 TEST_P(LinearEdges, SoftcapDoesNotLiftWhatLiesPastTheClasses) {
   for (const int classes : {9, 4097})
     EXPECT_TRUE(
