@@ -97,6 +97,7 @@ class Program {
   void compile(const std::vector<std::string>& flags) {
     std::vector<const char*> options = {"--ptxas-options=-v"};
     for (const std::string& flag : flags) options.push_back(flag.c_str());
+    if (nvrtc_.at_least(12, 4)) options.push_back("--minimal");  // Less to parse.
     // NVRTC's own cache initialises the driver, after which a forked child cannot use the GPU.
     if (nvrtc_.at_least(12, 9)) options.push_back("--no-cache");
     const nvrtcResult result =

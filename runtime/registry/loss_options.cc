@@ -50,6 +50,7 @@ void complete_example(const codegen::CrossEntropyProblem& problem, std::int64_t 
                       .divisor = when(problem.divisor, static_cast<float>(rows)),
                       .batch_invariant = problem.batch_invariant,
                       .grad = problem.grad,
+                      .statistics = problem.target == DType::kNone,
                       .backward = problem.backward,
                       .entropy = problem.entropy,
                       .argmax = problem.argmax,

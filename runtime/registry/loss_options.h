@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/cross_entropy.h"
+#include "runtime/ops/reject.h"
 #include "runtime/registry/operator.h"
 
 namespace kiln::runtime {
@@ -76,11 +77,16 @@ struct LossOptions {
   template <class Args>
   void bind_outputs(TensorSet& tensors, Shape leading, int statistics_width, Args& args) const {
     if (backward) return;
+    // Otherwise a file that calls its target something else would give a result with no loss.
+    if (args.target == nullptr && args.given_classes == nullptr &&
+        !(statistics || entropy || argmax || top_k)) {
+      reject("there is no tensor named target, and no output is asked for that needs none");
+    }
     const auto per_row = [&](const char* name, DType dtype,
                              std::optional<std::int64_t> width = {}) {
       std::vector<std::int64_t> shape(leading.begin(), leading.end());
       if (width) shape.push_back(*width);
-      return tensors.output(name, dtype, std::move(shape));
+      return tensors.output(name, dtype, shape);
     };
     if (args.target != nullptr) args.loss = like_the_loss("loss", tensors, leading);
     args.lse = per_row("lse", DType::kFloat32);

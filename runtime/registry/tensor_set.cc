@@ -34,14 +34,13 @@ OwnedTensor::OwnedTensor(Device& device, DLDataType dtype, std::vector<std::int6
             0} {}
 
 const OwnedTensor& TensorSet::add_input(const std::string& name, DLDataType dtype,
-                                        std::vector<std::int64_t> shape) {
-  return inputs_.try_emplace(name, device_, dtype, std::move(shape)).first->second;
+                                        const std::vector<std::int64_t>& shape) {
+  return inputs_.try_emplace(name, device_, dtype, shape).first->second;
 }
 
 const DLTensor* TensorSet::output(const std::string& name, DType dtype,
-                                  std::vector<std::int64_t> shape) {
-  return &outputs_.try_emplace(name, device_, to_dlpack(dtype), std::move(shape))
-              .first->second.view();
+                                  const std::vector<std::int64_t>& shape) {
+  return &outputs_.try_emplace(name, device_, to_dlpack(dtype), shape).first->second.view();
 }
 
 const DLTensor* TensorSet::input(std::string_view name) const {

@@ -37,10 +37,11 @@ class TensorSet {
   explicit TensorSet(Device& device) : device_(device) {}
 
   const OwnedTensor& add_input(const std::string& name, DLDataType dtype,
-                               std::vector<std::int64_t> shape);
+                               const std::vector<std::int64_t>& shape);
 
   // Makes the output unless an earlier call has.
-  const DLTensor* output(const std::string& name, DType dtype, std::vector<std::int64_t> shape);
+  const DLTensor* output(const std::string& name, DType dtype,
+                         const std::vector<std::int64_t>& shape);
 
   // Null if there is no such input.
   const DLTensor* input(std::string_view name) const;

@@ -163,7 +163,8 @@ TEST_F(Command, AFailedRunKeepsTheOldOutput) {
 
 TEST_F(Command, AutoSaysWhichDeviceItTook) {
   save({kLogits});
-  EXPECT_THAT(kiln("run cross_entropy in -o out").out,
+  expect_refusal(run(""), "no tensor named target");
+  EXPECT_THAT(kiln("run cross_entropy in -o out --argmax").out,
               testing::ContainsRegex(on_gpu() ? "on cuda:0" : "on (host|cuda:0)"));
 }
 
