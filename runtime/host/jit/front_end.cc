@@ -47,6 +47,8 @@ std::vector<std::string> front_end_flags() {
       "-fwarn-stack-size=524288", "-fstack-clash-protection",
       // The names of call sites are made from these.
       "-debug-info-kind=line-tables-only", "-fdebug-compilation-dir=/",
+      // As for a GPU. Otherwise a call that holds a barrier could be copied into two branches.
+      "-fconvergent-functions",
       // IR that is fit for optimising, which the back end does.
       "-O1", "-disable-llvm-passes", "-discard-value-names", "-mrelocation-model", "pic",
       "-pic-level", "2", "-triple", target.triple, "-target-cpu", target.cpu};
