@@ -36,7 +36,7 @@ KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
   return atomicCAS(word, expected, desired);
 }
 
-// These three order nothing, but see and are seen by the whole GPU.
+// These two order nothing, but see and are seen by the whole GPU.
 KILN_DEVICE u32 load_relaxed(const u32* word) {
   u32 value;
   asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
@@ -45,17 +45,6 @@ KILN_DEVICE u32 load_relaxed(const u32* word) {
 
 KILN_DEVICE void add_relaxed(u32* word, u32 value) {
   asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
-}
-
-// Subnormal floats count as 0.
-KILN_DEVICE void add_pair_relaxed(float* pair, float low, float high) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("red.relaxed.gpu.global.add.v2.f32 [%0], {%1, %2};" ::"l"(pair), "f"(low), "f"(high)
-               : "memory");
-#else
-  atomicAdd(pair, low);
-  atomicAdd(pair + 1, high);
-#endif
 }
 
 // Asks for a line to be brought into the L2 cache.

@@ -34,13 +34,11 @@ class StoreEpilogue {
 
   KILN_DEVICE void run(Sums& fragment, WarpBuffer& buffer) const {
     const bool has_sums = store_.sums.data != nullptr;
-    if (!Spec::kFinishes || (has_sums && !reaches_count(all_.product.depth))) {
-      return write_floats(fragment, store_.sums, store_.resumes);
-    }
+    if (has_sums && store_.resumes) add<float>(fragment, store_.sums);
     if constexpr (Spec::kFinishes) {
-      if (has_sums && store_.resumes) add<float>(fragment, store_.sums);
-      finish(fragment, buffer);
+      if (!has_sums || reaches_count(all_.product.depth)) return finish(fragment, buffer);
     }
+    write_vectors<float>(fragment, buffer, store_.sums);
   }
 
  private:
@@ -66,39 +64,25 @@ class StoreEpilogue {
     }
   }
 
-  // Calls visit(two neighbouring sums, their address, whether they exist) for this thread's part of
-  // the result.
-  template <class T, class Visit>
-  KILN_DEVICE void for_each_pair(Sums& fragment, const Matrix& matrix, Visit visit) const {
+  // Four lanes read a sector of memory, so this needs no buffer.
+  template <class T>
+  KILN_DEVICE void add(Sums& fragment, const Matrix& matrix) const {
     const int first = place_.own_column(0) - place_.column;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      T* row = row_of<T>(matrix, place_.own_row(half)) + first;
+      const T* row = row_of<T>(matrix, place_.own_row(half)) + first;
       const int end = place_.own_row(half) < place_.result_rows ? columns_ - first : 0;
 #pragma unroll
-      for (int j = 0; j < Sums::kPerRow; j += 2)
-        visit(&fragment.at(half, j), row + column_offset(j), column_offset(j) < end);
+      for (int j = 0; j < Sums::kPerRow; j += 2) {
+        const auto more =
+            (column_offset(j) < end ? Pack<T, 2>::load(row + column_offset(j)) : Pack<T, 2>{})
+                .unpack();
+        fragment.at(half, j) += more[0];
+        fragment.at(half, j + 1) += more[1];
+      }
       sync_warp();  // Only so that the compiler does not start more loads than it has registers
                     // for.
     }
-  }
-
-  // Four lanes fill a sector of memory, so these need no buffer. An addition is left to the cache,
-  // which spares the wait for a load; as each element gets just one, its result is fixed.
-  KILN_DEVICE void write_floats(Sums& fragment, const Matrix& matrix, bool adds) const {
-    for_each_pair<float>(fragment, matrix, [&](const float* pair, float* address, bool exists) {
-      if (exists && adds) add_pair_relaxed(address, pair[0], pair[1]);
-      if (exists && !adds) Pack<float, 2>::round({pair[0], pair[1]}).store(address);
-    });
-  }
-
-  template <class T>
-  KILN_DEVICE void add(Sums& fragment, const Matrix& matrix) const {
-    for_each_pair<T>(fragment, matrix, [&](float* pair, const T* address, bool exists) {
-      const Floats<2> more = (exists ? Pack<T, 2>::load(address) : Pack<T, 2>{}).unpack();
-      pair[0] += more[0];
-      pair[1] += more[1];
-    });
   }
 
   KILN_DEVICE void finish(Sums& fragment, WarpBuffer& buffer) const {
@@ -111,21 +95,20 @@ class StoreEpilogue {
     if (!Pack<Out, kVector>::is_aligned(static_cast<Out*>(out.data)) ||
         (out.stride | columns_) % kVector != 0) {
       write_singly(fragment, buffer);
-    } else if constexpr (kSame<Out, float>) {
-      write_floats(fragment, out, store_.adds_to_out);
     } else {
       if (store_.adds_to_out) add<Out>(fragment, out);
-      write_vectors(fragment, buffer);
+      write_vectors<Out>(fragment, buffer, out);
     }
   }
 
-  KILN_DEVICE void write_vectors(Sums& fragment, WarpBuffer& buffer) const {
-    constexpr int kRun = WarpBuffer::kPerRow<Out>;
+  template <class T>
+  KILN_DEVICE void write_vectors(Sums& fragment, WarpBuffer& buffer, const Matrix& matrix) const {
+    constexpr int kRun = WarpBuffer::kPerRow<T>;
 #pragma unroll
     for (int first = 0; first < Sums::kPerRow; first += kRun) {
-      buffer.put<Out>(0, fragment.template run<kRun>(0, first));
-      buffer.put<Out>(1, fragment.template run<kRun>(1, first));
-      buffer.store(row_of<Out>(store_.out, place_.row) + 4 * first, store_.out.stride,
+      buffer.put<T>(0, fragment.template run<kRun>(0, first));
+      buffer.put<T>(1, fragment.template run<kRun>(1, first));
+      buffer.store(row_of<T>(matrix, place_.row) + 4 * first, matrix.stride,
                    place_.result_rows - place_.row, columns_ - 4 * first);
     }
   }

@@ -30,12 +30,6 @@ KILN_DEVICE void add_relaxed(u32* word, u32 value) {
   __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
 }
 
-KILN_DEVICE void add_pair_relaxed(float* pair, float low, float high) {
-  host::require_aligned(pair, 2 * sizeof(float));
-  __atomic_fetch_add(pair, low, __ATOMIC_RELAXED);
-  __atomic_fetch_add(pair + 1, high, __ATOMIC_RELAXED);
-}
-
 KILN_DEVICE void prefetch_line(const void* /*address*/) {}
 KILN_DEVICE void prefetch_nearby(const void* /*address*/) {}
 

@@ -147,15 +147,13 @@ TEST_F(Primitives, OneThreadWinsACompareAndSwap) {
 
 TEST_F(Primitives, RelaxedAdditionsAreNotLost) {
   const Probe probe{R"(
-    if (t == 0) out[0] = out[2] = out[3] = 0;
+    if (t == 0) out[0] = 0;
     sync_block();
     add_relaxed(out, 3);
-    add_pair_relaxed(reinterpret_cast<float*>(out + 2), 1, -2);
     sync_block();
     if (t == 0) out[1] = load_relaxed(out);)",
                     128};
-  EXPECT_THAT(probe.run({}, 4), ElementsAre(384, 384, std::bit_cast<std::uint32_t>(128.0F),
-                                            std::bit_cast<std::uint32_t>(-256.0F)));
+  EXPECT_THAT(probe.run({}, 2), ElementsAre(384, 384));
 }
 
 TEST_F(Primitives, WarpsExchangeWords) {
