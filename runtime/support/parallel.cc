@@ -1,5 +1,7 @@
 #include "runtime/support/parallel.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -8,6 +10,12 @@
 #include <vector>
 
 namespace kiln::runtime {
+
+unsigned usable_cores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+  return std::max(1U, std::thread::hardware_concurrency());
+}
 
 void parallel_for(std::size_t count, unsigned threads,
                   const std::function<void(std::size_t)>& work) {
@@ -25,7 +33,7 @@ void parallel_for(std::size_t count, unsigned threads,
   };
   {
     const std::size_t wanted =
-        std::min<std::size_t>(count, threads != 0 ? threads : std::thread::hardware_concurrency());
+        std::min<std::size_t>(count, threads != 0 ? threads : usable_cores());
     std::vector<std::jthread> others;
     try {
       while (others.size() + 1 < wanted) others.emplace_back(take_turns);

@@ -30,8 +30,8 @@ using Header = std::map<std::string, Entry, std::less<>>;
 std::optional<DLDataType> to_dlpack(std::string_view dtype);
 std::string from_dlpack(DLDataType dtype);
 
-// Checks `json` against the `data_bytes` that follow it. Throws std::invalid_argument.
-Header parse_header(std::string_view json, std::size_t data_bytes);
+// Checks the JSON in `text` against the `data_bytes` that follow it. Throws std::invalid_argument.
+Header parse_header(std::string_view text, std::size_t data_bytes);
 
 // With its length in front, and padded so that the data starts at a multiple of eight bytes.
 std::string encode_header(const Header& header);

@@ -1,25 +1,16 @@
 #include "runtime/host/machine/launch.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
 #include <exception>
 #include <mutex>
-#include <thread>
 
 #include "runtime/host/machine/scheduler.h"
 #include "runtime/support/parallel.h"
 
 namespace kiln::runtime::host {
 namespace {
-
-std::uint32_t usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return std::max(1U, std::thread::hardware_concurrency());
-}
 
 // The caller may have chosen to flush subnormals, or another rounding. A GPU would not follow it.
 class DefaultArithmetic {
