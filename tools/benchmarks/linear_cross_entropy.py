@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 from kiln_c import Kiln
+from torch import Tensor
 
-Tensor = torch.Tensor
 Work = Callable[[], object]
 
 SHAPES = [

@@ -17,14 +17,14 @@ from pathlib import Path
 DROPPED_FLAGS = {"-fno-canonical-system-headers": 0, "-MD": 0, "-MF": 1, "-o": 1}
 
 
-def output_of(*command):
+def output_of(*command: str) -> str:
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         sys.exit(result.stderr)
     return result.stdout
 
 
-def compile_commands(bazel):
+def compile_commands(bazel: list[str]) -> dict[str, list[str]]:
     """Maps each source in the workspace to a command that compiles it from the workspace's root."""
     # Generated files and header links must exist, but nothing need be compiled.
     output_of(*bazel, "build", "--output_groups=compilation_prerequisites_INTERNAL_", "//...")
@@ -47,25 +47,25 @@ def compile_commands(bazel):
     return commands
 
 
-def files_read_by(command):
+def files_read_by(command: list[str]) -> list[str]:
     """The source and every header that it includes."""
     return output_of(*command, "-M").replace("\\\n", " ").split()[1:]
 
 
 @functools.cache
-def digest_of(path):
+def digest_of(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
-def cache_key(version, source, command, inputs):
+def cache_key(version: str, source: str, command: list[str], inputs: list[str]) -> str:
     """Covers all that decides a result, but not where the checkout is, so clones share results."""
     configs = [folder / ".clang-tidy" for folder in Path(source).parents]
-    contents = [digest_of(path) for path in [*inputs, *filter(Path.exists, configs)]]
+    contents = [digest_of(path) for path in [*inputs, *map(str, filter(Path.exists, configs))]]
     flags = [argument.rpartition("/external/")[2] for argument in command]
     return hashlib.sha256(json.dumps([version, flags, contents]).encode()).hexdigest()
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clang-tidy", required=True, help="the program to run")
     parser.add_argument("--cache", required=True, type=Path, help="a folder for clean results")
@@ -85,7 +85,7 @@ def main():
         print(f"{source}: error: no Bazel target compiles this file", file=sys.stderr)
     has_headers = any(not f.endswith((".cc", ".c")) for f in wanted)
 
-    def is_clean(source):
+    def is_clean(source: str) -> bool:
         # A header is checked through the sources that include it.
         inputs = files_read_by(commands[source])
         if wanted.isdisjoint(os.path.relpath(os.path.realpath(path)) for path in inputs):

@@ -9,7 +9,7 @@ import sys
 import rattler
 
 
-async def create(prefix, *specs):
+async def create(prefix: str, *specs: str) -> None:
     records = await rattler.solve(
         ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
     )

@@ -63,6 +63,16 @@ ruff() {
   RUFF_NO_CACHE=true "$tools_dir/ruff/bin/ruff" "$@"
 }
 
+# Tests need no annotations. What the scripts import is not installed for this, so it is unchecked.
+mypy() {
+  local file sources=()
+  for file; do [[ $file == tests/* ]] || sources+=("$file"); done
+  ((${#sources[@]})) || return 0
+  [[ -d $tools_dir/mypy ]] || wheel_install mypy 'mypy==1.15.*' mypy_extensions typing_extensions tomli
+  PYTHONPATH=$tools_dir/mypy python3 -m mypy --strict --ignore-missing-imports --no-site-packages \
+    --cache-dir=/dev/null --no-error-summary "${sources[@]}"
+}
+
 shell_check() {
   have shellcheck || apt_install shellcheck
   # The pieces of tools/dev share variables, so they are checked as parts of it.
@@ -90,6 +100,7 @@ lint() {
   fi
   if ((${#python_files[@]})); then
     check ruff ruff check --quiet "${python_files[@]}"
+    check mypy mypy "${python_files[@]}"
     check ruff-format ruff format --quiet --diff "${python_files[@]}"
   fi
   if ((${#cpp_files[@]})); then
