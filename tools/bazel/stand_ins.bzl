@@ -26,7 +26,7 @@ _STAND_INS = {
     "rules_cc": {
         "cc/defs.bzl": _each(
             _FORWARD,
-            ["cc_binary", "cc_library", "cc_toolchain", "cc_toolchain_suite"],
+            ["cc_binary", "cc_library", "cc_test", "cc_toolchain", "cc_toolchain_suite"],
         ),
     },
     "rules_java": {

@@ -5,7 +5,7 @@ library=$1
 header=$2
 
 declared=$(grep '^KILN_API' "$header" | grep -oE 'kiln_[a-z0-9_]+\(' | tr -d '(' | sort)
-exported=$(nm -D --defined-only "$library" | awk '{ print $3 }' | sort)
+exported=$(nm -D --defined-only --extern-only "$library" | awk '{ print $3 }' | sort)
 [[ $declared == *kiln_prewarm* ]]
 diff <(echo "$declared") <(echo "$exported")
 
