@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <limits>
 
+#include "codegen/arithmetic.h"
 #include "codegen/product_config.h"
 #include "templates/linear_cross_entropy/arguments.h"
 
@@ -27,9 +28,6 @@ constexpr std::int64_t kClusterRows = 256;
 
 // It keeps a product's tiles countable in 32 bits.
 constexpr std::int64_t kMostBlockEntries = std::int64_t{1} << 36;
-
-std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
 
 // The smallest multiple of `granule` that covers `total` in as few blocks as `most` does.
 std::int64_t balanced(std::int64_t total, std::int64_t most, std::int64_t granule) {

@@ -6,6 +6,7 @@
 #include <bit>
 #include <stdexcept>
 
+#include "codegen/arithmetic.h"
 #include "templates/common/types.h"
 
 namespace kiln::codegen {
@@ -20,7 +21,6 @@ constexpr int kMaxUnroll = 16;
 // Room for the static shared memory of the reductions, of which top-k's lists are most.
 constexpr int kStaticSharedBytes = 16 * 1024;
 
-int ceil_div(int a, int b) { return (a + b - 1) / b; }
 int power_of_two_above(int n) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(n))); }
 int power_of_two_below(int n) { return static_cast<int>(std::bit_floor(static_cast<unsigned>(n))); }
 bool is_power_of_two(int n) { return n > 0 && std::has_single_bit(static_cast<unsigned>(n)); }
