@@ -7,15 +7,18 @@ package_group(
     ],
 )
 
-exports_files([
-    "exports.lds",
-    "include/kiln.h",
-])
+exports_files(["exports.lds"])
+
+filegroup(
+    name = "c_headers",
+    srcs = glob(["include/**/*.h"]),
+    visibility = ["//tests:__subpackages__"],
+)
 
 # The public headers, which users include as "kiln.h" and "kiln.hpp".
 cc_library(
     name = "headers",
-    hdrs = glob(["include/*"]),
+    hdrs = glob(["include/**"]),
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],
     deps = ["@dlpack"],

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "codegen/fields.h"
-#include "kiln.h"
+#include "kiln/runtime.h"
 #include "runtime/support/log.h"
 
 namespace kiln::runtime {

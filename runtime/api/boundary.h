@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstring>
 
-#include "kiln.h"
+#include "kiln/runtime.h"
 #include "runtime/ops/reject.h"
 #include "runtime/runtime.h"
 

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "kiln.h"
+#include "kiln/runtime.h"
 #include "runtime/ops/operands.h"
 #include "runtime/runtime.h"
 

@@ -1,9 +1,9 @@
-// Cross entropy. kiln.h describes the arguments.
+// Cross entropy. kiln/losses.h describes the arguments.
 #pragma once
 
 #include <cstddef>
 
-#include "kiln.h"
+#include "kiln/losses.h"
 #include "runtime/runtime.h"
 
 namespace kiln::runtime {

@@ -1,8 +1,8 @@
-// Linear cross entropy. kiln.h describes the arguments.
+// Linear cross entropy. kiln/losses.h describes the arguments.
 #pragma once
 
 #include "codegen/linear_schedule.h"
-#include "kiln.h"
+#include "kiln/losses.h"
 #include "runtime/runtime.h"
 
 namespace kiln::runtime {

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "kiln.h"
+#include "kiln/losses.h"
 #include "runtime/ops/tensor.h"
 
 namespace kiln::runtime {

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "codegen/cross_entropy.h"
-#include "kiln.h"
+#include "kiln/losses.h"
 #include "runtime/ops/call.h"
 #include "runtime/ops/scalar.h"
 #include "templates/rowwise/cross_entropy/arguments.h"

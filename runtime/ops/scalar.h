@@ -5,7 +5,7 @@
 #include <cstring>
 #include <limits>
 
-#include "kiln.h"
+#include "kiln/runtime.h"
 #include "runtime/ops/row_layout.h"
 #include "runtime/ops/tensor.h"
 

@@ -15,7 +15,7 @@
 #include "codegen/device_profile.h"
 #include "codegen/fields.h"
 #include "codegen/plan.h"
-#include "kiln.h"
+#include "kiln/runtime.h"
 #include "runtime/registry/tensor_set.h"
 #include "runtime/runtime.h"
 

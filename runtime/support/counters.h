@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string>
 
-#include "kiln.h"
+#include "kiln/runtime.h"
 
 namespace kiln::runtime {
 

@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "kiln.h"
+#include "kiln/runtime.h"
 
 namespace kiln::runtime {
 

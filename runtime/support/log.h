@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "kiln.h"
+#include "kiln/runtime.h"
 
 namespace spdlog {
 class logger;  // NOLINT(readability-identifier-naming)

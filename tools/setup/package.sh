@@ -5,6 +5,7 @@ copy_products() {
   install -D --strip bazel-bin/tools/kiln "$1/bin/kiln"
   install -D --strip bazel-bin/runtime/libkiln.so "$1/lib/libkiln.so"
   install -D -m 644 -t "$1/include" runtime/include/kiln.{h,hpp}
+  install -D -m 644 -t "$1/include/kiln" runtime/include/kiln/*
   [[ -e $1/include/dlpack/dlpack.h ]] || copy_dlpack "$1/include/dlpack"
 }
 

@@ -30,10 +30,10 @@ sh_test(
     srcs = ["library_test.sh"],
     args = [
         "$(location //runtime:libkiln.so)",
-        "$(location //runtime:include/kiln.h)",
+        "$(locations //runtime:c_headers)",
     ],
     data = [
-        "//runtime:include/kiln.h",
+        "//runtime:c_headers",
         "//runtime:libkiln.so",
     ],
 )

@@ -2,9 +2,9 @@
 # libkiln.so exports the functions of kiln.h and no more, and links neither LLVM nor CUDA.
 set -euo pipefail
 library=$1
-header=$2
+headers=("${@:2}")
 
-declared=$(grep '^KILN_API' "$header" | grep -oE 'kiln_[a-z0-9_]+\(' | tr -d '(' | sort)
+declared=$(grep -h '^KILN_API' "${headers[@]}" | grep -oE 'kiln_[a-z0-9_]+\(' | tr -d '(' | sort)
 exported=$(nm -D --defined-only --extern-only "$library" | awk '{ print $3 }' | sort)
 [[ $declared == *kiln_prewarm* ]]
 diff <(echo "$declared") <(echo "$exported")

@@ -1,0 +1,150 @@
+/* The part of kiln.h that docs/cross-entropy.md and docs/linear-cross-entropy.md describe. */
+#ifndef KILN_LOSSES_H_
+#define KILN_LOSSES_H_
+
+#include "kiln/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Cross entropy ---- */
+
+typedef enum kiln_reduction {
+  KILN_REDUCTION_MEAN = 0,
+  KILN_REDUCTION_SUM = 1,
+  KILN_REDUCTION_NONE = 2
+} kiln_reduction;
+
+/* "..." stands for the leading dimensions of the logits, and V for their last. */
+typedef struct kiln_cross_entropy_args {
+  size_t struct_size;
+
+  const DLTensor* logits;        /* [..., V] fp16, bf16 or fp32. */
+  const DLTensor* target;        /* [...] int32 or int64 classes, or [..., V] probabilities. */
+  const DLTensor* weight;        /* [V] class weights. */
+  const DLTensor* target_logit;  /* [...] or [..., K]; `logits` then holds partial lse values. */
+  const DLTensor* given_classes; /* [..., G] int32 or int64. */
+
+  kiln_reduction reduction;
+  const int64_t* ignore_index; /* NULL means -100. */
+  const float* label_smoothing;
+  const float* softcap;
+  kiln_scalar temperature; /* One, or one for each row. Applied after softcap. */
+  const float* z_loss;
+  const int64_t* valid_classes; /* Columns from this one on are padding. */
+  kiln_scalar divisor;          /* Replaces the divisor of a mean. */
+  kiln_scalar grad_output;      /* One, or one for each row with KILN_REDUCTION_NONE. */
+  bool batch_invariant;
+
+  /* Outputs. All but grad_logits are contiguous, and fp32 unless marked. */
+  const DLTensor* loss;            /* One element, or [...] with KILN_REDUCTION_NONE. */
+  const DLTensor* grad_logits;     /* Like the logits, and may be the logits themselves. */
+  const DLTensor* lse;             /* [...] */
+  const DLTensor* statistics;      /* [..., 2], for kiln_cross_entropy_backward. */
+  const DLTensor* entropy;         /* [...] */
+  const DLTensor* argmax;          /* [...] int64 */
+  const DLTensor* rank;            /* [...] int64 */
+  const DLTensor* top_classes;     /* [..., k] int64, with k at most 32. */
+  const DLTensor* top_log_probs;   /* [..., k] */
+  const DLTensor* given_log_probs; /* [..., G] */
+} kiln_cross_entropy_args;
+
+/* Enqueues the work and returns. */
+KILN_API kiln_status kiln_cross_entropy(kiln_runtime* runtime, const kiln_cross_entropy_args* args,
+                                        const kiln_call* call);
+
+/* Writes grad_logits alone. Takes the forward call's inputs and options, and reads `statistics`. */
+KILN_API kiln_status kiln_cross_entropy_backward(kiln_runtime* runtime,
+                                                 const kiln_cross_entropy_args* args,
+                                                 const kiln_call* call);
+
+/* The workspace that is enough for either call with these arguments. No tensor's data is read. */
+KILN_API kiln_status kiln_cross_entropy_workspace_bytes(kiln_runtime* runtime,
+                                                        const kiln_cross_entropy_args* args,
+                                                        size_t* bytes);
+
+/* ---- Linear cross entropy ---- */
+
+/* PyTorch's names. Sums are fp32 under all of them. */
+typedef enum kiln_acc_policy {
+  KILN_ACC_AUTO = 0,
+  KILN_ACC_ACCURATE = 1,
+  KILN_ACC_BALANCED = 2,
+  KILN_ACC_COMPACT = 3 /* Prefers a workspace of at most 1 GiB. */
+} kiln_acc_policy;
+
+/* Cross entropy of input x transposed linear_weight + linear_bias, whose logits are never whole in
+ * memory. "..." stands for the input's leading dimensions, "*" for a K-dimensional classifier's own
+ * (usually none), and S for the two together, less what `shift` removes. Fields without a comment
+ * are as in kiln_cross_entropy_args, with S for "...". */
+typedef struct kiln_linear_cross_entropy_args {
+  size_t struct_size;
+
+  const DLTensor* input;         /* [..., D] fp16, bf16 or fp32. */
+  const DLTensor* linear_weight; /* [V, *, D] of the input's type, or fp32. */
+  const DLTensor* linear_bias;   /* [V, *] */
+  const DLTensor* target;        /* [..., *] classes, or [..., V, *] probabilities. */
+  const DLTensor* weight;
+  const DLTensor* given_classes;
+
+  kiln_reduction reduction;
+  const int64_t* ignore_index;
+  const float* label_smoothing;
+  const float* softcap;
+  kiln_scalar temperature;
+  const float* z_loss;
+  const int64_t* valid_classes;
+  kiln_scalar divisor;
+  int64_t shift;      /* Along the last of "...", row t predicts target t + shift. */
+  bool token_scaling; /* Scales each loss by its target's probability, taken as a constant. */
+  bool batch_invariant;
+
+  kiln_scalar grad_output;
+  kiln_scalar grad_lse;     /* The upstream gradient of lse: one, or [S]. */
+  kiln_scalar grad_entropy; /* That of entropy, which must be given too. */
+  bool accumulate;          /* Adds to grad_linear_weight and grad_linear_bias. */
+
+  int64_t batch_chunk_size; /* The most rows at a time, rounded up to 64. 0 leaves it to Kiln. */
+  kiln_acc_policy acc_policy;
+  const DLDataType* acc_dtype; /* fp32 or the input's type. It changes nothing. */
+
+  /* Outputs. Gradients have unit stride along D, and the rest are contiguous. */
+  const DLTensor* loss;
+  const DLTensor* grad_input;         /* Like the input. */
+  const DLTensor* grad_linear_weight; /* Its shape, and fp32 or the input's type. */
+  const DLTensor* grad_linear_bias;   /* Its shape, and any float type. */
+  const DLTensor* lse;
+  const DLTensor* statistics; /* [S, 4], for kiln_linear_cross_entropy_backward. */
+  const DLTensor* entropy;
+  const DLTensor* argmax;
+  const DLTensor* accuracy; /* Like the loss: the share of rows whose argmax is their target. */
+  const DLTensor* rank;
+  const DLTensor* top_classes;
+  const DLTensor* top_log_probs;
+  const DLTensor* given_log_probs;
+} kiln_linear_cross_entropy_args;
+
+/* Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is 0 and there
+ * is no workspace, it allocates the preferred size. */
+KILN_API kiln_status kiln_linear_cross_entropy(kiln_runtime* runtime,
+                                               const kiln_linear_cross_entropy_args* args,
+                                               const kiln_call* call);
+
+/* Writes gradients alone, and can be repeated. Takes the forward call's inputs and options, and
+ * reads `statistics`, and `entropy` if there is a grad_entropy. */
+KILN_API kiln_status kiln_linear_cross_entropy_backward(kiln_runtime* runtime,
+                                                        const kiln_linear_cross_entropy_args* args,
+                                                        const kiln_call* call);
+
+/* The least workspace that the forward or the backward call can use, and the size past which it
+ * gains little. Either pointer may be NULL. No tensor's data is read. */
+KILN_API kiln_status kiln_linear_cross_entropy_workspace_bytes(
+    kiln_runtime* runtime, const kiln_linear_cross_entropy_args* args, bool backward,
+    size_t* minimum, size_t* preferred);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* KILN_LOSSES_H_ */
