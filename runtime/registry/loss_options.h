@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/cross_entropy.h"
+#include "kiln/losses.h"
 #include "runtime/ops/reject.h"
 #include "runtime/registry/operator.h"
 
