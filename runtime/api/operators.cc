@@ -2,6 +2,7 @@
 #include "runtime/api/boundary.h"
 #include "runtime/ops/cross_entropy.h"
 #include "runtime/ops/linear_cross_entropy.h"
+#include "runtime/ops/scale.h"
 
 using namespace kiln::runtime;
 
@@ -19,6 +20,10 @@ kiln_status enqueue(const char* name, void (*op)(Runtime&, const Args&, const ki
 }
 
 }  // namespace
+
+kiln_status kiln_scale(kiln_runtime* runtime, const kiln_scale_args* args, const kiln_call* call) {
+  return enqueue("scale", scale, runtime, args, call);
+}
 
 kiln_status kiln_cross_entropy(kiln_runtime* runtime, const kiln_cross_entropy_args* args,
                                const kiln_call* call) {

@@ -7,5 +7,6 @@
 
 #include "kiln/losses.h"
 #include "kiln/runtime.h"
+#include "kiln/scale.h"
 
 #endif /* KILN_H_ */

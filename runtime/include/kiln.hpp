@@ -5,5 +5,6 @@
 
 #include "kiln.h"
 #include "kiln/runtime.hpp"
+#include "kiln/scale.hpp"
 
 #endif  // KILN_HPP_

@@ -6,9 +6,11 @@ namespace kiln::runtime {
 
 const Operator& cross_entropy_operator();
 const Operator& linear_cross_entropy_operator();
+const Operator& scale_operator();
 
 std::span<const Operator* const> all_operators() {
-  static const std::array operators = {&cross_entropy_operator(), &linear_cross_entropy_operator()};
+  static const std::array operators = {&cross_entropy_operator(), &linear_cross_entropy_operator(),
+                                       &scale_operator()};
   return operators;
 }
 

@@ -1,3 +1,5 @@
+load("//tests/support:kernel_test.bzl", "kernel_test")
+
 cc_library(
     name = "loss_case",
     testonly = True,
@@ -19,4 +21,9 @@ cc_library(
         "//runtime/api",
         "@gtest",
     ],
+)
+
+kernel_test(
+    name = "scale",
+    srcs = ["scale_test.cc"],
 )

@@ -1,0 +1,15 @@
+// Both sides compile this file.
+#pragma once
+
+#include "templates/common/operands.h"
+
+namespace kiln::device {
+
+struct ScaleArguments {
+  const void* input;
+  void* out;
+  i64 elements;
+  Scalar factor;
+};
+
+}  // namespace kiln::device
