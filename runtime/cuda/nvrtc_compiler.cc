@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "codegen/kernel_spec.h"
@@ -13,7 +15,7 @@
 namespace kiln::runtime {
 namespace {
 
-// By name first, which finds the copy that a framework in this process has already loaded.
+// A copy that is in the process comes first, since whoever loaded it matched it to the driver.
 std::vector<std::string> candidate_files() {
   std::vector<std::string> folders = {""};
   if (const char* home = std::getenv("CUDA_HOME")) {
@@ -26,6 +28,7 @@ std::vector<std::string> candidate_files() {
     files.push_back(folder + "libnvrtc.so.13");
     files.push_back(folder + "libnvrtc.so.12");
   }
+  std::ranges::stable_partition(files, SharedLibrary::is_loaded);
   return files;
 }
 
@@ -51,6 +54,13 @@ struct Nvrtc {
     library.bind("nvrtcGetPTXSize", ptx_size);
     library.bind("nvrtcGetPTX", ptx);
     check(version(&major, &minor));
+    // NVRTC opens this by name, and the copy in NVIDIA's wheels does not look beside itself.
+    SharedLibrary::preload(std::filesystem::path(file()).replace_filename(
+        fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)));
+  }
+
+  std::string file() const {
+    return SharedLibrary::file_of(reinterpret_cast<const void*>(version));
   }
 
   void check(nvrtcResult result) const {
@@ -166,8 +176,7 @@ Compiled NvrtcCompiler::compile_to_ptx(const std::string& source) const {
 
 std::string NvrtcCompiler::describe() {
   const Nvrtc& nvrtc = Nvrtc::get();
-  return fmt::format("{}.{} ({})", nvrtc.major, nvrtc.minor,
-                     SharedLibrary::file_of(reinterpret_cast<const void*>(nvrtc.version)));
+  return fmt::format("{}.{} ({})", nvrtc.major, nvrtc.minor, nvrtc.file());
 }
 
 }  // namespace kiln::runtime

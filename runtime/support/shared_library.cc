@@ -27,6 +27,16 @@ void* SharedLibrary::find(const char* name) const {
   return symbol;
 }
 
+bool SharedLibrary::is_loaded(const std::string& file) {
+  void* const handle = dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (handle != nullptr) dlclose(handle);
+  return handle != nullptr;
+}
+
+void SharedLibrary::preload(const std::string& file) {
+  dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
 std::string SharedLibrary::file_of(const void* address) {
   Dl_info info{};
   return dladdr(address, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";

@@ -18,6 +18,11 @@ class SharedLibrary {
     function = reinterpret_cast<Function*>(find(name));
   }
 
+  static bool is_loaded(const std::string& file);
+
+  // Loads `file` if it can, for another library to find by name.
+  static void preload(const std::string& file);
+
   // The file that holds `address`, or nothing.
   static std::string file_of(const void* address);
 
