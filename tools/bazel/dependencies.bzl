@@ -121,9 +121,24 @@ def _llvm_impl(ctx):
 
 _llvm = repository_rule(implementation = _llvm_impl, environ = ["KILN_LLVM_PREFIX"], local = True)
 
+def _python_impl(ctx):
+    folder = _first_holding(ctx, _from_environment(ctx, ["KILN_PYTHON_INCLUDE"]), "Python.h")
+    if not folder:
+        _missing("Python.h")
+    ctx.symlink(folder, "include")
+
+    # The stable ABI as of Python 3.10, whichever version these headers are from.
+    _write_library(ctx, defines = ["Py_LIMITED_API=0x030A0000"])
+
+_python = repository_rule(
+    implementation = _python_impl,
+    environ = ["KILN_PYTHON_INCLUDE"],
+    local = True,
+)
+
 # buildifier: disable=unnamed-macro
 def kiln_dependencies():
-    """Declares @cli11, @cuda, @dlpack, @fmt, @gtest, @json, @llvm, @spdlog and @xxhash."""
+    """Declares a repository for each library, such as @fmt."""
     _system_library(name = "cli11", headers = ["CLI"])
     _system_library(name = "dlpack", headers = ["dlpack"])
 
@@ -152,3 +167,4 @@ def kiln_dependencies():
     _system_library(name = "xxhash", headers = ["xxhash.h"], defines = ["XXH_INLINE_ALL"])
     _cuda(name = "cuda")
     _llvm(name = "llvm")
+    _python(name = "python")

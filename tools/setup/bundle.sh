@@ -13,9 +13,10 @@ bundle() {
   labels=$(bazel query --noshow_progress 'attr(tags, "[\[ ]gpu[,\]]", kind(cc_test, //...))')
   [[ -n $labels ]] || die "no cc_test is tagged gpu"
   mapfile -t tests <<<"$labels"
-  bazel build //tools:kiln //runtime:libkiln.so "${tests[@]}"
+  build "${tests[@]}"
 
   rm -rf "$out"
+  KILN_LLVM_PREFIX=none stage_package "$out/python"
   copy_products "$out"
   mkdir "$out/tests"
   cp tools/setup/run-tests "$out/"
@@ -24,9 +25,8 @@ bundle() {
     [[ ! -e $out/tests/${label#*:} ]] || die "two GPU tests are named ${label#*:}"
     strip -o "$out/tests/${label#*:}" "bazel-bin/${path/://}"
   done
-  if compgen -G 'tests/pytorch/*.py' >/dev/null; then
-    install -D -t "$out/tests/pytorch" tests/pytorch/*.py
-  fi
+  install -D -t "$out/tests/pytorch" tests/pytorch/*.py
+  install -D -m 644 -t "$out/tests/python" tests/python/*.py
 
   size=$(du -sm "$out" | cut -f1)
   ((size < bundle_limit_mib)) || die "$out is $size MiB; the limit is $bundle_limit_mib"

@@ -1,16 +1,20 @@
-# Reads Bazel's build events, and prints "N passed, N failed, N skipped" from the reports they name.
+# Reads Bazel's build events, and prints "N passed, N failed, N skipped" from the reports they name
+# and from pytest's.
 
-function count_report(path,    line, outcome) {
-  while ((getline line < path) > 0) {
-    if (line ~ /^ *<testcase /) {
-      outcome = line ~ / (result="skipped"|status="notrun")/ ? "skipped" : "passed"
+function count_report(path,    tag, outcome, verdict) {
+  RS = "<"
+  while ((getline tag < path) > 0) {
+    if (tag ~ /^testcase /) {
+      outcome = tag ~ / (result="skipped"|status="notrun")/ ? "skipped" : "passed"
       cases[outcome]++
     }
-    if (line ~ /<(failure|error) / && outcome != "failed") {
+    verdict = tag ~ /^(failure|error) / ? "failed" : tag ~ /^skipped / ? "skipped" : ""
+    if (verdict != "" && outcome != "failed") {
       cases[outcome]--
-      cases[outcome = "failed"]++
+      cases[outcome = verdict]++
     }
   }
+  RS = "\n"
   close(path)
 }
 
@@ -26,7 +30,8 @@ function count_report(path,    line, outcome) {
 }
 
 END {
+  count_report(python_report)
   # A test that does not build leaves no report.
-  if (bazel_status != 0 && cases["failed"] == 0) cases["failed"] = 1
+  if (status != 0 && cases["failed"] == 0) cases["failed"] = 1
   printf "%d passed, %d failed, %d skipped\n", cases["passed"], cases["failed"], cases["skipped"]
 }

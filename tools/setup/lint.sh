@@ -20,7 +20,7 @@ select_files() {
     case /$file in
       *.cc | *.h | *.hpp | *.c | *.cuh) cpp_files+=("$file") ;;
       */BUILD | */WORKSPACE | *.bzl | *.bazel) bazel_files+=("$file") ;;
-      *.py) python_files+=("$file") ;;
+      *.py | *.pyi) python_files+=("$file") ;;
       *.sh) shell_files+=("$file") ;;
       *) if [[ $(head -c 32 "$file" | tr -d '\0') =~ ^#!.*[/\ ](ba)?sh ]]; then shell_files+=("$file"); fi ;;
     esac
@@ -63,14 +63,13 @@ ruff() {
   RUFF_NO_CACHE=true "$tools_dir/ruff/bin/ruff" "$@"
 }
 
-# Tests need no annotations. What the scripts import is not installed for this, so it is unchecked.
+# Tests need no annotations. The rest is checked against the types of what it imports.
 mypy() {
   local file sources=()
   for file; do [[ $file == tests/* ]] || sources+=("$file"); done
   ((${#sources[@]})) || return 0
-  [[ -d $tools_dir/mypy ]] || wheel_install mypy 'mypy==1.15.*' mypy_extensions typing_extensions tomli
-  PYTHONPATH=$tools_dir/mypy python3 -m mypy --strict --ignore-missing-imports --no-site-packages \
-    --cache-dir=/dev/null --no-error-summary "${sources[@]}"
+  set_up_python_env
+  "$python_env/bin/mypy" "--cache-dir=$tools_dir/mypy-cache" --no-error-summary "${sources[@]}"
 }
 
 shell_check() {

@@ -6,12 +6,14 @@ set_up_toolchain() {
   set_up_bazel
   set_up_cuda
   set_up_llvm
+  set_up_python_headers
 }
 
 describe_toolchain() {
   echo "Bazel  ${bazel_command[*]}"
   echo "CUDA   $CUDA_HOME"
   echo "LLVM   $KILN_LLVM_PREFIX"
+  echo "Python $KILN_PYTHON_INCLUDE"
 }
 
 bazel() { "${bazel_command[@]}" "$@"; }
@@ -93,10 +95,7 @@ set_up_cuda() {
   if have_conda; then
     conda_install cuda cuda-version=13.0 cuda-nvrtc-dev cuda-cudart-dev
   else
-    have patchelf || apt_install patchelf
     wheel_install cuda-wheels 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'
-    # NVRTC opens its builtins library by name, and the wheel's copy does not look beside itself.
-    patchelf --set-rpath "\$ORIGIN" "$tools_dir/cuda-wheels/nvidia/cu13/lib/libnvrtc.so.13"
   fi
   find_cuda || die "cuda.h and NVRTC are not where they were expected under $tools_dir"
 }
@@ -122,4 +121,15 @@ set_up_llvm() {
     KILN_LLVM_PREFIX=$conda
   fi
   export KILN_LLVM_PREFIX
+}
+
+# Those of any version from 3.10 on give the same module.
+set_up_python_headers() {
+  local query='import sys, sysconfig
+print(sysconfig.get_path("include") if sys.version_info >= (3, 10) else "")'
+  need_python
+  : "${KILN_PYTHON_INCLUDE:=$(python3 -c "$query")}"
+  [[ -n $KILN_PYTHON_INCLUDE ]] || die "python3 is older than 3.10"
+  [[ -e $KILN_PYTHON_INCLUDE/Python.h ]] || apt_install python3-dev
+  export KILN_PYTHON_INCLUDE
 }

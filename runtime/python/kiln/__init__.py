@@ -1,0 +1,25 @@
+"""GPU kernels generated on demand, for any array that supports DLPack.
+
+`kiln.torch` has the same operators for PyTorch, with autograd.
+"""
+
+from kiln import _native
+from kiln._errors import ArgumentError, BadDataError, Error, NotCachedError, NotReadyError
+from kiln._losses import cross_entropy, linear_cross_entropy
+from kiln._runtime import Counters, Runtime, get_runtime, set_runtime
+
+__version__: str = _native.version()
+
+__all__ = [
+    "ArgumentError",
+    "BadDataError",
+    "Counters",
+    "Error",
+    "NotCachedError",
+    "NotReadyError",
+    "Runtime",
+    "cross_entropy",
+    "get_runtime",
+    "linear_cross_entropy",
+    "set_runtime",
+]

@@ -1,0 +1,44 @@
+"""The losses, for arrays of any library. The results are arrays of the same one."""
+
+from typing import Any
+
+from kiln._arrays import Array, Home
+from kiln._loss_outputs import CROSS_ENTROPY, LINEAR_CROSS_ENTROPY, Arguments, LossOutputs, Returns
+
+
+def cross_entropy(
+    logits: Array, target: Array | None = None, *, returns: Returns = "loss", **options: Any
+) -> Any:
+    """The cross entropy of `logits`, whose last axis is the classes.
+
+    `returns` names an output, or several for a tuple, such as ("loss", "grad_logits").
+    docs/cross-entropy.md lists the outputs and the options, and top_k sets how many classes to rank.
+    """
+    arguments = {"logits": logits, "target": target, **options}
+    return _run(CROSS_ENTROPY, Home("logits", logits), arguments, returns)
+
+
+def linear_cross_entropy(
+    input: Array,
+    linear_weight: Array,
+    target: Array | None = None,
+    *,
+    returns: Returns = "loss",
+    **options: Any,
+) -> Any:
+    """The cross entropy of `input @ linear_weight.T`, which is never whole in memory.
+
+    `returns` and `options` are as for `cross_entropy`; see docs/linear-cross-entropy.md.
+    """
+    arguments = {"input": input, "linear_weight": linear_weight, "target": target, **options}
+    return _run(LINEAR_CROSS_ENTROPY, Home("input", input), arguments, returns)
+
+
+def _run(outputs: LossOutputs, home: Home, arguments: Arguments, returns: Returns) -> Any:
+    names = [returns] if isinstance(returns, str) else returns
+    known = (*outputs.forward, "statistics", *outputs.gradients)
+    for name in outputs.needed(names, known, arguments):
+        if arguments.get(name) is None:
+            arguments[name] = home.empty(*outputs.describe(name, arguments, home.library))
+    home.call(outputs.function, arguments | {"top_k": None})
+    return arguments[returns] if isinstance(returns, str) else tuple(map(arguments.get, returns))

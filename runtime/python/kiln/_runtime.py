@@ -1,0 +1,153 @@
+import json
+import os
+import re
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from kiln import _native
+from kiln._errors import ArgumentError
+from kiln._nvrtc import load_from_wheels
+
+Path = str | os.PathLike[str]
+
+# A file's name, JSON text, or what that text would hold.
+Document = Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+DLPACK_CPU = 1
+DLPACK_CUDA = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counters:
+    """What a runtime has done. docs/serving.md explains each."""
+
+    hits: int
+    misses: int
+    fallbacks: int
+    compiled: int
+    compile_ns: int
+    disk_hits: int
+    cache_faults: int
+
+
+class Runtime:
+    """Owns the caches. Any number of threads may use one at once.
+
+    An option that is left out comes from the environment, as in docs/serving.md. A runtime lasts as
+    long as the process, since queued kernels and captured graphs can outlive any reference to it.
+    """
+
+    def __init__(
+        self,
+        *,
+        cache_dir: Path | None = None,
+        cache_path: Path | Iterable[Path] | None = None,
+        cache_max_bytes: int | None = None,
+        jit: Literal["on", "off", "background"] | None = None,
+        record: Path | None = None,
+        log_level: Literal["debug", "info", "warn", "error", "off"] | None = None,
+    ) -> None:
+        load_from_wheels()
+        layers = None if cache_path is None else b":".join(map(os.fsencode, _each(cache_path)))
+        self._handle = _native.create_runtime(
+            {
+                "cache_dir": None if cache_dir is None else os.fsencode(cache_dir),
+                "cache_path": layers,
+                "cache_max_bytes": cache_max_bytes,
+                "jit": jit,
+                "record": None if record is None else os.fsencode(record),
+                "log_level": log_level,
+            }
+        )
+
+    def call(self, function: str, /, **arguments: Any) -> None:
+        """Enqueues the C function `kiln_<function>`, which writes to the arrays that it is given.
+
+        The arguments are the fields of its struct and of kiln_call.
+        """
+        _native.call(self._handle, function, arguments)
+
+    def workspace_bytes(self, function: str, /, **arguments: Any) -> tuple[int, int]:
+        """The least workspace that this call can use, and the size that it prefers."""
+        return _native.workspace_bytes(self._handle, function, arguments)
+
+    def check_faults(self, device: str, *, stream: int | None = None, status: Any = None) -> None:
+        """Waits for `stream`, and raises BadDataError if a kernel has met a bad value."""
+        options = {"stream": stream, "status": status}
+        _native.check_faults(self._handle, _dlpack_device(device), options)
+
+    def prewarm(
+        self,
+        manifest: Document,
+        *,
+        archs: str | Iterable[str] = (),
+        gpus: Path | Mapping[str, Any] | Iterable[Document] = (),
+        jobs: int | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> None:
+        """Compiles a manifest into the cache, with no GPU. `progress` takes (done, total)."""
+        arguments = {
+            "manifest": _encode(manifest),
+            "archs": _each(archs),
+            "gpus": tuple(map(_encode, _each(gpus))),
+            "jobs": jobs,
+        }
+        _native.prewarm(self._handle, arguments, progress)
+
+    def load(self, manifest: Document, device: str) -> None:
+        """Puts a manifest's kernels on a device, so that no call waits for them."""
+        _native.load(self._handle, _encode(manifest), _dlpack_device(device))
+
+    def wait_for_compiles(self) -> None:
+        """Returns when nothing is being compiled in the background."""
+        _native.wait_for_compiles(self._handle)
+
+    def counters(self) -> Counters:
+        return Counters(**_native.counters(self._handle))
+
+    def metrics(self) -> str:
+        """The counters in Prometheus's text format."""
+        return _native.metrics(self._handle)
+
+
+def _each(one_or_many: Any) -> tuple[Any, ...]:
+    is_one = isinstance(one_or_many, str | bytes | os.PathLike | Mapping)
+    return (one_or_many,) if is_one else tuple(one_or_many)
+
+
+def _encode(document: Document) -> bytes:
+    if isinstance(document, str | bytes | os.PathLike):
+        return os.fsencode(document)
+    # A dtype is written by its name.
+    return json.dumps(document, default=str).encode()
+
+
+def _dlpack_device(device: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(cpu|host)(?::0)?|cuda(?::(\d{1,9}))?", str(device))
+    if match is None:
+        raise ArgumentError(f"device is {device!r}, but must be 'cpu', 'cuda' or 'cuda:N'")
+    return (DLPACK_CPU, 0) if match[1] else (DLPACK_CUDA, int(match[2] or 0))
+
+
+_shared: Runtime | None = None
+_creation = threading.Lock()
+
+
+def get_runtime() -> Runtime:
+    """The runtime of the package's functions. The first use makes it, from the environment."""
+    global _shared
+    if _shared is None:
+        with _creation:
+            _shared = _shared or Runtime()
+    return _shared
+
+
+def set_runtime(runtime: Runtime) -> None:
+    """Makes the package's functions use `runtime` from now on."""
+    global _shared
+    if not isinstance(runtime, Runtime):
+        raise TypeError(f"runtime must be a kiln.Runtime, not {type(runtime).__name__}")
+    with _creation:
+        _shared = runtime

@@ -1,0 +1,15 @@
+"""Kiln's operators with PyTorch's signatures, autograd, vmap and torch.compile."""
+
+from kiln.torch._chunking import LinearCrossEntropyOptions
+from kiln.torch._faults import check_faults
+from kiln.torch._losses import cross_entropy, linear_cross_entropy
+from kiln.torch._modules import CrossEntropyLoss, LinearCrossEntropyLoss
+
+__all__ = [
+    "CrossEntropyLoss",
+    "LinearCrossEntropyLoss",
+    "LinearCrossEntropyOptions",
+    "check_faults",
+    "cross_entropy",
+    "linear_cross_entropy",
+]

@@ -1,0 +1,237 @@
+"""The losses as functions with PyTorch's signatures."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, overload
+
+import torch
+from torch import Tensor
+
+from kiln._errors import ArgumentError
+from kiln._loss_outputs import Returns
+from kiln.torch import _loss_operators as operators
+from kiln.torch._chunking import Options, as_arguments
+from kiln.torch._operator import Arguments, in_transform
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class LossExtras(TypedDict, total=False):
+    """What both losses take beyond PyTorch's arguments. docs/cross-entropy.md explains them."""
+
+    softcap: float | None
+    temperature: float | Tensor | None
+    z_loss: float | None
+    valid_classes: int | None
+    divisor: float | Tensor | None
+    batch_invariant: bool
+    given_classes: Tensor | None
+    top_k: int | None
+
+
+class CrossEntropyExtras(LossExtras, total=False):
+    dim: int | None  # The axis of the classes, if not PyTorch's.
+    inplace_backward: bool  # Lets the gradient overwrite the logits.
+
+
+class LinearExtras(LossExtras, total=False):
+    shift: int
+    token_scaling: bool
+    workspace_bytes: int | None
+    early_gradients: bool  # False leaves all work on the gradients to the backward pass.
+
+
+_CROSS_ENTROPY_EXTRAS = frozenset(CrossEntropyExtras.__annotations__)
+_LINEAR_EXTRAS = frozenset(LinearExtras.__annotations__)
+
+
+@overload
+def cross_entropy(
+    input: Tensor,
+    target: Tensor | None,
+    weight: Tensor | None = ...,
+    size_average: bool | None = ...,
+    ignore_index: int = ...,
+    reduce: bool | None = ...,
+    reduction: str = ...,
+    label_smoothing: float = ...,
+    *,
+    returns: str = ...,
+    **extras: "Unpack[CrossEntropyExtras]",
+) -> Tensor: ...
+@overload
+def cross_entropy(
+    input: Tensor,
+    target: Tensor | None,
+    weight: Tensor | None = ...,
+    size_average: bool | None = ...,
+    ignore_index: int = ...,
+    reduce: bool | None = ...,
+    reduction: str = ...,
+    label_smoothing: float = ...,
+    *,
+    returns: tuple[str, ...] | list[str],
+    **extras: "Unpack[CrossEntropyExtras]",
+) -> tuple[Tensor, ...]: ...
+def cross_entropy(
+    input: Tensor,
+    target: Tensor | None,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+    *,
+    returns: Returns = "loss",
+    **extras: Any,
+) -> Tensor | tuple[Tensor, ...]:
+    """As torch.nn.functional.cross_entropy, but the loss is fp32.
+
+    `returns` names an output, or several for a tuple, such as ("loss", "lse").
+    """
+    if size_average is not None or reduce is not None:
+        reduction = torch.nn._reduction.legacy_get_string(size_average, reduce)
+    _check_tensors(input, target)
+    dim = extras.pop("dim", None)
+    if input.ndim > 2 or dim is not None:
+        dim = 1 if dim is None else dim
+        if target is not None and target.is_floating_point() and target.ndim == input.ndim:
+            target = target.movedim(dim, -1)
+        input = input.movedim(dim, -1)
+    arguments = {
+        "logits": input,
+        "target": _widened(target),
+        "weight": weight,
+        "ignore_index": ignore_index,
+        "reduction": reduction,
+        "label_smoothing": label_smoothing or None,
+    }
+    if extras:
+        arguments |= _checked("cross_entropy", extras, _CROSS_ENTROPY_EXTRAS)
+    return operators.cross_entropy.compute(arguments, returns)
+
+
+@overload
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor | None,
+    *,
+    linear_bias: Tensor | None = ...,
+    weight: Tensor | None = ...,
+    reduction: str = ...,
+    ignore_index: int | None = ...,
+    label_smoothing: float = ...,
+    options: Options | None = ...,
+    returns: str = ...,
+    **extras: "Unpack[LinearExtras]",
+) -> Tensor: ...
+@overload
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor | None,
+    *,
+    linear_bias: Tensor | None = ...,
+    weight: Tensor | None = ...,
+    reduction: str = ...,
+    ignore_index: int | None = ...,
+    label_smoothing: float = ...,
+    options: Options | None = ...,
+    returns: tuple[str, ...] | list[str],
+    **extras: "Unpack[LinearExtras]",
+) -> tuple[Tensor, ...]: ...
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor | None,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: Options | None = None,
+    returns: Returns = "loss",
+    **extras: Any,
+) -> Tensor | tuple[Tensor, ...]:
+    """As torch.nn.functional.linear_cross_entropy, but the loss is fp32.
+
+    The logits are never whole in memory, whatever `options` is. `returns` names an output, or
+    several for a tuple, such as ("loss", "entropy").
+    """
+    _check_tensors(input, target)
+    if not isinstance(linear_weight, Tensor):
+        raise TypeError(f"linear_weight must be a tensor, not {type(linear_weight).__name__}")
+    input, linear_weight = _autocast(input, linear_weight)
+    early = extras.pop("early_gradients", True)
+    arguments = {
+        "input": input,
+        "linear_weight": linear_weight,
+        "linear_bias": linear_bias,
+        "target": _widened(target),
+        "weight": weight,
+        "reduction": reduction,
+        "ignore_index": ignore_index,
+        "label_smoothing": label_smoothing or None,
+        **({} if options is None else as_arguments(options)),
+        **_checked("linear_cross_entropy", extras, _LINEAR_EXTRAS),
+    }
+    gradients = _early_gradients(arguments, returns) if early else []
+    return operators.linear_cross_entropy.compute(arguments, returns, gradients)
+
+
+def _early_gradients(arguments: Arguments, returns: Returns) -> Sequence[str]:
+    """The gradients that the forward call should compute, which saves a product.
+
+    That works if the backward pass can only multiply them by one number. fp16 is too narrow to wait
+    for it: they would underflow before a GradScaler's factor reached them.
+    """
+    names = [returns] if isinstance(returns, str) else returns
+    if (
+        not torch.is_grad_enabled()
+        or in_transform()
+        or arguments["reduction"] == "none"
+        or "loss" not in names
+        or any(name in ("lse", "entropy") for name in names)
+    ):
+        return []
+    sources = {name: arguments[name] for name in operators.linear_cross_entropy.differentiable}
+    sources = {name: value for name, value in sources.items() if isinstance(value, Tensor)}
+    if any(tensor.dtype == torch.float16 for tensor in sources.values()):
+        return []
+    return [f"grad_{name}" for name, tensor in sources.items() if tensor.requires_grad]
+
+
+def _autocast(input: Tensor, classifier: Tensor) -> tuple[Tensor, Tensor]:
+    """An fp32 classifier stays as it is: Kiln rounds it, and gives it an fp32 gradient."""
+    device = input.device.type
+    if device not in ("cuda", "cpu") or not torch.is_autocast_enabled(device):
+        return input, classifier
+    dtype = torch.get_autocast_dtype(device)
+    halves = (torch.float16, torch.bfloat16)
+    return (
+        input.to(dtype) if input.dtype in (*halves, torch.float32) else input,
+        classifier.to(dtype) if classifier.dtype in halves else classifier,
+    )
+
+
+def _check_tensors(input: object, target: object) -> None:
+    if not isinstance(input, Tensor):
+        raise TypeError(f"input must be a tensor, not {type(input).__name__}")
+    if input.is_nested:
+        raise ArgumentError("input is a nested tensor, but must be a dense one")
+    if not (target is None or isinstance(target, Tensor)):
+        raise TypeError(f"target must be a tensor, not {type(target).__name__}")
+
+
+def _widened(target: Tensor | None) -> Tensor | None:
+    return target.long() if target is not None and target.dtype == torch.uint8 else target
+
+
+def _checked(function: str, extras: Arguments, known: frozenset[str]) -> Arguments:
+    for name in extras:
+        if name not in known:
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+    return extras

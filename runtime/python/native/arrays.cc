@@ -1,0 +1,114 @@
+#include "runtime/python/native/arrays.h"
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+
+namespace kiln::python {
+namespace {
+
+// How DLPack names the default stream, since it gives 0 no meaning.
+constexpr std::uintptr_t kLegacyStream = 1;
+
+const Exchange* find_exchange(PyObject* type) {
+  const Reference capsule(PyObject_GetAttrString(type, "__dlpack_c_exchange_api__"));
+  const auto* exchange = static_cast<const Exchange*>(
+      capsule ? PyCapsule_GetPointer(capsule.get(), "dlpack_exchange_api") : nullptr);
+  PyErr_Clear();
+  while (exchange != nullptr && exchange->version.major != kDlpackMajor) exchange = exchange->older;
+  return exchange != nullptr && exchange->view != nullptr ? exchange : nullptr;
+}
+
+// Null if the array's type has none. The interpreter's lock guards the cache.
+const Exchange* exchange_of(PyObject* array) {
+  static std::unordered_map<PyObject*, const Exchange*> by_type;
+  auto* const type = reinterpret_cast<PyObject*>(Py_TYPE(array));
+  if (const auto known = by_type.find(type); known != by_type.end()) return known->second;
+  const Exchange* const exchange = find_exchange(type);
+  // The reference keeps another type from taking its address.
+  return by_type[Py_NewRef(type)] = exchange;
+}
+
+bool is_on_gpu(int device_type) { return device_type == kDLCUDA || device_type == kDLCUDAManaged; }
+
+}  // namespace
+
+bool is_array(PyObject* object) {
+  return exchange_of(object) != nullptr || PyObject_HasAttrString(object, "__dlpack__") != 0;
+}
+
+DLTensor Arrays::view(const char* name, PyObject* array, bool written) {
+  const Exchange* const exchange = exchange_of(array);
+  DLTensor tensor{};
+  if (exchange == nullptr) {
+    tensor = view_through_capsule(name, array, written);
+  } else if (exchange->view(array, &tensor) != 0) {
+    throw Raised();
+  }
+  if (device_) return tensor;
+  device_ = tensor.device;
+  if (exchange == nullptr || stream_) return tensor;
+  // Only on the library's own stream is its allocator's order the call's.
+  home_ = exchange;
+  if (is_on_gpu(device_->device_type) &&
+      exchange->current_stream(device_->device_type, device_->device_id, &stream_.emplace()) != 0) {
+    throw Raised();
+  }
+  return tensor;
+}
+
+DLTensor Arrays::view_through_capsule(const char* name, PyObject* array, bool written) {
+  if (!is_array(array)) reject_type(name, array, "an array that supports DLPack");
+  // The capsule is never consumed, so it releases the array itself.
+  PyObject* const capsule = capsules_.emplace_back(export_capsule(array)).get();
+  if (PyCapsule_IsValid(capsule, "dltensor") != 0)
+    return static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor;
+  const auto* const exported =
+      static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
+  if (exported == nullptr) throw Raised();
+  if (exported->version.major != kDlpackMajor)
+    raise(PyExc_BufferError, "%s has DLPack version %u, not 1", name, exported->version.major);
+  if (written && (exported->flags & VersionedTensor::kReadOnly) != 0) {
+    raise_status(KILN_INVALID_ARGUMENT,
+                 (std::string(name) + " is read-only, but is an output").c_str());
+  }
+  return exported->tensor;
+}
+
+// Its library makes the call's stream wait until the array is ready.
+Reference Arrays::export_capsule(PyObject* array) const {
+  const Reference device = own(PyObject_CallMethod(array, "__dlpack_device__", nullptr));
+  int type = 0;
+  int ordinal = 0;
+  if (PyArg_ParseTuple(device.get(), "ii", &type, &ordinal) == 0) throw Raised();
+  const auto address = reinterpret_cast<std::uintptr_t>(stream());
+  const Reference consumer =
+      is_on_gpu(type) ? own(PyLong_FromSize_t(address != 0 ? address : kLegacyStream)) : none();
+
+  const Reference method = own(PyObject_GetAttrString(array, "__dlpack__"));
+  const auto call = [&](const Reference& keywords) {
+    return PyObject_Call(method.get(), own(PyTuple_New(0)).get(), keywords.get());
+  };
+  PyObject* const capsule = call(own(Py_BuildValue(
+      "{sOs(Ii)sO}", "stream", consumer.get(), "max_version", kDlpackMajor, 0, "copy", Py_False)));
+  if (capsule != nullptr || PyErr_ExceptionMatches(PyExc_TypeError) == 0) return own(capsule);
+  // A library from before DLPack 1.0 knows only the stream.
+  PyErr_Clear();
+  return own(call(own(Py_BuildValue("{sO}", "stream", consumer.get()))));
+}
+
+void* Arrays::allocate(std::size_t bytes) {
+  auto extent = static_cast<std::int64_t>(bytes);
+  DLTensor like{nullptr, device(), 1, {kDLUInt, 8, 1}, &extent, nullptr, 0};
+  const auto complain = [](void* text, const char* /*kind*/, const char* message) {
+    *static_cast<std::string*>(text) = message;
+  };
+  std::string complaint;
+  VersionedTensor* result = nullptr;
+  if (home_->allocate(&like, &result, &complaint, complain) != 0)
+    raise_status(KILN_OUT_OF_MEMORY, complaint.substr(0, complaint.find('\n')).c_str());
+  scratch_.reset(result);
+  return static_cast<char*>(result->tensor.data) + result->tensor.byte_offset;
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,53 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+
+import kiln
+
+HAS_HOST_TARGET = Path(kiln.__file__).with_name("libkiln_host.so").exists()
+
+
+def pytest_configure(config):
+    # Workers and child processes inherit these, and so share the kernels of one run.
+    for variable in ("KILN_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"):
+        if variable not in os.environ:
+            folder = tempfile.TemporaryDirectory()
+            config.add_cleanup(folder.cleanup)
+            os.environ[variable] = folder.name
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def cpu():
+    if not HAS_HOST_TARGET:
+        pytest.skip("this package has no host target")
+    return "cpu"
+
+
+@pytest.fixture
+def cuda():
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def poisoned():
+    """Makes PyTorch fill the tensors that Kiln asks it for with NaN, or with the largest integer."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)

@@ -1,0 +1,41 @@
+"""Tries an installed wheel. `tools/dev wheel` runs it beside NumPy and NVIDIA's NVRTC 12 alone."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+import kiln
+
+package = Path(kiln.__file__).parent
+assert package.is_relative_to(sys.prefix), package
+assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
+assert metadata.version("kiln-jit") == kiln.__version__
+assert "Tag: cp310-abi3-" in metadata.distribution("kiln-jit").read_text("WHEEL")
+
+# The library and the command both compile with the NVRTC of this environment.
+problem = {"op": "cross_entropy", "classes": 1000, "rows": 1}
+runtime = kiln.get_runtime()
+runtime.prewarm(problem, archs="sm_90a")
+assert runtime.counters().compiled > 0
+assert f"{package.parent}/nvidia/cuda_nvrtc" in Path("/proc/self/maps").read_text()
+
+command = Path(sys.prefix, "bin/kiln")
+report = subprocess.check_output(
+    [command, "prewarm", json.dumps(problem), "--arch=sm_80", "--json"]
+)
+assert json.loads(report)["compiled"] > 0
+entries = [file.read_bytes() for file in Path.home().glob(".cache/kiln/**/*") if file.is_file()]
+assert any(b"nvrtc-12" in entry for entry in entries)
+assert not any(b"nvrtc-13" in entry for entry in entries)
+assert subprocess.run([command, "run"], capture_output=True).returncode == 2
+
+if os.environ.get("KILN_LLVM_PREFIX") == "none":
+    print("skipped: a call on the CPU, which needs the host target")
+else:
+    loss = kiln.cross_entropy(np.zeros((2, 1000), np.float32), np.array([1, 2]))
+    assert abs(loss - np.log(1000)) < 1e-5
