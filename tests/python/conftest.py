@@ -47,7 +47,7 @@ def device(request):
 
 @pytest.fixture
 def poisoned():
-    """Makes PyTorch fill the tensors that Kiln asks it for with NaN, or with the largest integer."""
+    """Makes PyTorch fill new tensors with NaN, or with the largest integer."""
     torch.use_deterministic_algorithms(True, warn_only=True)
     yield
     torch.use_deterministic_algorithms(False)

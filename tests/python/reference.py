@@ -2,6 +2,7 @@
 
 import torch
 import torch.nn.functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
 
 # Most tests share these, and so share kernels.
 ROWS, FEATURES, CLASSES = 12, 16, 50
@@ -68,3 +69,16 @@ def assert_agree(ours, theirs, *args, **kwargs):
     for place, gradient, answer in zip(places, gradients, answers, strict=True):
         assert gradient.dtype == inputs[place].dtype
         assert_gradient(gradient, answer)
+
+
+class Recorder(TorchDispatchMode):
+    """Lists the calls of Kiln's operators."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op.namespace == "kiln":
+            self.calls.append((op, args))
+        return op(*args, **(kwargs or {}))

@@ -27,12 +27,6 @@ def exact_gradients(theirs, operands, target, **options):
     return torch.autograd.grad(theirs(*doubles, target, **options).sum(), doubles)
 
 
-def calls_during(work):
-    before = kiln.get_runtime().counters().hits
-    work()
-    return kiln.get_runtime().counters().hits - before
-
-
 def test_retain_graph_leaves_earlier_gradients_and_the_inputs(case):
     ours, theirs, operands, target = case
     before = [tensor.detach().clone() for tensor in operands]
@@ -86,13 +80,14 @@ def test_upstream_gradient_is_not_rounded_to_bf16(device):
     assert torch.equal(third, (once.float() * torch.tensor(1 / 3)).bfloat16())
 
 
-def test_early_gradients_can_be_declined(device):
-    def ours(*problem):
-        return K.linear_cross_entropy(*problem, early_gradients=False)
-
-    problem = reference.linear_problem(device)
-    assert_agree(ours, reference.linear_cross_entropy, *problem)
-    assert calls_during(ours(*problem).backward) == 1
+@pytest.mark.parametrize("early", [False, True])
+def test_early_gradients(case, early):
+    ours, theirs, operands, target = case
+    assert_agree(lambda *given: ours(*given, early_gradients=early), theirs, *operands, target)
+    loss = ours(*operands, target, early_gradients=early)
+    with reference.Recorder() as recorder:
+        loss.backward()
+    assert len(recorder.calls) == (0 if early else 1)
 
 
 def test_inplace_backward(device):

@@ -3,7 +3,6 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 import kiln.torch as K
@@ -28,21 +27,10 @@ ours = both(K.cross_entropy, K.linear_cross_entropy)
 theirs = both(F.cross_entropy, reference.linear_cross_entropy)
 
 
-class Recorder(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        if op.namespace == "kiln":
-            self.calls.append((op, args))
-        return op(*args, **(kwargs or {}))
-
-
 def test_opcheck(device):
     """Checks each operator with the arguments that the package really gives it."""
     input, weight, target = reference.linear_problem(device)
-    with Recorder() as recorder:
+    with reference.Recorder() as recorder:
         ours(input, weight, target).sum().backward()
         K.linear_cross_entropy(input, weight, target, reduction="none").sum().backward()
     assert len({op for op, _ in recorder.calls}) == 4

@@ -1,200 +1,144 @@
-"""Times linear cross entropy beside bare cuBLAS products and torch.compile, in one process.
+"""Linear cross entropy through autograd, beside bare cuBLAS products of the same sizes."""
 
-It also reports peak memory, and the error against fp32 PyTorch. libkiln.so must be on
-LD_LIBRARY_PATH.
-"""
-
-import argparse
-import random
-import statistics
-from collections.abc import Callable
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from kiln_c import Kiln
 from torch import Tensor
 
-Work = Callable[[], object]
+import kiln.torch
+import peers
+from harness import MIB, Case, Contender, Work
 
+# Rows, features and classes.
 SHAPES = [
     (8192, 4096, 128256),
     (8192, 2304, 256000),
     (16384, 896, 151936),
     (16384, 768, 50257),
-    (65536, 4096, 128256),
 ]
-ROUNDS = 31
-MIB = 1 << 20
+LONG_SHAPE = (65536, 4096, 128256)
 
-# torch.compile keeps all the logits, and is left out where they pass this.
-MOST_LOGIT_BYTES = 8 << 30
-
-
-def measure(works: dict[str, Work]) -> dict[str, tuple[float, float]]:
-    """The median milliseconds and peak MiB of each.
-
-    They take turns, each after an L2 flush. The GPU is at its power limit, so the order is shuffled
-    and there are enough rounds to outlast the swings of its clock.
-    """
-    flush = torch.zeros(256 * MIB // 4, device="cuda")
-    memory = {}
-    for name, work in works.items():
-        work()
-        before = torch.cuda.memory_allocated()
-        torch.cuda.reset_peak_memory_stats()
-        result = work()
-        memory[name] = (
-            torch.cuda.max_memory_allocated() - max(before, torch.cuda.memory_allocated())
-        ) / MIB
-        del result
-    events: dict[str, list[list[torch.cuda.Event]]] = {name: [] for name in works}
-    for _ in range(ROUNDS):
-        for name, work in random.sample(list(works.items()), len(works)):
-            pair = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
-            flush.sum()
-            pair[0].record()
-            work()
-            pair[1].record()
-            events[name].append(pair)
-    torch.cuda.synchronize()
-    return {
-        name: (statistics.median(a.elapsed_time(b) for a, b in events[name]), memory[name])
-        for name in works
-    }
+# The fp32 reference takes this many rows at a time.
+REFERENCE_ROWS = 2048
 
 
 @dataclass
 class Problem:
-    kiln: Kiln
-    x: Tensor
-    w: Tensor
+    input: Tensor
+    weight: Tensor
     target: Tensor
 
+    @classmethod
+    def random(cls, rows: int, features: int, classes: int) -> "Problem":
+        input = torch.randn(rows, features, device="cuda")
+        weight = torch.randn(classes, features, device="cuda") * 2 / features**0.5
+        target = torch.randint(classes, (rows,), device="cuda")
+        return cls(input.bfloat16(), weight.bfloat16(), target)
+
     def __post_init__(self) -> None:
-        rows = len(self.x)
-        self.dx, self.dw = torch.empty_like(self.x), torch.empty_like(self.w)
-        self.loss = torch.empty((), device="cuda")
-        self.upstream = torch.randn(2, rows, device="cuda")
-        self.losses, self.entropy = torch.empty(2, rows, device="cuda")
-        self.statistics = torch.empty(rows, 4, device="cuda")
+        # The gradients of each row's loss and entropy in reinforcement learning.
+        self.upstream = torch.randn(2, len(self.input), device="cuda")
+
+    @property
+    def shape(self) -> str:
+        return "{} x {} x {}".format(*self.input.shape, len(self.weight))
 
     def bare_products(self, count: int) -> Work:
-        w = F.pad(self.w, (0, 0, 0, -len(self.w) % 64))
-        logits, dw = self.x.new_empty(len(self.x), len(w)), torch.empty_like(w)
-        products = [(self.x, w.T, logits), (logits, w, self.dx), (logits.T, self.x, dw)][:count]
-        return lambda: [torch.mm(a, b, out=out) for a, b, out in products]
+        weight = F.pad(self.weight, (0, 0, 0, -len(self.weight) % 64))
+        logits = self.input.new_empty(len(self.input), len(weight))
+        products = [
+            (self.input, weight.T, logits),
+            (logits, weight, torch.empty_like(self.input)),
+            (logits.T, self.input, torch.empty_like(weight)),
+        ]
+        return lambda: [torch.mm(a, b, out=out) for a, b, out in products[:count]]
 
-    def compiled(self) -> Work:
-        x, w = self.x.detach().requires_grad_(), self.w.detach().requires_grad_()
-        loss = torch.compile(
-            lambda x, w, target: F.cross_entropy((x @ w.T).float(), target), dynamic=False
-        )
-        return lambda: torch.autograd.grad(loss(x, w, self.target), (x, w))
+    def leaves(self) -> tuple[Tensor, Tensor]:
+        return self.input.detach().requires_grad_(), self.weight.detach().requires_grad_()
 
-    def mean(self, target: Tensor, gradients: bool = True, workspace_bytes: int = 0) -> Work:
-        tensors = {"input": self.x, "linear_weight": self.w, "target": target, "loss": self.loss}
-        if gradients:
-            tensors |= {"grad_input": self.dx, "grad_linear_weight": self.dw}
-        return lambda: self.kiln.linear_cross_entropy("mean", False, workspace_bytes, **tensors)
+    def loss_alone(self, loss: peers.Loss) -> Work:
+        return lambda: [loss(self.input, self.weight, self.target)]
+
+    def gradients(self, loss: peers.Loss, target: Tensor | None = None) -> Work:
+        leaves = self.leaves()
+        target = self.target if target is None else target
+        return lambda: torch.autograd.grad(loss(*leaves, target), leaves)
 
     def reinforcement(self, frozen: bool) -> Work:
-        """Each row's loss and entropy, then a backward call with signed gradients for both."""
-        forward = {
-            "input": self.x,
-            "linear_weight": self.w,
-            "target": self.target,
-            "loss": self.losses,
-            "entropy": self.entropy,
-            "statistics": self.statistics,
-        }
-        backward = forward | {
-            "grad_output": self.upstream[0],
-            "grad_entropy": self.upstream[1],
-            "grad_input": self.dx,
-        }
-        if not frozen:
-            backward["grad_linear_weight"] = self.dw
+        """Each row's loss and entropy, and then a backward pass with signed gradients for both."""
+        input, weight = self.leaves()
+        leaves = (input,) if frozen else (input, weight)
+        weight.requires_grad_(not frozen)
 
-        def both() -> None:
-            self.kiln.linear_cross_entropy("none", False, 0, **forward)
-            self.kiln.linear_cross_entropy("none", True, 0, **backward)
+        def work() -> Sequence[Tensor]:
+            outputs = kiln.torch.linear_cross_entropy(
+                input, weight, self.target, reduction="none", returns=("loss", "entropy")
+            )
+            return torch.autograd.grad(outputs, leaves, tuple(self.upstream))
 
-        return both
+        return work
 
-    def errors(self, reinforcement: bool) -> str:
-        """Of the gradients that the last call left."""
-        w = self.w.float().requires_grad_()
-        dx = []
-        for start in range(0, len(self.x), 2048):
-            part = slice(start, start + 2048)
-            x = self.x[part].float().requires_grad_()
-            log_p = (x @ w.T).log_softmax(-1)
+    def exact_loss(self) -> Sequence[Tensor]:
+        weight = self.weight.float()
+        parts = zip(
+            self.input.split(REFERENCE_ROWS), self.target.split(REFERENCE_ROWS), strict=True
+        )
+        sums = [F.cross_entropy(x.float() @ weight.T, y, reduction="sum") for x, y in parts]
+        return [torch.stack(sums).sum() / len(self.input)]
+
+    def exact_gradients(self, reinforcement: bool = False) -> Sequence[Tensor]:
+        input, weight = (tensor.float().requires_grad_() for tensor in (self.input, self.weight))
+        for start in range(0, len(input), REFERENCE_ROWS):
+            part = slice(start, start + REFERENCE_ROWS)
+            log_p = (input[part] @ weight.T).log_softmax(-1)
             losses = F.nll_loss(log_p, self.target[part], reduction="none")
             if reinforcement:
                 entropy = -(log_p.exp() * log_p).sum(-1)
-                (
-                    losses * self.upstream[0, part] + entropy * self.upstream[1, part]
-                ).sum().backward()
+                (torch.stack([losses, entropy]) * self.upstream[:, part]).sum().backward()
             else:
-                (losses.sum() / len(self.x)).backward()
-            dx.append(x.grad)
-        pairs = {"dX": (self.dx, torch.cat(dx)), "dW": (self.dw, w.grad)}
-        return ", ".join(
-            f"{name} {(ours - exact).norm() / exact.norm():.1e}"
-            for name, (ours, exact) in pairs.items()
-        )
+                (losses.sum() / len(input)).backward()
+        assert input.grad is not None and weight.grad is not None
+        return input.grad, weight.grad
 
 
-def report(kiln: Kiln, shape: tuple[int, int, int], with_compile: bool) -> None:
-    rows, features, classes = shape
-    x = torch.randn(rows, features, device="cuda").bfloat16()
-    w = (torch.randn(classes, features, device="cuda") * 2 / features**0.5).bfloat16()
-    target = torch.randint(classes, (rows,), device="cuda")
-    problem = Problem(kiln, x, w, target)
+def _cases_at(problem: Problem) -> Iterator[Case]:
+    ours = kiln.torch.linear_cross_entropy
+    losses: dict[str, peers.Loss] = {"Kiln": ours, **peers.linear_cross_entropy()}
 
-    # Each with what it is compared to.
-    rows_of_table = {
-        "three products": (problem.bare_products(3), "three products"),
-        "default": (problem.mean(target), "three products"),
-    }
-    if 2 * rows * classes <= MOST_LOGIT_BYTES:
-        half = torch.where(torch.randperm(rows, device="cuda") % 2 == 0, target, -100)
-        rows_of_table |= {
-            "half the rows ignored": (problem.mean(half), "default"),
-            "RL": (problem.reinforcement(frozen=False), "three products"),
-            "RL, frozen classifier": (problem.reinforcement(frozen=True), "three products"),
-            "128 MiB workspace": (
-                problem.mean(target, workspace_bytes=128 * MIB),
-                "three products",
-            ),
-            "one product": (problem.bare_products(1), "one product"),
-            "loss only": (problem.mean(target, gradients=False), "one product"),
-        }
-        if with_compile:
-            rows_of_table["torch.compile"] = problem.compiled(), "three products"
-    results = measure({name: work for name, (work, _) in rows_of_table.items()})
+    exact = functools.cache(problem.exact_loss)
+    contenders = [Contender("one product", problem.bare_products(1))]
+    contenders += [Contender(name, problem.loss_alone(f), exact) for name, f in losses.items()]
+    yield Case("linear: loss", problem.shape, contenders)
 
-    print(f"{rows} x {features} x {classes}")
-    for name, (work, baseline) in rows_of_table.items():
-        taken, memory = results[name]
-        ratio = taken / results[baseline][0]
-        line = f"  {name:<22} {taken:8.2f} ms  {ratio:.3f} x {baseline:<15}{memory:6.0f} MiB"
-        if name in ("default", "RL"):
-            work()
-            line += "  " + problem.errors(reinforcement=name == "RL")
-        print(line, flush=True)
+    exact = functools.cache(problem.exact_gradients)
+    is_kept = torch.randperm(len(problem.target), device="cuda") % 2 == 0
+    half = torch.where(is_kept, problem.target, -100)
+    small = functools.partial(ours, workspace_bytes=128 * MIB)
+    contenders = [
+        Contender("three products", problem.bare_products(3)),
+        *(Contender(name, problem.gradients(loss), exact) for name, loss in losses.items()),
+        Contender("Kiln in 128 MiB", problem.gradients(small), exact),
+        Contender("Kiln, half the rows ignored", problem.gradients(ours, half), baseline="Kiln"),
+        Contender("Kiln, RL", problem.reinforcement(False), lambda: problem.exact_gradients(True)),
+        Contender("Kiln, RL, frozen classifier", problem.reinforcement(True)),
+    ]
+    yield Case("linear: loss and gradients", problem.shape, contenders)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
-    arguments = parser.parse_args()
-    print(torch.cuda.get_device_name(), "PyTorch", torch.__version__)
-    kiln = Kiln()
+def cases() -> Iterator[Case]:
     for shape in SHAPES:
-        report(kiln, shape, not arguments.no_compile)
+        yield from _cases_at(Problem.random(*shape))
 
 
-if __name__ == "__main__":
-    main()
+def long_cases() -> Iterator[Case]:
+    """A batch whose logits would take 16 GiB."""
+    problem = Problem.random(*LONG_SHAPE)
+    ours = problem.gradients(kiln.torch.linear_cross_entropy)
+    contenders = [
+        Contender("three products", problem.bare_products(3)),
+        Contender("Kiln", ours, problem.exact_gradients),
+    ]
+    yield Case("linear: a long batch", problem.shape, contenders)

@@ -12,7 +12,7 @@ def cross_entropy(
     """The cross entropy of `logits`, whose last axis is the classes.
 
     `returns` names an output, or several for a tuple, such as ("loss", "grad_logits").
-    docs/cross-entropy.md lists the outputs and the options, and top_k sets how many classes to rank.
+    docs/cross-entropy.md lists the outputs and the options. top_k sets the width of top_classes.
     """
     arguments = {"logits": logits, "target": target, **options}
     return _run(CROSS_ENTROPY, Home("logits", logits), arguments, returns)

@@ -16,6 +16,7 @@ from kiln.torch._operator import (
     Context,
     Operator,
     Tensors,
+    in_transform,
     is_observed,
     is_plain,
 )
@@ -87,70 +88,83 @@ class _Forward(_Loss):
     upstream_names = {"loss": "grad_output"}
 
     def compute(
-        self, arguments: Arguments, returns: Returns, gradients: Sequence[str] = ()
+        self, arguments: Arguments, returns: Returns, early: bool
     ) -> Tensor | tuple[Tensor, ...]:
-        """The outputs named in `returns`. The backward pass will find `gradients` ready."""
+        """The outputs named in `returns`. `early` lets it compute the gradients with them."""
         names = [returns] if isinstance(returns, str) else returns
         needed = self.outputs.needed(names, self.outputs.forward, arguments)
         if self.is_direct(arguments):
             outputs = self.run(arguments, needed)
         else:
+            gradients = self._early_gradients(arguments, names) if early else []
             outputs = self(arguments, [*needed, "statistics", *gradients])
         return outputs[returns] if isinstance(returns, str) else tuple(outputs[n] for n in returns)
+
+    def _early_gradients(self, arguments: Arguments, returns: Sequence[str]) -> list[str]:
+        """Those that the backward pass could only multiply by one number.
+
+        fp16 is too narrow to wait for it: they would underflow before a GradScaler's factor came.
+        """
+        sources = {n: arguments[n] for n in self.differentiable if isinstance(arguments[n], Tensor)}
+        if (
+            not torch.is_grad_enabled()
+            or in_transform()
+            or arguments["reduction"] == "none"
+            or [name for name in returns if name in self.upstream_names] != ["loss"]
+            or any(tensor.dtype == torch.float16 for tensor in sources.values())
+        ):
+            return []
+        return [f"grad_{name}" for name, tensor in sources.items() if tensor.requires_grad]
 
     def keep(self, context: Context, outputs: Tensors) -> None:
         constant = ("statistics", "accuracy", *self.outputs.gradients)
         context.mark_non_differentiable(*(outputs[name] for name in constant if name in outputs))
-
-    def backward_arguments(self, saved: Arguments, upstream: Tensors) -> Arguments:
-        for name in upstream:
-            if name not in self.upstream_names:
-                raise NotImplementedError(f"{self.function}: {name} has no gradient; detach it")
-        arguments = {name: value for name, value in saved.items() if name not in _FORWARD}
-        arguments["grad_output"] = 0.0
-        return arguments | {self.upstream_names[name]: grad for name, grad in upstream.items()}
-
-
-class _CrossEntropy(_Forward):
-    differentiable = ("logits",)
-
-    def backward(
-        self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
-    ) -> Tensors:
-        arguments = self.backward_arguments(saved, upstream)
-        arguments["entropy"] = None
-        logits = saved["logits"]
-        may_overwrite = saved["inplace_backward"] and _backward.is_direct(arguments)
-        if not (may_overwrite and logits.is_contiguous()):
-            return {"logits": _backward(arguments, ["grad_logits"])["grad_logits"]}
-        _backward.run(arguments | {"grad_logits": logits}, [])
-        # Whatever else saved the logits now fails, rather than read a gradient as them.
-        torch.autograd.graph.increment_version(logits)
-        return {"logits": logits.detach()}
-
-
-class _LinearCrossEntropy(_Forward):
-    differentiable = ("input", "linear_weight", "linear_bias")
-    upstream_names = {"loss": "grad_output", "lse": "grad_lse", "entropy": "grad_entropy"}
-
-    def keep(self, context: Context, outputs: Tensors) -> None:
-        super().keep(context, outputs)
         # Not saved tensors, so that the first backward pass can scale them and give them away.
         context.early = {name: outputs[name] for name in self.outputs.gradients if name in outputs}
 
     def backward(
         self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
     ) -> Tensors:
-        arguments = self.backward_arguments(saved, upstream)
-        names = [f"grad_{name}" for name in wanted]
-        gradients, context.early = context.early, {}
+        for name in upstream:
+            if name not in self.upstream_names:
+                raise NotImplementedError(f"{self.function}: {name} has no gradient; detach it")
+        names = {name: f"grad_{name}" for name in wanted}
+        early, context.early = context.early, {}
         # With grad mode on, the backward operator must be in the graph, to refuse its derivative.
-        if torch.is_grad_enabled() or any(name not in gradients for name in names):
-            gradients.clear()
-            gradients = _linear_backward(arguments, names)
-        else:
-            gradients = {name: _scale(gradients[name], upstream["loss"]) for name in names}
-        return dict(zip(wanted, gradients.values(), strict=True))
+        if not torch.is_grad_enabled() and all(name in early for name in names.values()):
+            return {name: _scale(early[names[name]], upstream["loss"]) for name in wanted}
+        early.clear()
+        arguments = {name: value for name, value in saved.items() if name not in _FORWARD}
+        arguments["grad_output"] = 0.0
+        arguments |= {self.upstream_names[name]: grad for name, grad in upstream.items()}
+        gradients = self.call_backward(arguments, list(names.values()))
+        return {name: gradients[names[name]] for name in wanted}
+
+    def call_backward(self, arguments: Arguments, names: list[str]) -> Tensors:
+        raise NotImplementedError
+
+
+class _CrossEntropy(_Forward):
+    differentiable = ("logits",)
+
+    def call_backward(self, arguments: Arguments, names: list[str]) -> Tensors:
+        arguments["entropy"] = None
+        logits = arguments["logits"]
+        may_overwrite = arguments["inplace_backward"] and _backward.is_direct(arguments)
+        if not (may_overwrite and logits.is_contiguous()):
+            return _backward(arguments, names)
+        _backward.run(arguments | {"grad_logits": logits}, [])
+        # Whatever else saved the logits now fails, rather than read a gradient as them.
+        torch.autograd.graph.increment_version(logits)
+        return {"grad_logits": logits.detach()}
+
+
+class _LinearCrossEntropy(_Forward):
+    differentiable = ("input", "linear_weight", "linear_bias")
+    upstream_names = {"loss": "grad_output", "lse": "grad_lse", "entropy": "grad_entropy"}
+
+    def call_backward(self, arguments: Arguments, names: list[str]) -> Tensors:
+        return _linear_backward(arguments, names)
 
 
 def _scale(gradient: Tensor, factor: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """The losses as functions with PyTorch's signatures."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 import torch
@@ -10,7 +9,7 @@ from kiln._errors import ArgumentError
 from kiln._loss_outputs import Returns
 from kiln.torch import _loss_operators as operators
 from kiln.torch._chunking import Options, as_arguments
-from kiln.torch._operator import Arguments, in_transform
+from kiln.torch._operator import Arguments
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,6 +26,7 @@ class LossExtras(TypedDict, total=False):
     batch_invariant: bool
     given_classes: Tensor | None
     top_k: int | None
+    early_gradients: bool  # False leaves all work on the gradients to the backward pass.
 
 
 class CrossEntropyExtras(LossExtras, total=False):
@@ -38,7 +38,6 @@ class LinearExtras(LossExtras, total=False):
     shift: int
     token_scaling: bool
     workspace_bytes: int | None
-    early_gradients: bool  # False leaves all work on the gradients to the backward pass.
 
 
 _CROSS_ENTROPY_EXTRAS = frozenset(CrossEntropyExtras.__annotations__)
@@ -107,9 +106,12 @@ def cross_entropy(
         "reduction": reduction,
         "label_smoothing": label_smoothing or None,
     }
+    # A compiled backward pass always multiplies, which costs more than the early gradient saves.
+    early = not torch.compiler.is_compiling()
     if extras:
+        early = extras.pop("early_gradients", early) and not extras.get("inplace_backward")
         arguments |= _checked("cross_entropy", extras, _CROSS_ENTROPY_EXTRAS)
-    return operators.cross_entropy.compute(arguments, returns)
+    return operators.cross_entropy.compute(arguments, returns, early)
 
 
 @overload
@@ -178,30 +180,7 @@ def linear_cross_entropy(
         **({} if options is None else as_arguments(options)),
         **_checked("linear_cross_entropy", extras, _LINEAR_EXTRAS),
     }
-    gradients = _early_gradients(arguments, returns) if early else []
-    return operators.linear_cross_entropy.compute(arguments, returns, gradients)
-
-
-def _early_gradients(arguments: Arguments, returns: Returns) -> Sequence[str]:
-    """The gradients that the forward call should compute, which saves a product.
-
-    That works if the backward pass can only multiply them by one number. fp16 is too narrow to wait
-    for it: they would underflow before a GradScaler's factor reached them.
-    """
-    names = [returns] if isinstance(returns, str) else returns
-    if (
-        not torch.is_grad_enabled()
-        or in_transform()
-        or arguments["reduction"] == "none"
-        or "loss" not in names
-        or any(name in ("lse", "entropy") for name in names)
-    ):
-        return []
-    sources = {name: arguments[name] for name in operators.linear_cross_entropy.differentiable}
-    sources = {name: value for name, value in sources.items() if isinstance(value, Tensor)}
-    if any(tensor.dtype == torch.float16 for tensor in sources.values()):
-        return []
-    return [f"grad_{name}" for name, tensor in sources.items() if tensor.requires_grad]
+    return operators.linear_cross_entropy.compute(arguments, returns, early)
 
 
 def _autocast(input: Tensor, classifier: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,66 @@
+"""Cross entropy beside a copy that moves as many bytes, and the cost of calling it."""
+
+import functools
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import kiln.torch
+import peers
+from harness import Case, Contender, Work
+
+SHAPES = [
+    (262144, 1024),
+    (65536, 8192),
+    (16384, 32768),
+    (16384, 50257),
+    (8192, 128256),
+    (4096, 262144),
+]
+
+
+def _problem(rows: int, classes: int) -> tuple[Tensor, Tensor]:
+    logits = (2 * torch.randn(rows, classes, device="cuda")).bfloat16()
+    return logits, torch.randint(classes, (rows,), device="cuda")
+
+
+def _copy(moved_bytes: int) -> Work:
+    source = torch.zeros(moved_bytes // 2, dtype=torch.uint8, device="cuda")
+    return functools.partial(torch.empty_like(source).copy_, source)
+
+
+def _alone(loss: peers.Loss, logits: Tensor, target: Tensor) -> Work:
+    return lambda: [loss(logits, target)]
+
+
+def _with_gradient(loss: peers.Loss, logits: Tensor, target: Tensor) -> Work:
+    # A copy of its own, since a peer may overwrite it.
+    leaf = logits.clone().requires_grad_()
+    return lambda: torch.autograd.grad(loss(leaf, target), leaf)
+
+
+def _cases_at(rows: int, classes: int) -> Iterator[Case]:
+    logits, target = _problem(rows, classes)
+    losses: dict[str, peers.Loss] = {"Kiln": kiln.torch.cross_entropy, **peers.cross_entropy()}
+    for task, passes, make in (("loss", 1, _alone), ("loss and gradient", 2, _with_gradient)):
+        exact = functools.cache(make(F.cross_entropy, logits.float(), target))
+        contenders = [Contender("copy", _copy(passes * logits.nbytes))]
+        contenders += [
+            Contender(n, make(loss, logits, target), exact) for n, loss in losses.items()
+        ]
+        yield Case(f"cross entropy: {task}", f"{rows} x {classes}", contenders)
+
+
+def cases() -> Iterator[Case]:
+    for shape in SHAPES:
+        yield from _cases_at(*shape)
+
+
+def call_cases() -> Iterator[Case]:
+    """A warm call with no autograd, on a problem so small that the host's time is all."""
+    logits, target = _problem(32, 128256)
+    losses: dict[str, peers.Loss] = {**peers.cross_entropy(), "Kiln": kiln.torch.cross_entropy}
+    contenders = [Contender(n, functools.partial(f, logits, target)) for n, f in losses.items()]
+    yield Case("a call from Python", "32 x 128256", contenders, on_host=True)

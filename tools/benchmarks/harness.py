@@ -1,0 +1,128 @@
+"""Measures the contenders of a case beside one another."""
+
+import math
+import random
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MIB = 1 << 20
+
+# A contender runs this often, or as often as fits in the time if that is fewer.
+MOST_ROUNDS = 31
+FEWEST_ROUNDS = 3
+SECONDS_EACH = 1.5
+
+CALLS_PER_ROUND = 100
+
+Work = Callable[[], Any]
+
+
+@dataclass
+class Contender:
+    name: str
+    work: Work  # What it returns does not count as memory that it used.
+    exact: Callable[[], Sequence[Tensor]] | None = None  # What the work should return.
+    baseline: str | None = None  # The contender to compare with, if not the first.
+
+
+@dataclass
+class Case:
+    task: str
+    shape: str
+    contenders: list[Contender]
+    on_host: bool = False  # Times the calling thread, and not the GPU.
+
+
+@dataclass
+class Result:
+    task: str
+    shape: str
+    contender: str
+    milliseconds: float
+    baseline: str
+    ratio: float  # Of its time to the baseline's.
+    peak_mib: float
+    errors: list[float]  # For each output, the norm of its error over its norm.
+
+
+def measure(case: Case) -> list[Result]:
+    """The contenders take turns in random order, so each meets the same swings of the clock."""
+    contenders = list(filter(_warm_up, case.contenders))
+    timer = _time_on_host if case.on_host else _time_on_gpu
+    flush = torch.zeros(256 * MIB // 4, device="cuda")
+    footprints = {each.name: _footprint(each) for each in contenders}
+    rounds = {each.name: _rounds(timer(each.work, flush)()) for each in contenders}
+    readings: dict[str, list[Callable[[], float]]] = {name: [] for name in rounds}
+    for turn in range(MOST_ROUNDS):
+        for each in random.sample(contenders, len(contenders)):
+            # Fewer rounds are spread evenly among the others'.
+            if turn * rounds[each.name] % MOST_ROUNDS < rounds[each.name]:
+                readings[each.name].append(timer(each.work, flush))
+    times = {name: statistics.median(read() for read in reads) for name, reads in readings.items()}
+
+    results = []
+    for each in contenders:
+        baseline = each.baseline or contenders[0].name
+        taken = times[each.name]
+        figures = taken, baseline, taken / times[baseline], *footprints[each.name]
+        results.append(Result(case.task, case.shape, each.name, *figures))
+    return results
+
+
+def _warm_up(contender: Contender) -> bool:
+    """A peer that cannot run is reported and left out. Kiln must run."""
+    try:
+        contender.work()
+    except Exception as error:
+        if contender.name.startswith("Kiln"):
+            raise
+        print(f"{contender.name} is left out: {error!r:.300}", file=sys.stderr)
+        return False
+    return True
+
+
+def _footprint(contender: Contender) -> tuple[float, list[float]]:
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    outputs = contender.work()
+    peak = torch.cuda.max_memory_allocated() - max(before, torch.cuda.memory_allocated())
+    pairs = zip(outputs, contender.exact(), strict=True) if contender.exact else ()
+    return peak / MIB, [((ours - exact).norm() / exact.norm()).item() for ours, exact in pairs]
+
+
+def _rounds(milliseconds: float) -> int:
+    return max(FEWEST_ROUNDS, min(MOST_ROUNDS, math.ceil(1000 * SECONDS_EACH / milliseconds)))
+
+
+def _time_on_gpu(work: Work, flush: Tensor) -> Callable[[], float]:
+    """Queues the work after an L2 flush. The result waits for it, and gives its milliseconds."""
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    # About a millisecond, which lets Python get ahead of the GPU.
+    torch.cuda._sleep(2_000_000)
+    flush.sum()
+    start.record()
+    work()
+    end.record()
+
+    def read() -> float:
+        end.synchronize()
+        return float(start.elapsed_time(end))
+
+    return read
+
+
+def _time_on_host(work: Work, flush: Tensor) -> Callable[[], float]:
+    """Too few calls to fill the GPU's queue, so the thread never waits for it."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(CALLS_PER_ROUND):
+        work()
+    taken = 1000 * (time.perf_counter() - start) / CALLS_PER_ROUND
+    return lambda: taken

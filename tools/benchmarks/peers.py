@@ -1,0 +1,47 @@
+"""Other implementations of the losses, by name. Those that are not installed are absent."""
+
+import contextlib
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Loss = Callable[..., Tensor]
+
+
+def _from_logits(logits: Tensor, target: Tensor) -> Tensor:
+    return F.cross_entropy(logits.float(), target)
+
+
+def _from_hidden(input: Tensor, weight: Tensor, target: Tensor) -> Tensor:
+    return _from_logits(input @ weight.T, target)
+
+
+def _compiled(loss: Loss) -> Loss:
+    # Otherwise it would stop compiling after a few shapes, and run eagerly.
+    torch.compiler.reset()
+    return torch.compile(loss, dynamic=False, fullgraph=True)
+
+
+def cross_entropy() -> dict[str, Loss]:
+    peers: dict[str, Loss] = {"eager": F.cross_entropy, "torch.compile": _compiled(_from_logits)}
+    with contextlib.suppress(ImportError):
+        from liger_kernel.transformers import LigerCrossEntropyLoss
+
+        peers["Liger"] = LigerCrossEntropyLoss()
+    return peers
+
+
+def linear_cross_entropy() -> dict[str, Loss]:
+    peers: dict[str, Loss] = {"eager": _from_hidden, "torch.compile": _compiled(_from_hidden)}
+    with contextlib.suppress(ImportError):
+        from liger_kernel.transformers import LigerFusedLinearCrossEntropyLoss
+
+        liger = LigerFusedLinearCrossEntropyLoss()
+        peers["Liger"] = lambda input, weight, target: liger(weight, input, target)
+    with contextlib.suppress(ImportError):
+        from cut_cross_entropy import linear_cross_entropy as cut
+
+        peers["Cut Cross-Entropy"] = lambda *operands: cut(*operands, filter_eps=None)
+    return peers
