@@ -61,6 +61,17 @@ def test_classes_are_on_axis_one(device, positions, probabilities):
     assert_agree(K.cross_entropy, F.cross_entropy, logits, target, reduction="none", **options)
 
 
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_without_autograd(device, reduction, transposed):
+    logits = torch.randn(CLASSES, CLASSES, device=device)
+    logits = logits.T if transposed else logits
+    target = labels(device, CLASSES).clamp(min=3)
+    options = {"reduction": reduction, "ignore_index": 3, "label_smoothing": 0.2}
+    expected = F.cross_entropy(logits.double(), target, **options)
+    assert_loss(K.cross_entropy(logits, target, **options), expected)
+
+
 def test_one_row(device):
     target = torch.tensor(3, device=device)
     assert_agree(K.cross_entropy, F.cross_entropy, leaf(device, CLASSES), target)

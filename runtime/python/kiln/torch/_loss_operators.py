@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from kiln._loss_outputs import CROSS_ENTROPY, LINEAR_CROSS_ENTROPY, LossOutputs, Returns
-from kiln._runtime import get_runtime
 from kiln.torch._chunking import chunk_size
 from kiln.torch._operator import (
     ROWS,
@@ -16,6 +15,7 @@ from kiln.torch._operator import (
     Context,
     Operator,
     Tensors,
+    enqueue,
     in_transform,
     is_observed,
     is_plain,
@@ -172,7 +172,7 @@ def _scale(gradient: Tensor, factor: Tensor) -> Tensor:
     if is_observed() or not (is_plain(gradient) and is_plain(factor)):
         return (gradient.float() * factor).to(gradient.dtype)
     # The factor is usually 1, which the kernel sees and PyTorch's would not.
-    get_runtime().call("scale", input=gradient, factor=factor, out=gradient)
+    enqueue("scale", {"input": gradient, "factor": factor, "out": gradient})
     return gradient
 
 

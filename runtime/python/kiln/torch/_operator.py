@@ -38,12 +38,22 @@ def is_observed() -> bool:
         or in_transform()
         or _dispatch_modes() > 0
         or _jit_tracer() is not None
+        or forward_ad._current_level >= 0
     )
 
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether it is just its memory, with nothing for PyTorch's dispatcher to do."""
     return type(tensor) in _PLAIN_TYPES and not (tensor.is_meta or tensor.is_neg())
+
+
+def enqueue(function: str, arguments: Arguments) -> None:
+    """Calls the C function, on the current stream and with scratch from PyTorch's allocator."""
+    try:
+        _native.call(get_runtime()._handle, function, arguments)
+    except MemoryError as error:
+        # It is what callers catch in order to try a smaller batch.
+        raise torch.OutOfMemoryError(str(error)) from None
 
 
 class Operator:
@@ -102,7 +112,7 @@ class Operator:
 
     def is_direct(self, arguments: Arguments) -> bool:
         """Whether nothing in PyTorch needs to know of this call."""
-        if is_observed() or forward_ad._current_level >= 0:
+        if is_observed():
             return False
         for name in self._tensors:
             value = arguments.get(name)
@@ -125,11 +135,7 @@ class Operator:
         outputs = self._allocate(arguments, returns)
         arguments.update(outputs)
         self.translate(arguments)
-        try:
-            _native.call(get_runtime()._handle, self.function, arguments)
-        except MemoryError as error:
-            # It is what callers catch in order to try a smaller batch.
-            raise torch.OutOfMemoryError(str(error)) from None
+        enqueue(self.function, arguments)
         return outputs
 
     def _allocate(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
@@ -180,15 +186,13 @@ class Operator:
         gradients = self.backward(ctx, saved, upstream, wanted) if upstream else {}
         return (*map(gradients.get, self._names), *[None] * (len(self._scalars) + 1))
 
-    def _map(self, info: Any, axes: Sequence[int | None], *flat: Any) -> list[Tensor]:
+    def _map(self, call: Any, info: Any, axes: Sequence[int | None], *flat: Any) -> list[Tensor]:
         """The rule for vmap: one call for each slice, with the results stacked."""
         count = info.batch_size
-
-        def call(index: int) -> list[Tensor]:
-            part = [_slice(value, axis, index) for value, axis in zip(flat, axes, strict=True)]
-            return list(self(*self._unflatten(part)).values())
-
-        results = [call(index) for index in range(max(count, 1))]
+        results = [
+            call(*(_slice(value, axis, index) for value, axis in zip(flat, axes, strict=True)))
+            for index in range(max(count, 1))
+        ]
         return [torch.stack(slices)[:count] for slices in zip(*results, strict=True)]
 
     def _register(self, schema: str) -> Any:
@@ -196,7 +200,7 @@ class Operator:
             return list(self.run(*self._unflatten(flat)).values())
 
         def map_slices(*given: Any) -> tuple[list[Tensor], list[int]]:
-            results = self._map(*given)
+            results = self._map(self._op, *given)
             return results, [0] * len(results)
 
         name = f"kiln::{self.function}"
@@ -219,7 +223,7 @@ class Operator:
             "forward": forward,
             "setup_context": self._set_up_context,
             "backward": lambda ctx, *grads: self._differentiate(ctx, grads),
-            "vmap": lambda *given: (tuple(self._map(*given)), 0),
+            "vmap": lambda *given: (tuple(self._map(self._function.apply, *given)), 0),
         }
         name = "Kiln" + self.function.title().replace("_", "")
         members = {key: staticmethod(method) for key, method in methods.items()}
