@@ -29,9 +29,8 @@ report = subprocess.check_output(
     [command, "prewarm", json.dumps(problem), "--arch=sm_80", "--json"]
 )
 assert json.loads(report)["compiled"] > 0
-entries = [file.read_bytes() for file in Path.home().glob(".cache/kiln/**/*") if file.is_file()]
-assert any(b"nvrtc-12" in entry for entry in entries)
-assert not any(b"nvrtc-13" in entry for entry in entries)
+compilers = {entry.name.split(".")[0] for entry in Path.home().glob(".cache/kiln/*/*.kernel")}
+assert compilers == {"nvrtc-12"}, compilers
 assert subprocess.run([command, "run"], capture_output=True).returncode == 2
 
 if os.environ.get("KILN_LLVM_PREFIX") == "none":

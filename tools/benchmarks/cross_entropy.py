@@ -59,8 +59,12 @@ def cases() -> Iterator[Case]:
 
 
 def call_cases() -> Iterator[Case]:
-    """A warm call with no autograd, on a problem so small that the host's time is all."""
-    logits, target = _problem(32, 128256)
-    losses: dict[str, peers.Loss] = {**peers.cross_entropy(), "Kiln": kiln.torch.cross_entropy}
-    contenders = [Contender(n, functools.partial(f, logits, target)) for n, f in losses.items()]
-    yield Case("a call from Python", "32 x 128256", contenders, on_host=True)
+    """A warm call with no autograd. At the last shape the GPU's time is hidden for all."""
+    for rows, classes in ((1, 128256), (32, 128256), (32, 1024)):
+        problem = _problem(rows, classes)
+        losses: dict[str, peers.Loss] = {**peers.cross_entropy(), "Kiln": kiln.torch.cross_entropy}
+        contenders = [Contender(name, functools.partial(f, *problem)) for name, f in losses.items()]
+        for name, baseline in (("eager", None), ("Kiln", "eager, each row")):
+            work = functools.partial(losses[name], *problem, reduction="none")
+            contenders.append(Contender(f"{name}, each row", work, baseline=baseline))
+        yield Case("a call from Python", f"{rows} x {classes}", contenders, on_host=True)

@@ -37,7 +37,7 @@ class Case:
     task: str
     shape: str
     contenders: list[Contender]
-    on_host: bool = False  # Times the calling thread, and not the GPU.
+    on_host: bool = False  # Times calls back to back on the host's clock, with a warm cache.
 
 
 @dataclass
@@ -119,10 +119,10 @@ def _time_on_gpu(work: Work, flush: Tensor) -> Callable[[], float]:
 
 
 def _time_on_host(work: Work, flush: Tensor) -> Callable[[], float]:
-    """Too few calls to fill the GPU's queue, so the thread never waits for it."""
     torch.cuda.synchronize()
     start = time.perf_counter()
     for _ in range(CALLS_PER_ROUND):
         work()
+    torch.cuda.synchronize()
     taken = 1000 * (time.perf_counter() - start) / CALLS_PER_ROUND
     return lambda: taken

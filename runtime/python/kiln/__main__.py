@@ -11,8 +11,9 @@ from kiln._nvrtc import find_in_wheels
 def main() -> None:
     environment = dict(os.environ)
     if nvrtc := find_in_wheels():
-        folders = [environment.get("LD_LIBRARY_PATH"), str(nvrtc.parent)]
-        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+        # By name, since LD_PRELOAD would split a path at its spaces.
+        for variable, entry in (("LD_LIBRARY_PATH", nvrtc.parent), ("LD_PRELOAD", nvrtc.name)):
+            environment[variable] = ":".join(filter(None, [environment.get(variable), str(entry)]))
     # Python ignores this signal, and the command would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execve(Path(__file__).with_name("kiln"), ["kiln", *sys.argv[1:]], environment)

@@ -9,7 +9,8 @@ from kiln._errors import ArgumentError
 from kiln._loss_outputs import Returns
 from kiln.torch import _loss_operators as operators
 from kiln.torch._chunking import Options, as_arguments
-from kiln.torch._operator import Arguments, enqueue, is_observed
+from kiln.torch._operator import Arguments
+from kiln.torch._shortcut import loss_alone
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -99,12 +100,10 @@ def cross_entropy(
         "reduction": reduction,
         "label_smoothing": label_smoothing or None,
     }
-    # Python's share of the commonest call would otherwise cost more than its launches.
-    if not extras and weight is None and returns == "loss" and _needs_nothing(input, target):
-        shape = input.shape[:1] if reduction == "none" else ()
-        loss = arguments["loss"] = input.new_empty(shape, dtype=torch.float32)
-        enqueue("cross_entropy", arguments)
-        return loss
+    if not extras and weight is None and returns == "loss":
+        loss = loss_alone(input, target, arguments)
+        if loss is not None:
+            return loss
 
     _check_tensors(input, target)
     dim = extras.pop("dim", None)
@@ -119,19 +118,6 @@ def cross_entropy(
     early = extras.pop("early_gradients", early) and not extras.get("inplace_backward")
     arguments |= _checked("cross_entropy", extras, _CROSS_ENTROPY_EXTRAS)
     return operators.cross_entropy.compute(arguments, returns, early)
-
-
-def _needs_nothing(logits: Tensor, target: Tensor | None) -> bool:
-    """Whether these can go to the library as they are, with no part for PyTorch."""
-    return (
-        type(logits) is Tensor
-        and type(target) is Tensor
-        and not is_observed()
-        and not (logits.requires_grad or logits.is_meta or logits.is_nested or logits.is_neg())
-        and logits.ndim == 2
-        and logits.is_contiguous()
-        and target.dtype is torch.int64
-    )
 
 
 @overload

@@ -25,6 +25,9 @@ SCALAR = "scalar"  # A number, or a tensor that is converted to fp32.
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
+# Other tracers show as modes.
+_is_compiling = torch.compiler.is_dynamo_compiling
+
 # PyTorch has no public way to ask these.
 in_transform = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
@@ -34,7 +37,7 @@ _jit_tracer = torch._C._get_tracing_state
 def is_observed() -> bool:
     """Whether a compiler, a transform or a mode must see each operator that runs."""
     return (
-        torch.compiler.is_compiling()
+        _is_compiling()
         or in_transform()
         or _dispatch_modes() > 0
         or _jit_tracer() is not None
@@ -77,12 +80,15 @@ class Operator:
         self._tensors = [n for n, kind in parameters.items() if kind in (TENSOR, ROWS, SCALAR)]
         # A schema has no unions, so a scalar takes a second place, at the end, for its number.
         self._names = list(parameters)
+        self._scalar_places = [self._names.index(name) for name in self._scalars]
         types = [
             *(f"{'Tensor' if n in self._tensors else kind}? {n}" for n, kind in parameters.items()),
             *(f"float? {name}_value" for name in self._scalars),
         ]
         self._op = self._register(f"({', '.join(types)}, str returns) -> Tensor[]")
         self._function = self._make_function()
+        # Function.apply inspects a signature on every call, and then dispatches for torch.func.
+        self._apply_directly = super(torch.autograd.Function, self._function).apply
 
     def describe(self, name: str, arguments: Arguments) -> tuple[Sequence[int], torch.dtype]:
         """An output's shape and type. The tensors may have no data, and symbolic sizes."""
@@ -107,7 +113,8 @@ class Operator:
         elif self.is_direct(arguments):
             return self.run(arguments, returns)
         else:
-            outputs = self._function.apply(*self._flatten(arguments, returns))
+            apply = self._function.apply if in_transform() else self._apply_directly
+            outputs = apply(*self._flatten(arguments, returns))
         return dict(zip(returns, outputs, strict=True))
 
     def is_direct(self, arguments: Arguments) -> bool:
@@ -116,10 +123,13 @@ class Operator:
             return False
         for name in self._tensors:
             value = arguments.get(name)
-            if value is None or (name in self._scalars and not isinstance(value, Tensor)):
+            if value is None:
                 continue
-            if not is_plain(value) or (value.requires_grad and torch.is_grad_enabled()):
-                return False
+            if isinstance(value, Tensor):
+                if not is_plain(value) or (value.requires_grad and torch.is_grad_enabled()):
+                    return False
+            elif name not in self._scalars:
+                raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
         return True
 
     def run(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
@@ -147,14 +157,13 @@ class Operator:
 
     def _flatten(self, arguments: Arguments, returns: Sequence[str]) -> list[Any]:
         """The arguments in the order of the schema."""
-        numbers = {n: arguments.get(n) for n in self._scalars}
-        numbers = {n: None if isinstance(v, Tensor) else v for n, v in numbers.items()}
-        flat = [arguments.get(n) if numbers.get(n) is None else None for n in self._names]
-        for name, value in zip(self._names, flat, strict=True):
-            is_missing = value is None and name == self._first
-            if name in self._tensors and (is_missing or not isinstance(value, Tensor | None)):
-                raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
-        return [*flat, *numbers.values(), " ".join(returns)]
+        flat = [arguments.get(name) for name in self._names]
+        for place in self._scalar_places:
+            is_number = flat[place] is not None and not isinstance(flat[place], Tensor)
+            flat.append(flat[place] if is_number else None)
+            if is_number:
+                flat[place] = None
+        return [*flat, " ".join(returns)]
 
     def _unflatten(self, flat: Sequence[Any]) -> tuple[Arguments, list[str]]:
         arguments = dict(zip(self._names, flat, strict=False))
@@ -165,7 +174,8 @@ class Operator:
     def _set_up_context(self, ctx: Context, inputs: Sequence[Any], output: Sequence[Any]) -> None:
         arguments, ctx.returns = self._unflatten(inputs)
         outputs = dict(zip(ctx.returns, output, strict=True))
-        tensors = {name: value for name, value in arguments.items() if isinstance(value, Tensor)}
+        given = [name for name in self._tensors if arguments[name] is not None]
+        tensors = {n: arguments.pop(n) for n in given if isinstance(arguments[n], Tensor)}
         for name, tensor in tensors.items():
             if tensor.requires_grad and self.differentiable and name not in self.differentiable:
                 raise ArgumentError(
@@ -175,7 +185,7 @@ class Operator:
         tensors |= {name: outputs[name] for name in self.saved_outputs if name in outputs}
         ctx.save_for_backward(*tensors.values())
         ctx.saved_names = list(tensors)
-        ctx.options = {name: value for name, value in arguments.items() if name not in tensors}
+        ctx.options = arguments
         ctx.set_materialize_grads(False)
         self.keep(ctx, outputs)
 
