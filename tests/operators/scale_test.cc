@@ -14,7 +14,7 @@ class Scale : public KernelTest {
   std::vector<double> random_values(DType dtype, std::int64_t count) {
     std::normal_distribution<double> normal;
     std::vector<double> values(count);
-    std::ranges::generate(values, [&] { return round_to(dtype, normal(random_)); });
+    std::ranges::generate(values, [&] { return round_to(dtype, normal(random)); });
     return values;
   }
 
@@ -23,8 +23,8 @@ class Scale : public KernelTest {
     return values;
   }
 
-  Runtime runtime_ = make_runtime();
-  std::mt19937 random_;
+  Runtime runtime = make_runtime();
+  std::mt19937 random;
 };
 
 TEST_F(Scale, RoundsOnceAtAnyLengthAndAlignment) {
@@ -34,7 +34,7 @@ TEST_F(Scale, RoundsOnceAtAnyLengthAndAlignment) {
         const std::vector<double> values = random_values(dtype, count);
         const GuardedTensor input(dtype, {count}, values, layout);
         const GuardedTensor out(dtype, {count});
-        scale(runtime_, {.input = input, .factor = 1.0F / 3, .out = out});
+        scale(runtime, {.input = input, .factor = 1.0F / 3, .out = out});
         EXPECT_TRUE(all_equal(out.values(), times(dtype, values, 1.0F / 3)));
         EXPECT_TRUE(input.untouched());
       }
@@ -49,7 +49,7 @@ TEST_F(Scale, TakesAFactorOnTheDeviceInPlaceOrNot) {
     const GuardedTensor input(DType::kBFloat16, {200, 200}, values);
     const GuardedTensor out(DType::kBFloat16, {200, 200});
     for (const GuardedTensor* result : {&out, &input}) {
-      scale(runtime_, {.input = input, .factor = factor, .out = *result});
+      scale(runtime, {.input = input, .factor = factor, .out = *result});
       EXPECT_TRUE(all_equal(result->values(), times(DType::kBFloat16, values, value)));
     }
   }
@@ -61,7 +61,7 @@ TEST_F(Scale, RefusesBadArgumentsAndWritesNothing) {
   const GuardedTensor narrow(DType::kFloat16, {2, 3});
   const GuardedTensor flat(DType::kFloat32, {6});
   const auto refuses = [&](const ScaleArgs& args, const char* cause) {
-    EXPECT_THAT([&] { scale(runtime_, args); },
+    EXPECT_THAT([&] { scale(runtime, args); },
                 testing::ThrowsMessage<Error>(testing::HasSubstr(cause)));
   };
   refuses({.input = out, .out = out}, "must be given");

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "runtime/python/native/reader.h"
@@ -23,11 +24,11 @@ struct Field {
   void (*read)(Reader& reader, PyObject* value, void* structure);
 };
 
-#define KILN_FIELD(Struct, member, use)                                       \
-  Field {                                                                     \
-    #member, Use::use, [](Reader& reader, PyObject* value, void* structure) { \
-      read(reader, value, static_cast<Struct*>(structure)->member);           \
-    }                                                                         \
+#define KILN_FIELD(Struct, member, use)                                                \
+  Field {                                                                              \
+    #member, Use::use, [](Reader& reader, PyObject* value, void* structure) {          \
+      read(reader, value, static_cast<std::add_pointer_t<Struct>>(structure)->member); \
+    }                                                                                  \
   }
 
 // Its Python object is never released, as a static table outlives the interpreter.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "runtime/python/native/fields.h"
@@ -23,10 +24,10 @@ struct Function {
 
   // `name` is the C function's, less "kiln_". `query` is null if it needs no workspace.
   template <class Args>
-  Function(const char* name, const Fields& fields, Enqueue<Args> function,
+  Function(const char* name, Fields fields, Enqueue<Args> function,
            std::type_identity_t<Query<Args>> query = nullptr)
       : name(name),
-        fields(fields),
+        fields(std::move(fields)),
         make_arguments([](Reader& reader) -> void* {
           auto* const args = reader.make<Args>();
           args->struct_size = sizeof(Args);
