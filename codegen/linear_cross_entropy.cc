@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "codegen/arithmetic.h"
 #include "codegen/product_config.h"
 #include "templates/linear_cross_entropy/arguments.h"
 
@@ -34,12 +35,6 @@ struct LinearConfig {
   }
 };
 
-// The share of the tiles' columns that lie past the features.
-double waste(int features, int tile_columns) {
-  const int covered = (features + tile_columns - 1) / tile_columns * tile_columns;
-  return 1 - features / static_cast<double>(covered);
-}
-
 bool has_few_rows(const Problem& problem) { return problem.loss.rows.size() <= 128; }
 
 LinearConfig heuristic(const Problem& problem) {
@@ -49,9 +44,8 @@ LinearConfig heuristic(const Problem& problem) {
   // Taking turns hides the logits' epilogue, but few rows leave nothing to hide it behind.
   const Tiling logits =
       few_rows && !problem.loss.batch_invariant ? Tiling::k128x256 : Tiling::kTurns128x192;
-  const Tiling across_features = waste(problem.features, 256) <= waste(problem.features, 192) + 0.02
-                                     ? Tiling::k128x256
-                                     : Tiling::k128x192;
+  const Tiling across_features =
+      problem.feature_tile() == 256 ? Tiling::k128x256 : Tiling::k128x192;
   return {.logits = {logits, cluster, 8, pace},
           .grad_input = {across_features, cluster, 8, pace},
           .grad_weight = {across_features, 2, 8, pace}};
@@ -101,13 +95,18 @@ class Planner {
     return spec;
   }
 
-  KernelSpec kernel_with_options(std::string_view file, std::string instance) const {
+  KernelSpec classifier_kernel(std::string_view file, std::string instance) const {
     KernelSpec spec = kernel(file, std::move(instance));
+    spec.set_type("Classifier", problem_.classifier_dtype());
+    return spec;
+  }
+
+  KernelSpec kernel_with_options(std::string_view file, std::string instance) const {
+    KernelSpec spec = classifier_kernel(file, std::move(instance));
     CrossEntropyProblem options = loss_;
     options.argmax |= problem_.accuracy;
     options.declare_target(spec);
     options.declare_options(spec);
-    spec.set_type("Classifier", problem_.classifier_dtype());
     spec.set_flag("kBias", problem_.linear_bias != DType::kNone);
     spec.set_flag("kTokenScaling", problem_.token_scaling);
     spec.set_flag("kEntropyGradient", problem_.grad_entropy);
@@ -116,7 +115,6 @@ class Planner {
 
   KernelSpec summary_kernel(std::string_view file, std::string instance) const {
     KernelSpec spec = kernel_with_options(file, std::move(instance));
-    spec.set_number("kSummaryWords", problem_.summary_words());
     spec.set_flag("kMayStore", problem_.may_store_exponentials());
     return spec;
   }
@@ -161,6 +159,8 @@ class Planner {
   void add_loss() {
     add_packing(kPackRows, /*from_statistics=*/false);
     add_logit_product(kSummariseLogits, summary_kernel("summarise_logits", "SummariseLogits"));
+    if (problem_.may_stream())
+      add(kShareReference, kernel("share_reference", "ShareReference"), 8 * kWarpSize, 8);
 
     // The warps of a block take neighbouring rows, whose summaries share sectors of memory.
     constexpr int kThreads = 256;
@@ -192,7 +192,7 @@ class Planner {
           stored_product_launch("kiln_input_gradient", DType::kNone,
                                 {.dtype = loss_.dtype, .b_transposed = true, .splits = true},
                                 config_.grad_input, profile_));
-      add(kFinishInputGradient, kernel("finish_input_gradient", "FinishInputGradient"),
+      add(kFinishInputGradient, classifier_kernel("finish_input_gradient", "FinishInputGradient"),
           4 * kWarpSize, 4);
     }
     if (problem_.grad_linear_weight != DType::kNone) {
@@ -258,6 +258,13 @@ bool Problem::may_store_exponentials() const {
 int Problem::summary_words() const {
   return 2 + (loss.entropy ? 1 : 0) + (spreads() ? 2 : 0) + (loss.argmax || accuracy ? 2 : 0) +
          (loss.rank ? 1 : 0);
+}
+
+int Problem::feature_tile() const {
+  const auto used = [&](int columns) {
+    return features / static_cast<double>(round_up(features, columns));
+  };
+  return used(256) + 0.02 >= used(192) ? 256 : 192;
 }
 
 Plan Problem::plan(const DeviceProfile& profile, const Settings& overrides) const {

@@ -16,6 +16,7 @@ enum class LinearRole : std::uint8_t {
   kConvertClassWeights,
   kPackRows,
   kSummariseLogits,
+  kShareReference,
   kFinishRows,
   kTotalLoss,
   kTotalAccuracy,
@@ -76,7 +77,15 @@ struct LinearCrossEntropyProblem {
   // Whether stored exponentials can stand in for the logits' gradient, which saves a product.
   bool may_store_exponentials() const;
 
+  // Whether the input's gradient can be summed from them before their rows' sums are known.
+  bool may_stream() const {
+    return may_store_exponentials() && grad_input && !loss.label_smoothing;
+  }
+
   int summary_words() const;
+
+  // The width of the gradients' tiles, on a device that has a choice.
+  int feature_tile() const;
 
   Plan plan(const DeviceProfile& profile, const Settings& overrides) const;
 };

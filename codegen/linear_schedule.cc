@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "codegen/arithmetic.h"
+#include "codegen/linear_cost.h"
 #include "codegen/product_config.h"
 #include "templates/linear_cross_entropy/arguments.h"
 
@@ -23,8 +24,8 @@ constexpr std::int64_t kAmpleRows = 4096;
 // Narrow classifiers need more than that, as their products are short beside what else is done.
 constexpr std::int64_t kAmpleEntryBytes = std::int64_t{576} << 20;
 
-// The rows of a cluster's tiles. A block of fewer costs as much.
-constexpr std::int64_t kClusterRows = 256;
+// A block a little narrower than the widest that fits may make whole waves of tiles.
+constexpr int kNarrowerTried = 4;
 
 // It keeps a product's tiles countable in 32 bits.
 constexpr std::int64_t kMostBlockEntries = std::int64_t{1} << 36;
@@ -41,9 +42,10 @@ struct Arena {
   Region take(bool needed, std::int64_t rows, std::int64_t columns, int element_bytes,
               std::int64_t copies = 1) {
     if (!needed) return {};
-    const Region region{end, rows,
-                        round_up(columns * element_bytes, device::kLineBytes) / element_bytes};
-    end += rows * region.stride * element_bytes * copies;
+    const std::int64_t row_bytes = round_up(columns * element_bytes, device::kLineBytes);
+    const Region region{end, rows, row_bytes / element_bytes,
+                        copies > 1 ? static_cast<std::size_t>(rows * row_bytes) : 0};
+    end += rows * row_bytes * copies;
     return region;
   }
 };
@@ -79,7 +81,7 @@ class LinearSchedule::Builder {
     start_ = arena.end;
   }
 
-  WorkspaceBytes workspace_bytes(bool compact) const {
+  std::size_t minimum_bytes() const {
     std::size_t minimum = std::numeric_limits<std::size_t>::max();
     for_each_route([&](std::initializer_list<LinearPass> passes) {
       std::size_t bytes = 0;
@@ -92,6 +94,10 @@ class LinearSchedule::Builder {
       }
       minimum = std::min(minimum, bytes);
     });
+    return minimum;
+  }
+
+  std::size_t ample_bytes(bool compact) const {
     std::size_t budget = problem_.loss.grad || problem_.loss.top_k ? 1024 * kMiB : 128 * kMiB;
     if (stores() && !compact) {
       // All the rows at once if that is smaller, as it then needs no fp32 sums of the classifier's
@@ -103,7 +109,7 @@ class LinearSchedule::Builder {
           std::max(kAmpleRows, kAmpleEntryBytes / (sizes_.classes * element_bytes_));
       budget = std::min(bytes_for(most_rows_), bytes_for(balanced(rows_, ample, kClusterRows)));
     }
-    return {minimum, fastest(std::max(minimum, budget))->bytes()};
+    return std::max(minimum_bytes(), budget);
   }
 
   std::optional<LinearSchedule> fastest(std::size_t budget) const {
@@ -113,10 +119,10 @@ class LinearSchedule::Builder {
       LinearSchedule schedule = base_;
       double total = 0;
       for (const LinearPass& wanted : passes) {
-        const std::optional<LinearPass> pass = fastest(wanted, budget);
-        if (!pass) return;
-        schedule.passes_.at(schedule.pass_count_++) = *pass;
-        total += seconds(*pass);
+        const std::optional<Choice> choice = fastest(wanted, budget);
+        if (!choice) return;
+        schedule.passes_.at(schedule.pass_count_++) = choice->pass;
+        total += choice->seconds;
       }
       if (total < least) best = schedule;
       least = std::min(least, total);
@@ -125,6 +131,11 @@ class LinearSchedule::Builder {
   }
 
  private:
+  struct Choice {
+    LinearPass pass;
+    double seconds;
+  };
+
   bool stores() const { return problem_.may_store_exponentials() && sizes_.positions == 1; }
   bool grad_classifier() const {
     return problem_.grad_linear_weight != DType::kNone || problem_.grad_linear_bias != DType::kNone;
@@ -147,19 +158,19 @@ class LinearSchedule::Builder {
     };
     if (!problem_.loss.grad) return visit({loss});
     if (stores()) visit({storing_pass()});
+    if (stores() && problem_.may_stream()) {
+      const LinearPass streaming{.summarises = true, .grad_input = true, .streams = true};
+      grad_classifier() ? visit({streaming, classifier}) : visit({streaming});
+    }
     if (!grad_classifier()) return after_loss(input);
     if (!problem_.grad_input) return after_loss(classifier);
     after_loss(both);
     after_loss(input, classifier);  // For when not all the input's sums fit at once.
   }
 
-  static bool has_gradient(const LinearPass& pass) {
-    return pass.grad_input || pass.grad_classifier;
-  }
-
-  // Stored exponentials are of no use until their row's sum is known.
+  // Unless they are streamed, stored exponentials are of no use until their row's sum is known.
   std::int64_t fewest_classes(const LinearPass& pass) const {
-    return pass.summarises && has_gradient(pass)
+    return pass.summarises && pass.has_gradient() && !pass.streams
                ? sizes_.classes
                : std::min<std::int64_t>(sizes_.classes, kColumnGranule);
   }
@@ -173,22 +184,24 @@ class LinearSchedule::Builder {
     pass.block_rows = rows;
     pass.block_classes = classes;
     Arena arena{start_};
-    pass.packed_rows = arena.take(true, 1, rows * sizeof(device::PackedRow), 1);
-    pass.packed_input = arena.take(true, rows, features, element_bytes_);
+    const std::int64_t kept = pass.keeps_rows ? row_blocks : 1;
+    pass.packed_rows = arena.take(true, 1, rows, sizeof(device::PackedRow), kept);
+    pass.packed_input = arena.take(true, rows, features, element_bytes_, kept);
     pass.classifier = arena.take(sizes_.converts_classifier, classes, features, element_bytes_);
-    pass.entries = arena.take(has_gradient(pass), rows, classes, element_bytes_);
+    pass.entries = arena.take(pass.has_gradient(), rows, classes, element_bytes_);
     pass.classifier_sums = arena.take(adds_up && size_of(problem_.grad_linear_weight) == 2, classes,
                                       features, kFloatBytes);
     pass.bias_sums =
         arena.take(adds_up && problem_.grad_linear_bias != DType::kNone, 1, classes, kFloatBytes);
 
-    // The summaries are done with before the input's product starts.
+    // Unless it streams, the summaries are done with before the input's product starts.
     Arena overlay = arena;
     pass.summaries = overlay.take(
         pass.summarises, ceil_div(sizes_.classes, kNarrowestTile) * problem_.summary_words(), rows,
         kFloatBytes);
     pass.logits =
         overlay.take(pass.summarises && problem_.loss.top_k, rows, sizes_.classes, kFloatBytes);
+    if (pass.streams) arena = overlay;
     const std::int64_t copies = pass.rows_outermost ? 1 : row_blocks;
     const std::int64_t splits = std::clamp<std::int64_t>(
         split_bytes / (copies * rows * features * kFloatBytes), 1, device::kWarpSize);
@@ -204,62 +217,54 @@ class LinearSchedule::Builder {
         std::max<std::int64_t>(entry_bytes / 16, std::min<std::int64_t>(entry_bytes, 64 * kMiB)));
   }
 
-  // With as many classes as fit beside `rows`.
-  std::optional<LinearPass> widest(const LinearPass& pass, std::int64_t rows,
-                                   std::size_t budget) const {
-    const auto within_budget = [&](const LinearPass& laid) {
-      return laid.end <= budget ? std::optional(laid) : std::nullopt;
+  // Calls visit(pass) for the best ways to fit `rows` into the budget. Returns whether all the
+  // classes fit beside them.
+  template <class Visit>
+  bool for_each_width(const LinearPass& pass, std::int64_t rows, std::size_t budget,
+                      Visit visit) const {
+    const auto offer = [&](const LinearPass& laid) {
+      if (laid.end <= budget) visit(laid);
+      return laid.end <= budget;
     };
-    if (const auto whole = within_budget(roomy(pass, rows, sizes_.classes))) return whole;
-    if (fewest_classes(pass) == sizes_.classes)
-      return within_budget(lay_out(pass, rows, sizes_.classes, 0));
-    if (!within_budget(lay_out(pass, rows, kColumnGranule, 0))) return std::nullopt;
-    std::int64_t fits = 1;
+    const auto offer_width = [&](std::int64_t classes) {
+      return offer(roomy(pass, rows, classes)) || offer(lay_out(pass, rows, classes, 0));
+    };
+    if (offer_width(sizes_.classes)) return true;
+    if (fewest_classes(pass) == sizes_.classes) return false;
+    std::int64_t fits = 0;
     for (std::int64_t too_many = ceil_div(sizes_.classes, kColumnGranule); too_many - fits > 1;) {
       const std::int64_t middle = (fits + too_many) / 2;
-      (roomy(pass, rows, middle * kColumnGranule).end <= budget ? fits : too_many) = middle;
+      (lay_out(pass, rows, middle * kColumnGranule, 0).end <= budget ? fits : too_many) = middle;
     }
-    const std::int64_t classes = balanced(sizes_.classes, fits * kColumnGranule, kColumnGranule);
-    return within_budget(roomy(pass, rows, classes)).value_or(lay_out(pass, rows, classes, 0));
+    if (fits == 0) return false;
+    offer_width(balanced(sizes_.classes, fits * kColumnGranule, kColumnGranule));
+    const std::int64_t step = 1 + fits / 16;
+    for (int tried = 0; tried <= kNarrowerTried && fits > 0; ++tried, fits -= step)
+      offer_width(fits * kColumnGranule);
+    return false;
   }
 
-  std::optional<LinearPass> fastest(const LinearPass& wanted, std::size_t budget) const {
-    std::optional<LinearPass> best;
-    const auto consider = [&](std::int64_t rows) {
-      const std::optional<LinearPass> pass = widest(wanted, rows, budget);
-      if (pass && (!best || seconds(*pass) < seconds(*best))) best = pass;
-      return pass && pass->block_classes == sizes_.classes;
+  std::optional<Choice> fastest(LinearPass wanted, std::size_t budget) const {
+    std::optional<Choice> best;
+    const auto keep_faster = [&](const LinearPass& pass) {
+      const double seconds = estimate_seconds(problem_, sizes_, pass);
+      if (!best || seconds < best->seconds) best = {pass, seconds};
     };
-    // Once all the classes fit, fewer rows can only be slower.
+    const auto consider = [&](std::int64_t rows) {
+      wanted.keeps_rows = !wanted.rows_outermost && rows < rows_;
+      if (wanted.keeps_rows) for_each_width(wanted, rows, budget, keep_faster);
+      wanted.keeps_rows = false;
+      return for_each_width(wanted, rows, budget, keep_faster);
+    };
+    // Fewer rows can only be slower once all the classes fit, or far below the best so far.
     for (std::int64_t blocks = ceil_div(rows_, most_rows_);; blocks += 1 + blocks / 32) {
       const std::int64_t rows = round_up(ceil_div(rows_, blocks), kDepthGranule);
       const std::int64_t whole_tiles = round_up(rows, kClusterRows);
-      if ((whole_tiles <= most_rows_ && consider(whole_tiles)) || consider(rows) ||
-          rows == kDepthGranule)
+      if ((whole_tiles <= most_rows_ && consider(whole_tiles)) ||
+          ((whole_tiles != rows || whole_tiles > most_rows_) && consider(rows)) ||
+          rows == kDepthGranule || (best && best->pass.block_rows >= 3 * rows))
         return best;
     }
-  }
-
-  // A rough model of an H100. It has only to rank schedules, which other GPUs do much alike.
-  double seconds(const LinearPass& pass) const {
-    constexpr double kFlops = 7e14;
-    constexpr double kBytes = 3e12;
-    constexpr double kProductStart = 2e-5;
-    const auto row_blocks = static_cast<double>(ceil_div(rows_, pass.block_rows));
-    const auto class_blocks = static_cast<double>(ceil_div(sizes_.classes, pass.block_classes));
-    const double classifier = static_cast<double>(sizes_.classes) * problem_.features;
-    const double input = static_cast<double>(rows_) * problem_.features;
-    const double padded_rows =
-        row_blocks * static_cast<double>(round_up(pass.block_rows, kClusterRows));
-    const int products = 1 + (pass.grad_input ? 1 : 0) + (pass.grad_classifier ? 1 : 0);
-    double bytes = 2 * classifier * row_blocks * products;
-    if (pass.grad_classifier) bytes += 8 * classifier * (row_blocks - 1);
-    if (pass.grad_input) bytes += 8 * input * class_blocks;
-    if (sizes_.converts_classifier && pass.rows_outermost && class_blocks > 1)
-      bytes += 6 * classifier * (row_blocks - 1);
-    return products *
-               (2 * padded_rows * classifier / kFlops + row_blocks * class_blocks * kProductStart) +
-           bytes / kBytes;
   }
 
   const Problem& problem_;
@@ -271,9 +276,14 @@ class LinearSchedule::Builder {
   std::size_t start_;
 };
 
-WorkspaceBytes LinearSchedule::workspace_bytes(const Problem& problem, const LinearSizes& sizes,
-                                               bool compact) {
-  return Builder(problem, sizes).workspace_bytes(compact);
+std::size_t LinearSchedule::minimum_bytes(const Problem& problem, const LinearSizes& sizes) {
+  return Builder(problem, sizes).minimum_bytes();
+}
+
+LinearSchedule LinearSchedule::preferred(const Problem& problem, const LinearSizes& sizes,
+                                         bool compact) {
+  const Builder builder(problem, sizes);
+  return *builder.fastest(builder.ample_bytes(compact));
 }
 
 std::optional<LinearSchedule> LinearSchedule::within(const Problem& problem,

@@ -28,6 +28,7 @@ struct Region {
   std::size_t offset = 0;
   std::int64_t rows = 0;  // 0 if it is not needed.
   std::int64_t stride = 0;
+  std::size_t copy_bytes = 0;  // From one block of rows' copy to the next, or 0 if they share one.
 };
 
 // One sweep over all the logits, a block at a time.
@@ -36,6 +37,8 @@ struct LinearPass {
   bool grad_input = false;
   bool grad_classifier = false;  // Or the bias's.
   bool rows_outermost = true;
+  bool streams = false;     // It sums the input's gradient before the rows' sums are known.
+  bool keeps_rows = false;  // With classes outermost, each block of rows is packed only once.
   std::int64_t block_rows = 0;
   std::int64_t block_classes = 0;
 
@@ -45,21 +48,22 @@ struct LinearPass {
   Region entries = {};
   Region logits = {};
   Region summaries = {};
-  Region input_sums = {};  // With classes outermost, there is one of these for each block of rows.
+  Region input_sums = {};
   Region classifier_sums = {};
   Region bias_sums = {};
   std::size_t end = 0;
-};
 
-struct WorkspaceBytes {
-  std::size_t minimum;
-  std::size_t preferred;
+  bool has_gradient() const { return grad_input || grad_classifier; }
 };
 
 class LinearSchedule {
  public:
-  static WorkspaceBytes workspace_bytes(const LinearCrossEntropyProblem& problem,
-                                        const LinearSizes& sizes, bool compact);
+  static std::size_t minimum_bytes(const LinearCrossEntropyProblem& problem,
+                                   const LinearSizes& sizes);
+
+  // The one that takes the preferred workspace.
+  static LinearSchedule preferred(const LinearCrossEntropyProblem& problem,
+                                  const LinearSizes& sizes, bool compact);
 
   // The fastest that needs at most `budget` bytes, if any does.
   static std::optional<LinearSchedule> within(const LinearCrossEntropyProblem& problem,

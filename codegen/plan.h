@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "codegen/arithmetic.h"
 #include "codegen/fields.h"
 #include "codegen/kernel_spec.h"
 
@@ -26,9 +27,7 @@ struct Launch {
   ProductTiles tiles = {};
 
   std::int64_t blocks(std::int64_t rows) const {
-    const std::int64_t groups =
-        rows_per_group == 0 ? 1 : (rows + rows_per_group - 1) / rows_per_group;
-    return groups * blocks_per_group;
+    return (rows_per_group == 0 ? 1 : ceil_div(rows, rows_per_group)) * blocks_per_group;
   }
 };
 

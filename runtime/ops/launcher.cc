@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/arithmetic.h"
+
 namespace kiln::runtime {
 
 const codegen::Launch* Launcher::find_role(int role) const {
@@ -18,7 +20,7 @@ void Launcher::complete(const codegen::Launch& launch, device::ProductArguments&
     product.b.map = device_.tensor_map(product.b.matrix, tiles.b_box_rows);
   }
   const std::int64_t down = launch.blocks(product.rows.most) / launch.blocks_per_group;
-  const std::int64_t across = (product.columns + tiles.columns - 1) / tiles.columns;
+  const std::int64_t across = codegen::ceil_div(product.columns, tiles.columns);
   const std::int64_t splits =
       std::max(1, product.splitting.room_rows / std::max(1, product.rows.most));
   product.workers =

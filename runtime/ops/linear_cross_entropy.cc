@@ -66,10 +66,8 @@ class CheckedCall {
     describe();
   }
 
-  codegen::WorkspaceBytes workspace_bytes() const {
-    const auto [minimum, preferred] = codegen::LinearSchedule::workspace_bytes(
-        problem_, sizes_, value_of(args_.acc_policy) == KILN_ACC_COMPACT);
-    return {minimum + kAlignmentSlack, preferred + kAlignmentSlack};
+  WorkspaceBytes workspace_bytes() const {
+    return {minimum_bytes(), preferred_schedule().bytes() + kAlignmentSlack};
   }
 
   void launch(Runtime& runtime) {
@@ -185,14 +183,22 @@ class CheckedCall {
       operands.write(*gradient);
   }
 
+  std::size_t minimum_bytes() const {
+    return codegen::LinearSchedule::minimum_bytes(problem_, sizes_) + kAlignmentSlack;
+  }
+
+  codegen::LinearSchedule preferred_schedule() const {
+    return codegen::LinearSchedule::preferred(problem_, sizes_,
+                                              value_of(args_.acc_policy) == KILN_ACC_COMPACT);
+  }
+
   codegen::LinearSchedule choose_schedule() const {
-    const bool is_bounded = call_.workspace != nullptr || call_.workspace_bytes != 0;
-    const std::size_t budget = is_bounded ? call_.workspace_bytes : workspace_bytes().preferred;
+    const std::size_t budget = call_.workspace_bytes;
+    if (call_.workspace == nullptr && budget == 0) return preferred_schedule();
     const auto schedule = codegen::LinearSchedule::within(
         problem_, sizes_, budget - std::min(budget, kAlignmentSlack));
     if (!schedule)
-      reject("workspace_bytes is {}, but this call needs at least {}", budget,
-             workspace_bytes().minimum);
+      reject("workspace_bytes is {}, but this call needs at least {}", budget, minimum_bytes());
     return *schedule;
   }
 
@@ -234,7 +240,7 @@ void linear_cross_entropy_backward(Runtime& runtime, const Args& args, const kil
   CheckedCall(args, call, /*backward=*/true).launch(runtime);
 }
 
-codegen::WorkspaceBytes linear_cross_entropy_workspace_bytes(const Args& args, bool backward) {
+WorkspaceBytes linear_cross_entropy_workspace_bytes(const Args& args, bool backward) {
   const kiln_call no_call{};
   return CheckedCall(args, no_call, backward).workspace_bytes();
 }

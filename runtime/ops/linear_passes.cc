@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "codegen/arithmetic.h"
+
 namespace kiln::runtime {
 namespace {
 
@@ -62,7 +64,7 @@ class Passes {
   void convert(codegen::LinearRole role, const Matrix& from, std::int64_t column_stride,
                const Matrix& to, int to_element_bytes) {
     const int vector = device::kWidestAccess / to_element_bytes;
-    launcher_.launch(role, std::int64_t{from.rows} * ((from.columns + vector - 1) / vector),
+    launcher_.launch(role, std::int64_t{from.rows} * codegen::ceil_div(from.columns, vector),
                      device::ConvertArguments{from, column_stride, to});
   }
 
@@ -76,6 +78,7 @@ class Passes {
     arguments_.class_weights = at<float>(schedule_.class_weights);
     if (const codegen::Launch* product = launcher_.find(kSummariseLogits))
       arguments_.tile_columns = product->tiles.columns;
+    arguments_.summary_words = work_.problem.summary_words();
 
     launcher_.launch(kDivisors, 1, arguments_.slots);
     launcher_.launch(kSelectRows, 1, arguments_);
@@ -124,6 +127,7 @@ class Passes {
                         .columns = classifier.rows,
                         .depth = exactly(arguments_.features)},
                        arguments_);
+    if (pass.streams) launcher_.launch(kShareReference, arguments_.block_rows.most, arguments_);
     if (pass.summarises && ends_classes)
       launcher_.launch(kFinishRows, arguments_.block_rows.most, arguments_);
     if (pass.grad_classifier) add_classifier_gradient(pass, block);
@@ -143,15 +147,17 @@ class Passes {
     arguments_.first_class = static_cast<int>(block.first_class);
     arguments_.block_classes =
         static_cast<int>(std::min(pass.block_classes, sizes_.classes - block.first_class));
-    arguments_.packed_rows = at<device::PackedRow>(pass.packed_rows);
-    arguments_.packed_input = matrix(pass.packed_input, arguments_.features);
+    const auto own_copy = [&](Region region) {
+      region.offset += block.first_row / pass.block_rows * region.copy_bytes;
+      return region;
+    };
+    arguments_.packed_rows = at<device::PackedRow>(own_copy(pass.packed_rows));
+    arguments_.packed_input = matrix(own_copy(pass.packed_input), arguments_.features);
+    arguments_.streams = pass.streams;
     arguments_.entries = matrix(pass.entries, arguments_.block_classes);
     arguments_.logits = matrix(pass.logits, sizes_.classes);
     arguments_.summaries = at<float>(pass.summaries);
-    Region sums = pass.input_sums;
-    if (!pass.rows_outermost)
-      sums.offset += block.first_row / pass.block_rows * sums.rows * sums.stride * sizeof(float);
-    arguments_.input_sums = matrix(sums, arguments_.features);
+    arguments_.input_sums = matrix(own_copy(pass.input_sums), arguments_.features);
   }
 
   // Copies what the previous block did not leave in place. Returns the block's classes for the
@@ -159,7 +165,8 @@ class Passes {
   Matrix pack(const LinearPass& pass, const Block& block) {
     const std::optional<Block> previous = std::exchange(previous_, block);
     const bool same_position = previous && previous->position == block.position;
-    if (!same_position || previous->first_row != block.first_row) {
+    if (pass.keeps_rows ? block.first_class == 0
+                        : !same_position || previous->first_row != block.first_row) {
       launcher_.launch(pass.summarises ? kPackRows : kPackRowsFromStatistics, pass.block_rows,
                        arguments_);
     }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <memory>
 
+#include "codegen/linear_cross_entropy.h"
 #include "runtime/ops/linear_shapes.h"
 #include "runtime/ops/reject.h"
 #include "runtime/registry/loss_options.h"

@@ -78,10 +78,12 @@ struct LinearArguments {
 
   PackedRow* packed_rows;
   Matrix packed_input;
-  Matrix
-      entries;  // What the gradients' products take in place of the logits' gradient. May be null.
+  // What the gradients' products take in place of the logits' gradient. May be null.
+  Matrix entries;
+  bool streams;      // The input's product takes the entries before their rows' sums are known.
   Matrix logits;     // fp32, for top-k.
   float* summaries;  // [tile][word][row], with as many rows as packed_input has.
+  int summary_words;
   Matrix input_sums;
   StoreArguments grad_bias;
 };

@@ -25,7 +25,8 @@ struct FinishInputGradient {
 
     // With several positions, the factor is the last one's, and the entries hold all there is to
     // it.
-    const float row_factor = arguments.positions == 1 ? arguments.packed_rows[index].row_factor : 1;
+    const PackedRow row = arguments.packed_rows[index];
+    const float row_factor = arguments.positions == 1 ? row.row_factor : 1;
     const float factor =
         row_factor * (kSame<Element, Half> ? arguments.state->inverse_entry_scale : 1);
     const int splits = arguments.state->splits;
@@ -39,10 +40,21 @@ struct FinishInputGradient {
             const auto more = load_floats<kCount>(part += active * sums.stride);
             total = total.generate([&](int i) { return total[i] + more[i]; });
           }
-          Pack<Element, kCount>::round(total.generate([&](int i) {
-            return factor * total[i];
-          })).store_anywhere(gradient + first);
+          total = total.generate([&](int i) { return factor * total[i]; });
+          if (arguments.streams) total = add_target(arguments, row, first, total);
+          Pack<Element, kCount>::round(total).store_anywhere(gradient + first);
         });
+  }
+
+  // Streamed entries give the sum of p times the classifier's rows, without the target's.
+  template <int kCount>
+  KILN_DEVICE static Floats<kCount> add_target(const Arguments& arguments, const PackedRow& row,
+                                               int first, const Floats<kCount>& others) {
+    const auto weights = row.target >= 0 ? load_weights<Spec, kCount>(arguments, row.target, first)
+                                         : Floats<kCount>{};
+    return others.generate([&](int i) {
+      return multiply_add(row.p_factor, others[i], row.target_entry * weights[i]);
+    });
   }
 };
 

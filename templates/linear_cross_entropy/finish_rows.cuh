@@ -67,7 +67,7 @@ class FinishRows {
     const int tiles = ceil_div(slots_.valid_classes, arguments_.tile_columns);
 #pragma unroll 4
     for (int tile = Members::member(); tile < tiles; tile += Members::kSize) {
-      const Summary part = StoredSummary<Spec>(arguments_, tile, index_).load(scale);
+      const Summary part = StoredSummary(arguments_, tile, index_).load<Spec>(scale);
       summary.sums.merge(part.sums);
       summary.best = greater(summary.best, part.best);
       summary.above_target += part.above_target;

@@ -88,21 +88,24 @@ struct Slot {
   }
 };
 
+// Some of a class's features. A wider classifier is rounded, as it is for the products.
+template <class Spec, int kCount>
+KILN_DEVICE Floats<kCount> load_weights(const LinearArguments& arguments, int column, int first) {
+  const auto* weights = static_cast<const typename Spec::Classifier*>(arguments.classifier.data) +
+                        column * arguments.classifier.stride;
+  return Pack<typename Spec::Element, kCount>::round(load_floats<kCount>(weights + first)).unpack();
+}
+
 // The logit of one class, before softcap. A whole warp works it out, and every lane gets it.
 template <class Spec>
 KILN_DEVICE float single_logit(const LinearArguments& arguments,
                                const typename Spec::Element* input, int column) {
-  using Element = typename Spec::Element;
-  constexpr int kVector = kWidestAccess / sizeof(Element);
-  const auto* weights = static_cast<const typename Spec::Classifier*>(arguments.classifier.data) +
-                        column * arguments.classifier.stride;
+  constexpr int kVector = kWidestAccess / sizeof(typename Spec::Element);
   float sum = 0;
   for_each_vector<kVector, kWarpSize>(
       lane_index(), arguments.features, [&]<int kCount>(int first, Count<kCount>) {
         const Floats<kCount> x = load_floats<kCount>(input + first);
-        // A wider classifier is rounded, as it is for the products.
-        const Floats<kCount> w =
-            Pack<Element, kCount>::round(load_floats<kCount>(weights + first)).unpack();
+        const Floats<kCount> w = load_weights<Spec, kCount>(arguments, column, first);
         sum += x.generate([&](int i) { return x[i] * w[i]; }).sum();
       });
   return sum_lanes<kWarpSize>(sum) + (Spec::kBias ? arguments.bias[column] : 0);

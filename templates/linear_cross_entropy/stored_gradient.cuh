@@ -21,12 +21,14 @@ class StoredGradient {
   // gradient, and FinishInputGradient applies it to the input's.
   KILN_DEVICE void finish(const SlotStatistics& statistics) {
     slot_.set_factors(packed_, statistics, 0, 1);
-    float factor = packed_.p_factor * fast_exp2(-statistics.log_sum * kLog2E);
+    const float inverse_sum = fast_exp2(-statistics.log_sum * kLog2E);
+    if (arguments_.streams) return leave_factors(inverse_sum);
+    float factor = packed_.p_factor * inverse_sum;
     const bool has_one_reference = statistics.reference == packed_.target_logit;
     if (!Spec::kSmoothed && has_one_reference && is_safe(factor)) {
       if constexpr (Spec::kClassifierGradient) scale_input(factor);
     } else {
-      rewrite_entries();
+      write_gradient();
       factor = 1;
     }
     // The member that would have rewritten it, so that the two stores are in order.
@@ -39,6 +41,15 @@ class StoredGradient {
  private:
   using Element = typename Spec::Element;
   static constexpr int kVector = kWidestAccess / sizeof(Element);
+
+  // The entries have been summed already, and FinishInputGradient does the rest.
+  KILN_DEVICE void leave_factors(float inverse_sum) const {
+    if (Team::member() != 0) return;
+    PackedRow& row = arguments_.packed_rows[index_];
+    row.row_factor = inverse_sum;
+    row.p_factor = packed_.p_factor;
+    row.target_entry = packed_.target_entry;
+  }
 
   // The scaled input must not underflow, nor the target's entry overflow.
   KILN_DEVICE bool is_safe(float factor) const {
@@ -59,25 +70,21 @@ class StoredGradient {
     }
   }
 
-  KILN_DEVICE void rewrite_entries() const {
+  KILN_DEVICE void write_gradient() const {
     const Softmax softmax{packed_.scale, packed_.reference, packed_.log_sum};
     const float smoothing = Spec::kSmoothed ? arguments_.slots.label_smoothing : 0;
     const float floor =
         packed_.q_factor * smoothing / static_cast<float>(arguments_.slots.valid_classes);
-#pragma unroll 4
-    for (int first = Team::member() * kVector; first < arguments_.slots.valid_classes;
-         first += Team::kSize * kVector) {
-      const float reference =
-          StoredSummary<Spec>(arguments_, first / arguments_.tile_columns, index_).reference();
-      const float factor = packed_.p_factor * softmax.probability(reference);
-      const auto powers = Pack<Element, kVector>::load(entries_ + first).unpack();
-      constexpr bool kWeighted = Spec::kSmoothed && Spec::kWeighted;
-      const auto weights =
-          kWeighted ? load_floats<kVector>(arguments_.class_weights + first) : Floats<kVector>{};
-      Pack<Element, kVector>::round(powers.generate([&](int i) {
-        return multiply_add(factor, powers[i], kWeighted ? -floor * weights[i] : -floor);
-      })).store(entries_ + first);
-    }
+    rewrite_entries<Element, Team>(
+        arguments_, index_, [&](int first, float reference, const Floats<kVector>& powers) {
+          const float factor = packed_.p_factor * softmax.probability(reference);
+          constexpr bool kWeighted = Spec::kSmoothed && Spec::kWeighted;
+          const auto weights = kWeighted ? load_floats<kVector>(arguments_.class_weights + first)
+                                         : Floats<kVector>{};
+          return powers.generate([&](int i) {
+            return multiply_add(factor, powers[i], kWeighted ? -floor * weights[i] : -floor);
+          });
+        });
   }
 
   const LinearArguments& arguments_;

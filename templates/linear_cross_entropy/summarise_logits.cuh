@@ -3,7 +3,7 @@
 // Its exponentials are relative to the target's logit, which is known beforehand and is the same
 // for all tiles. So if they are stored, they are the logits' gradient but for one factor a row, and
 // the two gradient products can take them as they are. A tile with a logit too far above the
-// target's is relative to that logit instead, and FinishRows mends the row.
+// target's is relative to that logit instead, and a row kernel mends the row.
 #pragma once
 
 #include "templates/linear_cross_entropy/logit_tile.cuh"
@@ -37,7 +37,7 @@ class SummaryEpilogue : public LogitTile<Spec> {
     for (int half = 0; half < 2; ++half) {
       summaries[half].template merge_lanes<4>();
       if (lane_index() % 4 == 0)
-        StoredSummary<Spec>(arguments_, tile, place_.own_row(half)).store(summaries[half]);
+        StoredSummary(arguments_, tile, place_.own_row(half)).store(summaries[half]);
     }
   }
 

@@ -7,21 +7,20 @@
 namespace kiln::device {
 
 // Where the summary of one row of one tile lies in memory.
-template <class Spec>
 class StoredSummary {
  public:
-  using Summary = RowSummary<Spec>;
-
   KILN_DEVICE StoredSummary(const LinearArguments& arguments, int tile, int row)
       : stride_(arguments.packed_input.rows),
-        first_(arguments.summaries + i64{tile} * Spec::kSummaryWords * stride_ + row) {}
+        first_(arguments.summaries + i64{tile} * arguments.summary_words * stride_ + row) {}
 
-  KILN_DEVICE void store(Summary summary) const {
+  template <class Spec>
+  KILN_DEVICE void store(RowSummary<Spec> summary) const {
     for_each_word(summary, [](float& word, float& place) { place = word; });
   }
 
-  KILN_DEVICE Summary load(float scale) const {
-    Summary summary{decltype(Summary::sums)(scale), 0};
+  template <class Spec>
+  KILN_DEVICE RowSummary<Spec> load(float scale) const {
+    RowSummary<Spec> summary{decltype(summary.sums)(scale), 0};
     for_each_word(summary, [](float& word, float& place) { word = place; });
     return summary;
   }
@@ -30,8 +29,8 @@ class StoredSummary {
   KILN_DEVICE float reference() const { return *first_; }
 
  private:
-  template <class Move>
-  KILN_DEVICE void for_each_word(Summary& summary, Move move) const {
+  template <class Spec, class Move>
+  KILN_DEVICE void for_each_word(RowSummary<Spec>& summary, Move move) const {
     i64 offset = 0;
     const auto visit = [&](float& word) {
       move(word, first_[offset]);
@@ -54,5 +53,22 @@ class StoredSummary {
   int stride_;
   float* first_;
 };
+
+// A team replaces each vector of a row's stored exponentials in the launch's block of classes by
+// rewrite(its first column, its tile's reference, its values).
+template <class Element, class Team, class Rewrite>
+KILN_DEVICE void rewrite_entries(const LinearArguments& arguments, int row, Rewrite rewrite) {
+  constexpr int kVector = kWidestAccess / sizeof(Element);
+  Element* entries = static_cast<Element*>(arguments.entries.data) + row * arguments.entries.stride;
+#pragma unroll 4
+  for (int first = Team::member() * kVector; first < arguments.block_classes;
+       first += Team::kSize * kVector) {
+    const int tile = (arguments.first_class + first) / arguments.tile_columns;
+    const Floats<kVector> powers = Pack<Element, kVector>::load(entries + first).unpack();
+    Pack<Element, kVector>::round(
+        rewrite(first, StoredSummary(arguments, tile, row).reference(), powers))
+        .store(entries + first);
+  }
+}
 
 }  // namespace kiln::device

@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "codegen/linear_cost.h"
+
 namespace kiln::codegen {
 namespace {
 
@@ -20,8 +22,17 @@ struct Call {
                     .canonical()),
         sizes{rows, rows, 1, classes, problem.linear_weight != DType::kNone, false, 0} {}
 
-  WorkspaceBytes bytes(bool compact = false) const {
-    return LinearSchedule::workspace_bytes(problem, sizes, compact);
+  std::size_t minimum() const { return LinearSchedule::minimum_bytes(problem, sizes); }
+  std::size_t preferred(bool compact = false) const {
+    return LinearSchedule::preferred(problem, sizes, compact).bytes();
+  }
+
+  double seconds(std::size_t budget) const {
+    const LinearSchedule schedule = LinearSchedule::within(problem, sizes, budget).value();
+    double total = 0;
+    for (const LinearPass& pass : schedule.passes())
+      total += estimate_seconds(problem, sizes, pass);
+    return total;
   }
 
   int products(std::size_t budget) const {
@@ -37,24 +48,33 @@ TEST(LinearSchedule, ThePreferredWorkspaceGivesThreeProductsInLittleMoreThanTheL
   for (const Call& call :
        {Call(8192, 4096, 128256), Call(8192, 2304, 256000), Call(16384, 896, 151936),
         Call(16384, 768, 50257), Call(65536, 4096, 128256)}) {
-    EXPECT_EQ(call.products(call.bytes().preferred), 3);
+    EXPECT_EQ(call.products(call.preferred()), 3);
     const std::int64_t logit_bytes = 2 * call.sizes.rows * call.sizes.classes;
-    EXPECT_LE(call.bytes().preferred, logit_bytes * (call.sizes.rows > 8192 ? 0.5 : 1.1));
+    EXPECT_LE(call.preferred(), logit_bytes * (call.sizes.rows > 8192 ? 0.5 : 1.1));
   }
 }
 
 TEST(LinearSchedule, LessMemoryMeansMoreProducts) {
   const Call call(8192, 4096, 128256);
-  EXPECT_LE(call.bytes(/*compact=*/true).preferred, 1024 * kMiB);
+  EXPECT_LE(call.preferred(/*compact=*/true), 1024 * kMiB);
   EXPECT_EQ(call.products(1024 * kMiB), 4);
-  EXPECT_EQ(call.products(32 * kMiB), 5);
+  EXPECT_EQ(call.products(32 * kMiB), 4);
+  EXPECT_EQ(Call(8192, 4096, 128256, {{"grad", "true"}, {"dtype", "fp16"}}).products(32 * kMiB), 5);
+}
+
+TEST(LinearSchedule, TheEstimatedTimeFallsAsTheBudgetGrows) {
+  for (const Call& call : {Call(8192, 4096, 128256), Call(8192, 2304, 256000),
+                           Call(16384, 896, 151936), Call(16384, 768, 50257)}) {
+    for (std::size_t budget = 32 * kMiB; budget < call.preferred(); budget *= 2)
+      EXPECT_LE(call.seconds(2 * budget), call.seconds(budget)) << budget;
+  }
 }
 
 TEST(LinearSchedule, AFrozenClassifierAndALossAloneSaveTheirProducts) {
-  EXPECT_EQ(Call(8192, 4096, 128256, {{"grad_input", "true"}}).products(512 * kMiB), 2);
+  EXPECT_EQ(Call(8192, 4096, 128256, {{"grad_input", "true"}}).products(32 * kMiB), 2);
   const Call loss(65536, 4096, 128256, {});
-  EXPECT_LE(loss.bytes().preferred, 128 * kMiB);
-  EXPECT_EQ(loss.products(loss.bytes().minimum), 1);
+  EXPECT_LE(loss.preferred(), 128 * kMiB);
+  EXPECT_EQ(loss.products(loss.minimum()), 1);
 }
 
 TEST(LinearSchedule, EveryBudgetFromTheMinimumUpIsKept) {
@@ -71,7 +91,8 @@ TEST(LinearSchedule, EveryBudgetFromTheMinimumUpIsKept) {
   };
   for (int trial = 0; trial < 3000; ++trial) {
     const Call call(size(20) - 1, size(14), size(20), options[trial % options.size()]);
-    const auto [minimum, preferred] = call.bytes();
+    const std::size_t minimum = call.minimum();
+    const std::size_t preferred = call.preferred();
     ASSERT_LE(minimum, preferred);
     ASSERT_FALSE(LinearSchedule::within(call.problem, call.sizes, minimum - 1));
     for (const std::size_t budget :

@@ -166,6 +166,22 @@ TEST_P(LinearEdges, WidelySpreadLogitsMatchTheReference) {
   }
 }
 
+// The input's gradient is summed a block of classes at a time, and later blocks have logits too
+// far above the target's to stay relative to it.
+TEST_P(LinearEdges, WidelySpreadLogitsInAScarceWorkspace) {
+  LinearCase test{.loss = {.rows = "70",
+                           .classes = 3500,
+                           .gradient = GetParam() ? Gradient::kBackward : Gradient::kFused,
+                           .argmax = true},
+                  .features = 16,
+                  .gradients = "x",
+                  .budget = Budget::kScarce};
+  for (const float spread : {10.0F, 80.0F}) {
+    test.spread = spread;
+    test.check(runtime);
+  }
+}
+
 TEST_P(LinearEdges, ZLossCanCancelTheSoftmaxsShare) {
   // 1 + 2 * z_loss * lse is 0, which leaves the target's -1 alone.
   const Result result = run_on_logits(DType::kBFloat16, {-4, kFarBelow}, 0, {.z_loss = 0.125F});

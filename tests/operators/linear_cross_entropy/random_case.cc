@@ -184,6 +184,7 @@ class Trial : LossTrial {
     const auto [minimum, preferred] = runtime.linear_cross_entropy_workspace_bytes(own_, backward);
     EXPECT_LE(minimum, preferred);
     return call_with(linear_.budget == Budget::kMinimum   ? minimum
+                     : linear_.budget == Budget::kScarce  ? minimum + minimum / 2
                      : linear_.budget == Budget::kBetween ? minimum + (preferred - minimum) / 4
                                                           : preferred);
   }

@@ -5,10 +5,10 @@
 
 namespace kiln::test {
 
-enum class Budget : std::uint8_t { kPreferred, kMinimum, kBetween };
+enum class Budget : std::uint8_t { kPreferred, kMinimum, kScarce, kBetween };
 
 constexpr auto names_of(Budget /*tag*/) {
-  return std::to_array<std::string_view>({"preferred", "minimum", "between"});
+  return std::to_array<std::string_view>({"preferred", "minimum", "scarce", "between"});
 }
 
 struct LinearCase {

@@ -13,7 +13,7 @@ using LinearSweep = KernelTest;
 
 const std::vector<std::string> kEither = {"false", "true"};
 const std::vector<std::string> kLayouts = {"contiguous", "offset", "padded", "gapped", "reversed"};
-const std::vector<std::string> kBudgets = {"preferred", "between", "minimum"};
+const std::vector<std::string> kBudgets = {"preferred", "between", "scarce", "minimum"};
 
 LinearCase case_of(const Settings& settings) {
   return codegen::with_settings(LinearCase{}, split_config(settings).first);
@@ -52,8 +52,8 @@ TEST_F(LinearSweep, Options) {
 
 // Few options are left out together in the cases above, and this route needs several to be.
 TEST_F(LinearSweep, StoredExponentials) {
-  check_cases(covering_cases({{"rows", {"150"}},
-                              {"classes", {"601"}},
+  check_cases(covering_cases({{"rows", {"100"}},
+                              {"classes", {"1601"}},
                               {"features", {"24"}},
                               {"gradient", {"fused"}},
                               {"dtype", {"bf16", "fp32"}},
@@ -67,6 +67,7 @@ TEST_F(LinearSweep, StoredExponentials) {
                               {"grad_lse", {"", "per_row"}},
                               {"top_k", {"", "5"}},
                               {"master_weights", kEither},
+                              {"budget", {"preferred", "scarce"}},
                               {"batch_chunk_size", {"", "64"}}},
                              [](const Settings& settings) {
                                return !settings.contains("label_smoothing") ||
