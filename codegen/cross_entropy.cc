@@ -35,6 +35,13 @@ void check_options(const Problem& problem) {
   require(!problem.backward || !describes_rows,
           "entropy, argmax, rank, top-k and given classes come from the forward call, not the "
           "backward");
+  if (problem.class_start) {
+    require(!problem.grad || problem.backward,
+            "with class_start, gradients come from the backward call");
+    require(!problem.rank && problem.target_logit == DType::kNone,
+            "rank and target_logit cannot be used with class_start");
+    require(!(problem.merge && problem.backward), "a merge is a forward call");
+  }
   if (problem.target_logit != DType::kNone) {
     require(is_index(problem.target), "target_logit needs a target of class indices");
     require(!(problem.grad || describes_rows || problem.label_smoothing || problem.softcap ||
@@ -46,8 +53,9 @@ void check_options(const Problem& problem) {
 
 // A backward pass that needs a sum over the row anyway finds the statistics again on the way.
 bool starts_from_statistics(const Problem& problem) {
-  return problem.backward && is_index(problem.target) &&
-         !(problem.label_smoothing && problem.weight != DType::kNone);
+  const bool sums_target =
+      is_float(problem.target) || (problem.label_smoothing && problem.weight != DType::kNone);
+  return problem.backward && (!sums_target || problem.class_start);
 }
 
 KernelSpec kernel_named(std::string_view name, std::string_view file, std::string instance) {
@@ -57,10 +65,25 @@ KernelSpec kernel_named(std::string_view name, std::string_view file, std::strin
           .argument_bytes = sizeof(device::CrossEntropyArguments)};
 }
 
-KernelSpec rows_kernel(const Problem& problem) {
-  KernelSpec kernel = kernel_named("rows", "rows", "CrossEntropyRows");
+KernelSpec kernel_with_options(const Problem& problem, std::string_view file,
+                               std::string instance) {
+  KernelSpec kernel = kernel_named(file, file, std::move(instance));
   problem.declare_target(kernel);
   problem.declare_options(kernel);
+  kernel.set_number("kStatisticsWidth", Problem::statistics_width(problem.class_start.passed));
+  return kernel;
+}
+
+Launch merge_launch(const Problem& problem) {
+  constexpr int kWarps = 8;
+  KernelSpec kernel = kernel_with_options(problem, "merge_shards", "MergeShards");
+  kernel.threads = kWarps * device::kWarpSize;
+  return {.kernel = std::move(kernel), .rows_per_group = kWarps};
+}
+
+KernelSpec rows_kernel(const Problem& problem) {
+  KernelSpec kernel = kernel_with_options(problem, "rows", "CrossEntropyRows");
+  kernel.set_flag("kSummarisesShard", problem.summarises_shard());
   kernel.set_type("Logit", problem.dtype);
   kernel.set_type("TargetLogit", problem.target_logit);
   kernel.set_flag("kGradient", problem.grad);
@@ -112,6 +135,8 @@ Launch Problem::totals_launch(const DeviceProfile& profile, bool counts, bool su
 Problem Problem::canonical() const {
   Problem problem = *this;
   problem.grad |= backward;
+  problem.class_start.passed |= merge;
+  problem.valid_classes.passed |= problem.class_start.passed;
   check_types(problem);
   check_options(problem);
   if (target == DType::kNone) problem.reduction = Reduction::kNone;
@@ -143,7 +168,7 @@ Plan Problem::plan(const DeviceProfile& profile, const Settings& overrides) cons
     plan.launches.push_back(std::move(launch));
   };
   if (counts_targets() && grad) append(totals_launch(profile, /*counts=*/true, /*sums=*/false));
-  append(row_launch(rows_kernel(*this), work, config));
+  append(merge ? merge_launch(*this) : row_launch(rows_kernel(*this), work, config));
   if (sums_rows()) append(totals_launch(profile, counts_targets() && !grad, /*sums=*/true));
   return plan;
 }

@@ -39,6 +39,8 @@ struct CrossEntropyProblem {
   Passed temperature = {};
   Passed z_loss = {};
   Passed valid_classes = {};
+  Passed class_start = {};
+  bool merge = false;
   Passed top_k = {};
   bool entropy = false;
   bool argmax = false;
@@ -73,6 +75,8 @@ struct CrossEntropyProblem {
     visit("softcap", self.softcap, "a softcap is passed");
     visit("temperature", self.temperature, "a temperature is passed");
     visit("z_loss", self.z_loss, "a z-loss factor is passed");
+    visit("class_start", self.class_start, "the classes are one shard of them all");
+    visit("merge", self.merge, "the shards' summaries are merged");
     visit("top_k", self.top_k, "the best classes are wanted");
     visit("entropy", self.entropy, "the entropy is wanted");
     visit("argmax", self.argmax, "the best class is wanted");
@@ -95,7 +99,13 @@ struct CrossEntropyProblem {
   bool counts_targets() const {
     return reduction == Reduction::kMean && is_index(target) && !divisor;
   }
-  bool sums_rows() const { return reduction != Reduction::kNone && !backward; }
+  bool summarises_shard() const { return class_start && !merge && !backward; }
+  bool sums_rows() const {
+    return reduction != Reduction::kNone && !backward && !summarises_shard();
+  }
+
+  // A shard cannot find the sum of a target's weights again, so it saves that too.
+  static constexpr int statistics_width(bool is_shard) { return is_shard ? 3 : 2; }
 
   Plan plan(const DeviceProfile& profile, const Settings& overrides) const;
 

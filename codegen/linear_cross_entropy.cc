@@ -65,8 +65,13 @@ class Planner {
   }
 
   Plan plan() && {
-    add_preparation();
-    if (!loss_.backward) add_loss();
+    if (loss_.merge) {
+      add(kMergeShards, kernel_with_options("merge_shards", "MergeSlotShards"), 8 * kWarpSize, 8);
+    } else {
+      add_preparation();
+      if (!loss_.backward) add_loss();
+    }
+    if (loss_.sums_rows()) add_totals();
     if (loss_.grad) add_gradients();
     return std::move(plan_);
   }
@@ -169,9 +174,11 @@ class Planner {
     KernelSpec finish = summary_kernel("finish_rows", "FinishRows");
     finish.set_number("kThreadsPerRow", threads_per_row);
     finish.set_flag("kClassifierGradient", problem_.grad_linear_weight != DType::kNone);
+    finish.set_flag("kSummarisesShard", loss_.summarises_shard());
     add(kFinishRows, std::move(finish), kThreads, kThreads / threads_per_row);
+  }
 
-    if (!loss_.sums_rows()) return;
+  void add_totals() {
     add(kTotalLoss,
         loss_.totals_launch(profile_, loss_.counts_targets() && !loss_.grad, /*sums=*/true));
     if (problem_.accuracy) {
@@ -192,8 +199,9 @@ class Planner {
           stored_product_launch("kiln_input_gradient", DType::kNone,
                                 {.dtype = loss_.dtype, .b_transposed = true, .splits = true},
                                 config_.grad_input, profile_));
-      add(kFinishInputGradient, classifier_kernel("finish_input_gradient", "FinishInputGradient"),
-          4 * kWarpSize, 4);
+      KernelSpec finish = classifier_kernel("finish_input_gradient", "FinishInputGradient");
+      finish.set_type("Out", Problem::input_gradient_dtype(loss_.dtype, loss_.class_start.passed));
+      add(kFinishInputGradient, std::move(finish), 4 * kWarpSize, 4);
     }
     if (problem_.grad_linear_weight != DType::kNone) {
       add(kClassifierGradient,

@@ -18,6 +18,7 @@ enum class LinearRole : std::uint8_t {
   kSummariseLogits,
   kShareReference,
   kFinishRows,
+  kMergeShards,
   kTotalLoss,
   kTotalAccuracy,
   kChooseScale,
@@ -69,6 +70,11 @@ struct LinearCrossEntropyProblem {
 
   DType classifier_dtype() const {
     return linear_weight == DType::kNone ? loss.dtype : linear_weight;
+  }
+
+  // A shard's is only a part of the sum, and so is not rounded.
+  static constexpr DType input_gradient_dtype(DType input, bool is_shard) {
+    return is_shard ? DType::kFloat32 : input;
   }
 
   // Whether the target gives weight to classes other than its own.

@@ -78,13 +78,13 @@ class LinearSchedule::Builder {
                             kFloatBytes);
     base_.class_weights = arena.take(problem.spreads() && loss.weight != DType::kNone, 1,
                                      padded_classes, kFloatBytes);
-    start_ = arena.end;
+    base_.passes_start_ = arena.end;
   }
 
   std::size_t minimum_bytes() const {
     std::size_t minimum = std::numeric_limits<std::size_t>::max();
     for_each_route([&](std::initializer_list<LinearPass> passes) {
-      std::size_t bytes = 0;
+      std::size_t bytes = base_.passes_start_;
       for (const LinearPass& pass : passes) {
         // One block for all the rows can be the smaller, as it needs no sums between blocks.
         const auto bytes_for = [&](std::int64_t rows) {
@@ -113,6 +113,7 @@ class LinearSchedule::Builder {
   }
 
   std::optional<LinearSchedule> fastest(std::size_t budget) const {
+    if (base_.passes_start_ > budget) return std::nullopt;
     std::optional<LinearSchedule> best;
     double least = std::numeric_limits<double>::infinity();
     for_each_route([&](std::initializer_list<LinearPass> passes) {
@@ -156,6 +157,7 @@ class LinearSchedule::Builder {
     const auto after_loss = [&](auto... passes) {
       problem_.loss.backward ? visit({passes...}) : visit({loss, passes...});
     };
+    if (problem_.loss.merge) return visit({});
     if (!problem_.loss.grad) return visit({loss});
     if (stores()) visit({storing_pass()});
     if (stores() && problem_.may_stream()) {
@@ -183,7 +185,7 @@ class LinearSchedule::Builder {
     const bool adds_up = pass.grad_classifier && row_blocks > 1;
     pass.block_rows = rows;
     pass.block_classes = classes;
-    Arena arena{start_};
+    Arena arena{base_.passes_start_};
     const std::int64_t kept = pass.keeps_rows ? row_blocks : 1;
     pass.packed_rows = arena.take(true, 1, rows, sizeof(device::PackedRow), kept);
     pass.packed_input = arena.take(true, rows, features, element_bytes_, kept);
@@ -273,7 +275,6 @@ class LinearSchedule::Builder {
   const int element_bytes_;
   const std::int64_t most_rows_;
   LinearSchedule base_;
-  std::size_t start_;
 };
 
 std::size_t LinearSchedule::minimum_bytes(const Problem& problem, const LinearSizes& sizes) {
@@ -292,7 +293,7 @@ std::optional<LinearSchedule> LinearSchedule::within(const Problem& problem,
 }
 
 std::size_t LinearSchedule::bytes() const {
-  return std::ranges::max(passes(), {}, &LinearPass::end).end;
+  return passes().empty() ? passes_start_ : std::ranges::max(passes(), {}, &LinearPass::end).end;
 }
 
 }  // namespace kiln::codegen

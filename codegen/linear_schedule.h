@@ -17,7 +17,7 @@ struct LinearSizes {
   std::int64_t rows;
   std::int64_t slots;
   std::int64_t positions;
-  std::int64_t classes;          // The valid ones.
+  std::int64_t classes;          // The valid ones, but at least 1.
   bool converts_classifier;      // The products cannot take it as it is.
   bool has_statistics;           // The caller gives a tensor for them.
   std::int64_t most_block_rows;  // 0 means any.
@@ -87,6 +87,7 @@ class LinearSchedule {
 
   std::array<LinearPass, 3> passes_;
   std::size_t pass_count_ = 0;
+  std::size_t passes_start_ = 0;
 };
 
 }  // namespace kiln::codegen

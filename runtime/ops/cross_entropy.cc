@@ -27,7 +27,8 @@ class CheckedCall {
         leading_(leading_dimensions(logits_)),
         target_logit_("target_logit", args.target_logit, kFloats),
         grad_logits_("grad_logits", args.grad_logits, {logits_.dtype()}),
-        loss_(args, call, leading_, count_rows(logits_, leading_), logits_.width(), 2, backward) {
+        loss_(args, call, leading_, count_rows(logits_, leading_), logits_.width(),
+              Problem::statistics_width(args.class_start != nullptr), backward) {
     logits_.require_contiguous_rows();
     loss_.layout.add(logits_, arguments_.logits);
     if (is_float(loss_.target.dtype())) loss_.target.require_contiguous_rows();

@@ -1,5 +1,7 @@
 #include "runtime/ops/linear_cross_entropy.h"
 
+#include <algorithm>
+
 #include "runtime/ops/linear_passes.h"
 #include "runtime/ops/loss_call.h"
 #include "runtime/ops/reject.h"
@@ -37,6 +39,9 @@ kiln_cross_entropy_args loss_part(const Args& args, const DLTensor* target) {
   loss.top_classes = args.top_classes;
   loss.top_log_probs = args.top_log_probs;
   loss.given_log_probs = args.given_log_probs;
+  loss.class_start = args.class_start;
+  loss.shard_summary = args.shard_summary;
+  loss.shard_summaries = args.shard_summaries;
   return loss;
 }
 
@@ -53,7 +58,9 @@ class CheckedCall {
         grad_lse_("grad_lse", args.grad_lse, nullptr, 0),
         grad_entropy_("grad_entropy", args.grad_entropy, nullptr, 0),
         bias_("linear_bias", args.linear_bias, kFloats),
-        grad_input_("grad_input", args.grad_input, {shapes_.input.dtype()}),
+        grad_input_(
+            "grad_input", args.grad_input,
+            {Problem::input_gradient_dtype(shapes_.input.dtype(), args.class_start != nullptr)}),
         grad_classifier_("grad_linear_weight", args.grad_linear_weight,
                          {shapes_.input.dtype(), DType::kFloat32}),
         grad_bias_("grad_linear_bias", args.grad_linear_bias, kFloats),
@@ -160,7 +167,7 @@ class CheckedCall {
     sizes_ = {.rows = shapes_.rows,
               .slots = shapes_.slots,
               .positions = shapes_.positions,
-              .classes = loss_.arguments.valid_classes,
+              .classes = std::max(1, loss_.arguments.valid_classes),
               .converts_classifier = !products_can_read(work_.classifier),
               .has_statistics = static_cast<bool>(loss_.statistics),
               .most_block_rows = args_.batch_chunk_size};
@@ -218,16 +225,18 @@ class CheckedCall {
 
   Problem problem_;
   codegen::LinearSizes sizes_{};
-  LinearWork work_{.problem = problem_,
-                   .sizes = sizes_,
-                   .arguments = {},
-                   .all_classes = shapes_.classes(),
-                   .classifier = shapes_.class_rows(shapes_.classifier, /*has_features=*/true),
-                   .bias = shapes_.class_rows(bias_, /*has_features=*/false),
-                   .grad_classifier = shapes_.class_rows(grad_classifier_, /*has_features=*/true),
-                   .grad_bias = shapes_.class_rows(grad_bias_, /*has_features=*/false),
-                   .accumulate = args_.accumulate,
-                   .accuracy = accuracy_.data<float>()};
+  LinearWork work_{
+      .problem = problem_,
+      .sizes = sizes_,
+      .arguments = {},
+      .all_classes = shapes_.classes(),
+      .classifier = shapes_.class_rows(shapes_.classifier, /*has_features=*/true),
+      .bias = shapes_.class_rows(bias_, /*has_features=*/false),
+      .class_weights = {loss_.weight.data<std::byte>(), size_of(loss_.weight.dtype()), 1},
+      .grad_classifier = shapes_.class_rows(grad_classifier_, /*has_features=*/true),
+      .grad_bias = shapes_.class_rows(grad_bias_, /*has_features=*/false),
+      .accumulate = args_.accumulate,
+      .accuracy = accuracy_.data<float>()};
 };
 
 }  // namespace

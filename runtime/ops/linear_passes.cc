@@ -27,7 +27,8 @@ class Passes {
         schedule_(schedule),
         workspace_(workspace),
         launcher_(launcher),
-        arguments_(work.arguments) {}
+        arguments_(work.arguments),
+        classes_(arguments_.slots.valid_classes) {}
 
   void enqueue() {
     prepare();
@@ -37,6 +38,7 @@ class Passes {
       sweep(pass);
     }
     clear_padding();
+    launcher_.launch(kMergeShards, sizes_.slots, arguments_);
     launcher_.launch(kTotalLoss, 1, arguments_.slots);
     device::CrossEntropyArguments accuracy = arguments_.slots;
     accuracy.row_loss = arguments_.correct;
@@ -82,13 +84,13 @@ class Passes {
 
     launcher_.launch(kDivisors, 1, arguments_.slots);
     launcher_.launch(kSelectRows, 1, arguments_);
-    const int classes = static_cast<int>(sizes_.classes);
     convert(
         kConvertBias,
-        {work_.bias.data, work_.bias.position_stride, static_cast<int>(sizes_.positions), classes},
-        work_.bias.class_stride, matrix(schedule_.bias, classes), sizeof(float));
-    convert(kConvertClassWeights, {const_cast<void*>(arguments_.slots.weight), 0, 1, classes}, 1,
-            matrix(schedule_.class_weights, classes), sizeof(float));
+        {work_.bias.data, work_.bias.position_stride, static_cast<int>(sizes_.positions), classes_},
+        work_.bias.class_stride, matrix(schedule_.bias, classes_), sizeof(float));
+    convert(kConvertClassWeights,
+            {work_.class_weights.at(arguments_.slots.class_start, 0), 0, 1, classes_}, 1,
+            matrix(schedule_.class_weights, classes_), sizeof(float));
   }
 
   // With no rows there is still one block of them, so that the classifier's gradient is written.
@@ -120,18 +122,12 @@ class Passes {
     describe(pass, block);
     const Matrix classifier = pack(pass, block);
     const bool ends_classes = block.first_class + pass.block_classes >= sizes_.classes;
-    launcher_.multiply(pass.summarises ? kSummariseLogits : kLogitGradient,
-                       {.a = {{}, arguments_.packed_input},
-                        .b = {{}, classifier},
-                        .rows = arguments_.block_rows,
-                        .columns = classifier.rows,
-                        .depth = exactly(arguments_.features)},
-                       arguments_);
+    if (classes_ > 0) multiply_logits(pass, classifier);
     if (pass.streams) launcher_.launch(kShareReference, arguments_.block_rows.most, arguments_);
     if (pass.summarises && ends_classes)
       launcher_.launch(kFinishRows, arguments_.block_rows.most, arguments_);
-    if (pass.grad_classifier) add_classifier_gradient(pass, block);
-    if (pass.grad_input) add_input_gradient(pass, block, classifier);
+    if (pass.grad_classifier && classes_ > 0) add_classifier_gradient(pass, block);
+    if (pass.grad_input && classes_ > 0) add_input_gradient(pass, block, classifier);
     if (pass.grad_input && ends_classes && block.position + 1 == sizes_.positions)
       launcher_.launch(kFinishInputGradient, arguments_.block_rows.most, arguments_);
   }
@@ -139,14 +135,14 @@ class Passes {
   void describe(const LinearPass& pass, const Block& block) {
     arguments_.position = block.position;
     arguments_.classifier = {work_.classifier.at(0, block.position), work_.classifier.class_stride,
-                             static_cast<int>(sizes_.classes), arguments_.features};
+                             classes_, arguments_.features};
     arguments_.bias = at<float>(schedule_.bias) + block.position * schedule_.bias.stride;
     arguments_.block_rows = {
         &arguments_.state->active_rows, static_cast<int>(block.first_row),
         static_cast<int>(std::min(pass.block_rows, sizes_.rows - block.first_row))};
     arguments_.first_class = static_cast<int>(block.first_class);
     arguments_.block_classes =
-        static_cast<int>(std::min(pass.block_classes, sizes_.classes - block.first_class));
+        static_cast<int>(std::min(pass.block_classes, classes_ - block.first_class));
     const auto own_copy = [&](Region region) {
       region.offset += block.first_row / pass.block_rows * region.copy_bytes;
       return region;
@@ -179,6 +175,16 @@ class Passes {
     if (!same_position || previous->first_class != block.first_class)
       convert(kConvertClassifier, given, 1, converted, size_of(work_.problem.loss.dtype));
     return converted;
+  }
+
+  void multiply_logits(const LinearPass& pass, const Matrix& classifier) {
+    launcher_.multiply(pass.summarises ? kSummariseLogits : kLogitGradient,
+                       {.a = {{}, arguments_.packed_input},
+                        .b = {{}, classifier},
+                        .rows = arguments_.block_rows,
+                        .columns = classifier.rows,
+                        .depth = exactly(arguments_.features)},
+                       arguments_);
   }
 
   void add_input_gradient(const LinearPass& pass, const Block& block, const Matrix& classifier) {
@@ -231,11 +237,12 @@ class Passes {
 
   // The gradient of the classes past the valid ones is a sum over no rows.
   void clear_padding() {
-    if (work_.accumulate || work_.all_classes == sizes_.classes || !work_.problem.loss.grad) return;
+    if (work_.accumulate || work_.all_classes == classes_ || !work_.problem.loss.grad) return;
     arguments_.block_rows = exactly(0);
-    arguments_.block_classes = static_cast<int>(work_.all_classes - sizes_.classes);
+    arguments_.block_classes = static_cast<int>(work_.all_classes - classes_);
+    arguments_.entries.columns = 1;  // None is read, but an operand cannot be empty.
     for (std::int64_t position = 0; position < sizes_.positions; ++position)
-      add_classifier_gradient({.block_rows = sizes_.rows}, {0, position, sizes_.classes});
+      add_classifier_gradient({.block_rows = sizes_.rows}, {0, position, classes_});
   }
 
   const LinearWork& work_;
@@ -244,6 +251,7 @@ class Passes {
   std::byte* const workspace_;
   Launcher& launcher_;
   device::LinearArguments arguments_;
+  const int classes_;  // The valid ones, of which a shard may have none.
   std::optional<Block> previous_;
   bool has_scale_ = false;
 };

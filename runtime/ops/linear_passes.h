@@ -18,6 +18,7 @@ struct LinearWork {
   std::int64_t all_classes;  // With those past the valid ones.
   ClassRows classifier;
   ClassRows bias;
+  ClassRows class_weights;
   ClassRows grad_classifier;
   ClassRows grad_bias;
   bool accumulate;

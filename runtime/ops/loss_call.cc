@@ -11,11 +11,14 @@ using codegen::Reduction;
 using Problem = codegen::CrossEntropyProblem;
 
 constexpr std::int64_t kDefaultIgnoreIndex = -100;
+constexpr DTypes kInt32 = {DType::kInt32};
 constexpr DTypes kInt64 = {DType::kInt64};
 
 static_assert(static_cast<int>(Reduction::kMean) == KILN_REDUCTION_MEAN &&
               static_cast<int>(Reduction::kSum) == KILN_REDUCTION_SUM &&
               static_cast<int>(Reduction::kNone) == KILN_REDUCTION_NONE);
+
+static_assert(KILN_SHARD_SUMMARY_WIDTH(0, 0) == device::kShardHeadWords);
 
 void require_together(const Tensor& a, const Tensor& b) {
   if (a && !b) reject("{} is given, so {} must be too", a.name(), b.name());
@@ -55,15 +58,20 @@ LossCall::LossCall(const kiln_cross_entropy_args& args, const kiln_call& call, S
       top_classes(forward_only("top_classes", args.top_classes, kInt64)),
       top_log_probs(forward_only("top_log_probs", args.top_log_probs, kFloat32)),
       given_log_probs(forward_only("given_log_probs", args.given_log_probs, kFloat32)),
+      shard_summaries(forward_only("shard_summaries", args.shard_summaries, kInt32)),
+      shard_summary(
+          forward_only("shard_summary", shard_summaries ? nullptr : args.shard_summary, kInt32)),
       status(call),
       layout(leading) {
-  bind_options(columns);
+  bind_options();
+  bind_classes(columns);
   bind_target(columns);
   bind_row_outputs(statistics_width);
   bind_class_lists();
+  if (args.class_start != nullptr || shard_summary || shard_summaries) bind_shards();
 }
 
-void LossCall::bind_options(std::int64_t columns) {
+void LossCall::bind_options() {
   arguments.label_smoothing = checked("label_smoothing", args.label_smoothing, kFraction);
   arguments.softcap = checked("softcap", args.softcap, kPositive);
   arguments.z_loss = checked("z_loss", args.z_loss, kNotNegative);
@@ -71,17 +79,27 @@ void LossCall::bind_options(std::int64_t columns) {
   grad_output.for_each_row(reduction == Reduction::kNone ? leading : Shape(), layout,
                            arguments.grad_output);
   arguments.loss_divisor = arguments.z_loss_divisor = divisor.for_all_rows();
+}
+
+void LossCall::bind_classes(std::int64_t columns) {
   const std::int64_t valid = args.valid_classes != nullptr ? *args.valid_classes : columns;
-  if (valid < 1 || valid > columns) {
+  if (args.class_start != nullptr) {
+    if (args.valid_classes == nullptr) reject("class_start is given, so valid_classes must be too");
+    if (valid < 1 || valid > Problem::kMaxClasses)
+      reject("valid_classes is {}, but must be from 1 to 2^30", valid);
+    if (*args.class_start < 0 || *args.class_start > Problem::kMaxClasses)
+      reject("class_start is {}, but must be from 0 to 2^30", *args.class_start);
+    arguments.class_start = static_cast<int>(std::min(*args.class_start, valid));
+  } else if (valid < 1 || valid > columns) {
     reject("valid_classes is {}, but must be from 1 to the {} columns of the logits", valid,
            columns);
   }
-  arguments.valid_classes = static_cast<int>(valid);
+  arguments.target_limit = valid;
+  arguments.valid_classes = static_cast<int>(std::min(columns, valid - arguments.class_start));
 }
 
 void LossCall::bind_target(std::int64_t columns) {
   arguments.ignore_index = args.ignore_index != nullptr ? *args.ignore_index : kDefaultIgnoreIndex;
-  arguments.target_limit = arguments.valid_classes;
   if (is_index(target.dtype())) target.require_shape(leading);
   if (is_float(target.dtype())) {
     if (target.shape().size() == leading.size()) {
@@ -124,7 +142,7 @@ void LossCall::bind_class_lists() {
   require_together(top_classes, top_log_probs);
   if (top_classes) {
     const std::int64_t k = top_classes.require_rows(leading);
-    const int most = std::min(device::kMaxTopK, arguments.valid_classes);
+    const auto most = std::min<std::int64_t>(device::kMaxTopK, arguments.target_limit);
     if (k > most) top_classes.reject_shape(fmt::format("ask for at most {} classes", most));
     top_log_probs.require_shape(leading, k);
     arguments.top_k = static_cast<int>(k);
@@ -144,10 +162,32 @@ void LossCall::bind_class_lists() {
   }
 }
 
+void LossCall::bind_shards() {
+  if (backward) return;
+  const Tensor& given = shard_summaries ? shard_summaries : shard_summary;
+  if (!given) reject("class_start is given, so shard_summary or shard_summaries must be too");
+  if (args.class_start == nullptr) reject("{} is given, so class_start must be too", given.name());
+  const int width = KILN_SHARD_SUMMARY_WIDTH(arguments.top_k, arguments.given_count);
+  arguments.shard_summaries = given.data<float>();
+  if (shard_summary) return shard_summary.require_shape(leading, width);
+
+  const Shape shape = given.shape();
+  if (shape.size() != leading.size() + 2 || shape.front() < 1 ||
+      shape.front() > Problem::kMaxClasses || shape.back() != width ||
+      !std::ranges::equal(shape.subspan(1, leading.size()), leading)) {
+    given.reject_shape(fmt::format("have a dimension of 1 to 2^30 shards, then {}, then [{}]",
+                                   text_of(leading), width));
+  }
+  given.require_contiguous();
+  arguments.shards = static_cast<int>(shape.front());
+}
+
 void LossCall::bind_weight(std::int64_t columns) {
   if (!weight) return;
-  if (weight.rank() != 1 || weight.width() != columns)
-    weight.require_shape({}, arguments.target_limit);
+  const bool has_padding =
+      weight.rank() == 1 && (args.class_start != nullptr ? weight.width() > arguments.target_limit
+                                                         : weight.width() == columns);
+  if (!has_padding) weight.require_shape({}, arguments.target_limit);
   weight.require_contiguous();
   arguments.weight = weight.data();
 }
@@ -164,6 +204,8 @@ Problem LossCall::problem() const {
           .softcap = {args.softcap != nullptr},
           .temperature = {temperature.passed()},
           .z_loss = {args.z_loss != nullptr},
+          .class_start = {args.class_start != nullptr},
+          .merge = static_cast<bool>(shard_summaries),
           .top_k = {arguments.top_k > 0},
           .entropy = static_cast<bool>(entropy),
           .argmax = static_cast<bool>(argmax),
@@ -173,12 +215,12 @@ Problem LossCall::problem() const {
 
 void LossCall::check_memory() {
   operands.read(target, weight, given_classes, temperature.tensor(), divisor.tensor(),
-                grad_output.tensor());
+                grad_output.tensor(), shard_summaries);
   if (backward) {
     operands.read(statistics);
   } else {
     operands.write_contiguous(loss, lse, statistics, entropy, argmax, rank, top_classes,
-                              top_log_probs, given_log_probs);
+                              top_log_probs, given_log_probs, shard_summary);
   }
   operands.write(status.tensor());
 }

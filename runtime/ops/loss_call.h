@@ -36,7 +36,7 @@ struct LossCall {
   // For a tensor that is shaped as the loss is.
   void require_loss_shape(const Tensor& tensor) const;
 
-  // There is one for each of the columns, or for each valid class.
+  // There is one for each of the columns, or for each valid class. A shard has those of all.
   void bind_weight(std::int64_t columns);
 
   // Without the fields that describe the logits.
@@ -71,6 +71,8 @@ struct LossCall {
   const Tensor top_classes;
   const Tensor top_log_probs;
   const Tensor given_log_probs;
+  const Tensor shard_summaries;
+  const Tensor shard_summary;
   const StatusWord status;
 
   RowLayout layout;
@@ -78,10 +80,12 @@ struct LossCall {
   device::CrossEntropyArguments arguments{};
 
  private:
-  void bind_options(std::int64_t columns);
+  void bind_options();
+  void bind_classes(std::int64_t columns);
   void bind_target(std::int64_t columns);
   void bind_row_outputs(int statistics_width);
   void bind_class_lists();
+  void bind_shards();
 };
 
 }  // namespace kiln::runtime

@@ -34,7 +34,8 @@ class CrossEntropyOperator : public OperatorWith<Problem, LossOptions> {
     const std::size_t workspace_bytes = cross_entropy_workspace_bytes(args);  // Checks the logits.
     const Tensor logits("logits", args.logits, kFloats);
     const Shape shape = logits.shape();
-    options->bind_outputs(tensors, shape.first(shape.size() - 1), 2, args);
+    options->bind_outputs(tensors, shape.first(shape.size() - 1),
+                          Problem::statistics_width(/*is_shard=*/false), args);
     if (options->grad || options->backward)
       args.grad_logits =
           tensors.output("grad_logits", logits.dtype(), {shape.begin(), shape.end()});

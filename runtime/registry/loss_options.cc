@@ -27,6 +27,7 @@ std::int64_t example_rows(const codegen::Settings& problem) {
 void complete_example(const codegen::CrossEntropyProblem& problem, std::int64_t rows,
                       Example& example) {
   using enum RandomInput::Distribution;
+  if (problem.class_start) reject("an example has all the classes, so it takes no class_start");
   const std::int64_t classes = problem.classes;
   const auto limit = static_cast<double>(classes);
   example.inputs.push_back(

@@ -22,7 +22,7 @@ struct SlotStatistics {
 // weights, the gradient of a logit is row_factor * (p * (p_factor - log_factor * ln p) - q_factor *
 // q).
 struct alignas(16) PackedRow {
-  int target;          // -1 if there is no such class.
+  int target;          // Its column, or -1 if it has none in this shard.
   float target_logit;  // After softcap, or -inf.
   float scale;         // One over the temperature.
   float row_factor;

@@ -55,7 +55,7 @@ class ChooseScale {
     const CrossEntropyArguments& slots = slot.arguments.slots;
     const SlotStatistics statistics = slot.arguments.statistics[slot.row.number()];
     const float entropy = Spec::kEntropyGradient ? slots.entropy[slot.row.number()] : 0;
-    PackedRow packed{.target = slot.index.usable() ? static_cast<int>(slot.index.value) : -1,
+    PackedRow packed{.target = slot.index.column(),
                      .scale = inverse_temperature<Spec>(slots, slot.row, false)};
     slot.set_factors(packed, statistics, entropy, 1);
     const float others = -exp_minus_one(statistics.target_log_probability);

@@ -1,5 +1,5 @@
 // Adds up the splits of each row's gradient, a warp to each, and puts it back in the row's place.
-// Rows that were left out get zeros.
+// Rows that were left out get zeros, as do all in a shard with no classes.
 #pragma once
 
 #include "templates/common/team.cuh"
@@ -12,16 +12,18 @@ template <class Spec>
 struct FinishInputGradient {
   using Arguments = LinearArguments;
   using Element = typename Spec::Element;
+  using Out = typename Spec::Out;
   using Warp = Team<Spec::kThreads, kWarpSize>;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
     follow_previous_kernel();
     const int index = static_cast<int>(Warp::index());
     if (index >= arguments.block_rows.most) return;
-    Element* gradient =
-        RowIndex(arguments.rows, row_in_block(arguments, index)).in<Element>(arguments.grad_input);
+    Out* gradient =
+        RowIndex(arguments.rows, row_in_block(arguments, index)).in<Out>(arguments.grad_input);
     const int active = size_of(arguments.block_rows);
-    if (index >= active) return fill_with_zeros<Warp>(gradient, arguments.features);
+    if (index >= active || arguments.slots.valid_classes == 0)
+      return fill_with_zeros<Warp>(gradient, arguments.features);
 
     // With several positions, the factor is the last one's, and the entries hold all there is to
     // it.
@@ -31,7 +33,7 @@ struct FinishInputGradient {
         row_factor * (kSame<Element, Half> ? arguments.state->inverse_entry_scale : 1);
     const int splits = arguments.state->splits;
     const Matrix& sums = arguments.input_sums;
-    for_each_vector<kWidestAccess / sizeof(Element), kWarpSize>(
+    for_each_vector<kWidestAccess / sizeof(Out), kWarpSize>(
         lane_index(), arguments.features, [&]<int kCount>(int first, Count<kCount>) {
           const float* part = static_cast<const float*>(sums.data) + index * sums.stride + first;
           auto total = load_floats<kCount>(part);
@@ -42,7 +44,7 @@ struct FinishInputGradient {
           }
           total = total.generate([&](int i) { return factor * total[i]; });
           if (arguments.streams) total = add_target(arguments, row, first, total);
-          Pack<Element, kCount>::round(total).store_anywhere(gradient + first);
+          Pack<Out, kCount>::round(total).store_anywhere(gradient + first);
         });
   }
 

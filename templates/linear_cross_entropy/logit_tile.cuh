@@ -66,7 +66,7 @@ class LogitTile {
   KILN_DEVICE Run spread(int half, int first) const {
     if constexpr (!RowTarget<Spec>::kHasSpread) return {};
     const float smoothing = Spec::kSmoothed ? arguments_.slots.label_smoothing : 0;
-    const float floor = smoothing / static_cast<float>(arguments_.slots.valid_classes);
+    const float floor = smoothing / static_cast<float>(arguments_.slots.target_limit);
     const Run weights = Spec::kWeighted ? gather<kRun>(arguments_.class_weights, first) : Run{};
     return Run::generate([&](int i) {
       const bool counts = is_class(first + i) && class_of(first + i) != rows_[half].target;

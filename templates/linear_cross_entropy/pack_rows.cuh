@@ -54,8 +54,8 @@ class PackRows {
       packed.probabilities = slot.row.template in<const typename Spec::Target>(slots.target);
     if (slot.index.bad() && lane_index() == 0)
       report_fault(slots.fault, FaultKind::kTarget, slot.row, slot.index.value);
-    if (slot.index.usable()) {
-      packed.target = static_cast<int>(slot.index.value);
+    packed.target = slot.index.column();
+    if (packed.target >= 0) {
       packed.target_logit = Softcap<Spec::kSoftcap>(slots.softcap)(
           single_logit<Spec>(arguments, input, packed.target));
     }

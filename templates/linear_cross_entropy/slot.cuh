@@ -35,9 +35,7 @@ struct Slot {
   KILN_DEVICE Slot(const LinearArguments& all, const RowIndex& place)
       : arguments(all), row(place), index(all.slots, place) {}
 
-  KILN_DEVICE RowTarget<Spec> target() const {
-    return {arguments.slots, row, index, arguments.slots.valid_classes};
-  }
+  KILN_DEVICE RowTarget<Spec> target() const { return {arguments.slots, row, index}; }
 
   // Token scaling takes the target's probability for a constant.
   KILN_DEVICE static float token_scale(const SlotStatistics& statistics) {

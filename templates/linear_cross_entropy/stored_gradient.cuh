@@ -74,7 +74,7 @@ class StoredGradient {
     const Softmax softmax{packed_.scale, packed_.reference, packed_.log_sum};
     const float smoothing = Spec::kSmoothed ? arguments_.slots.label_smoothing : 0;
     const float floor =
-        packed_.q_factor * smoothing / static_cast<float>(arguments_.slots.valid_classes);
+        packed_.q_factor * smoothing / static_cast<float>(arguments_.slots.target_limit);
     rewrite_entries<Element, Team>(
         arguments_, index_, [&](int first, float reference, const Floats<kVector>& powers) {
           const float factor = packed_.p_factor * softmax.probability(reference);

@@ -15,40 +15,23 @@ class StoredSummary {
 
   template <class Spec>
   KILN_DEVICE void store(RowSummary<Spec> summary) const {
-    for_each_word(summary, [](float& word, float& place) { place = word; });
+    int next = 0;
+    summary.for_each_word([&](float& value) { word(next++) = value; });
   }
 
   template <class Spec>
   KILN_DEVICE RowSummary<Spec> load(float scale) const {
     RowSummary<Spec> summary{decltype(summary.sums)(scale), 0};
-    for_each_word(summary, [](float& word, float& place) { word = place; });
+    int next = 0;
+    summary.for_each_word([&](float& value) { value = word(next++); });
     return summary;
   }
 
   // The logit that the tile's exponentials are relative to.
-  KILN_DEVICE float reference() const { return *first_; }
+  KILN_DEVICE float reference() const { return word(0); }
 
  private:
-  template <class Spec, class Move>
-  KILN_DEVICE void for_each_word(RowSummary<Spec>& summary, Move move) const {
-    i64 offset = 0;
-    const auto visit = [&](float& word) {
-      move(word, first_[offset]);
-      offset += stride_;
-    };
-    summary.sums.for_each_word(visit);
-    if constexpr (Spec::kArgmax) {
-      auto halves = __builtin_bit_cast(FloatPair, summary.best);
-      visit(halves.low);
-      visit(halves.high);
-      summary.best = __builtin_bit_cast(Ranked, halves);
-    }
-    if constexpr (Spec::kRank) {
-      float bits = float_from_bits(summary.above_target);
-      visit(bits);
-      summary.above_target = static_cast<int>(bits_of(bits));
-    }
-  }
+  KILN_DEVICE float& word(int number) const { return first_[i64{number} * stride_]; }
 
   int stride_;
   float* first_;

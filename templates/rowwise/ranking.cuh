@@ -33,6 +33,9 @@ struct Ranked {
     return float_from_bits((ordered & kSign) != 0 ? ordered ^ kSign : ~ordered);
   }
 
+  // The same element in a row that has `columns` more before it.
+  KILN_DEVICE Ranked moved_by(int columns) const { return {key == 0 ? 0 : key - columns}; }
+
   KILN_DEVICE bool operator<(const Ranked& other) const { return key < other.key; }
 
   static constexpr u32 kSign = 0x80000000U;
@@ -56,6 +59,20 @@ class TopK {
         if (chunk.column + i == best.column()) chunk.values[i] = not_a_number();
       }
     }
+  }
+
+  // Inserts each lane's candidate if it is among the k best so far. Returns whether any was.
+  KILN_DEVICE bool offer(Ranked candidate) {
+    u32 waiting = ballot(last_ < candidate);
+    if (waiting == 0) return false;
+    do {
+      const Ranked entering = shuffle(candidate, lowest_bit(waiting));
+      const Ranked ahead = shuffle(mine_, greater(lane_index() - 1, 0));
+      if (mine_ < entering) mine_ = lane_index() == 0 ? entering : lesser(ahead, entering);
+      last_ = shuffle(mine_, k_ - 1);
+      waiting &= (waiting - 1) & ballot(last_ < candidate);
+    } while (waiting != 0);
+    return true;
   }
 
   // Gathers the team's lists, after a TeamReduction has shown that all its blocks are running.
@@ -82,20 +99,6 @@ class TopK {
  private:
   struct WarpLists;
   struct BlockLists;
-
-  // Inserts each lane's candidate if it is among the k best so far. Returns whether any was.
-  KILN_DEVICE bool offer(Ranked candidate) {
-    u32 waiting = ballot(last_ < candidate);
-    if (waiting == 0) return false;
-    do {
-      const Ranked entering = shuffle(candidate, lowest_bit(waiting));
-      const Ranked ahead = shuffle(mine_, greater(lane_index() - 1, 0));
-      if (mine_ < entering) mine_ = lane_index() == 0 ? entering : lesser(ahead, entering);
-      last_ = shuffle(mine_, k_ - 1);
-      waiting &= (waiting - 1) & ballot(last_ < candidate);
-    } while (waiting != 0);
-    return true;
-  }
 
   // The better of each lane's entry and the other list's mirrored one are the best 32 of the two,
   // in bitonic order, which five exchanges sort.

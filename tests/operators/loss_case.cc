@@ -11,6 +11,11 @@ namespace {
 
 constexpr std::int64_t kGivenCount = 37;  // More than a warp.
 
+const void* address_of(const DLTensor& tensor, std::int64_t element) {
+  return static_cast<const char*>(tensor.data) + tensor.byte_offset +
+         element * (tensor.dtype.bits / 8);
+}
+
 std::vector<double> as_doubles(const std::vector<std::int64_t>& integers) {
   return {integers.begin(), integers.end()};
 }
@@ -80,7 +85,7 @@ LossTrial::LossTrial(const LossCase& test, Shape leading)
     : test(test), leading(std::move(leading)), random_(test.seed) {
   given.rows = product_of(this->leading);
   given.classes = test.classes;
-  if (test.padding > 0) args.valid_classes = test.classes;
+  if (test.padding > 0 || test.sharded) args.valid_classes = test.classes;
   draw_target();
   draw_options();
 }
@@ -93,6 +98,39 @@ Call LossTrial::call_with(std::size_t workspace_bytes) {
     call.workspace = static_cast<char*>(workspace.data) + workspace.byte_offset;
   }
   return call;
+}
+
+std::vector<LossTrial::Shard> LossTrial::shards() const {
+  std::vector<Shard> all;
+  std::int64_t first = 0;
+  for (const std::int64_t end : {std::min<std::int64_t>(3, test.classes), 2 * test.classes / 5,
+                                 test.classes + test.padding / 2, test.classes + test.padding}) {
+    if (end > first) all.push_back({first, end - first});
+    first = std::max(first, end);
+  }
+  return all;
+}
+
+TensorRef LossTrial::part_of(TensorRef tensor, std::size_t dim, Shard shard) {
+  const DLTensor* whole = tensor.get();
+  if (whole == nullptr) return {};
+  Shape shape(whole->shape, whole->shape + whole->ndim);
+  const Shape strides(whole->strides, whole->strides + whole->ndim);
+  shape[dim] = shard.count;
+  return views_.emplace_back(address_of(*whole, shard.first * strides[dim]), whole->device,
+                             whole->dtype, shape, strides);
+}
+
+TensorRef LossTrial::slice_of(const GuardedTensor& tensor, std::int64_t index) {
+  const DLTensor& whole = tensor.view();
+  return views_.emplace_back(address_of(whole, index * whole.strides[0]), whole.device, whole.dtype,
+                             Shape(whole.shape + 1, whole.shape + whole.ndim));
+}
+
+Shape LossTrial::summaries_shape(std::int64_t shards) const {
+  return joined({shards}, with_last(KILN_SHARD_SUMMARY_WIDTH(
+                              std::min(test.top_k, test.classes),
+                              test.given_classes != DType::kNone ? kGivenCount : 0)));
 }
 
 void LossTrial::compare(const GuardedTensor* overwritten) const {
@@ -222,6 +260,8 @@ void LossTrial::bind_outputs(const reference::CrossEntropyOutput& expected) {
 }
 
 bool LossCase::is_valid() const {
+  const bool fused = gradient == Gradient::kFused || gradient == Gradient::kFusedInPlace;
+  if (sharded && (fused || rank)) return false;
   if (target == DType::kNone) {
     return gradient == Gradient::kNone && weight == DType::kNone && !label_smoothing && !z_loss &&
            !rank && divisor == Source::kAbsent && grad_output == Source::kAbsent;

@@ -54,6 +54,7 @@ struct LossCase {
   bool rank = false;
   bool batch_invariant = false;
   bool own_workspace = true;
+  bool sharded = false;  // The classes are split unevenly, and any padding has a shard to itself.
   int seed = 0;
 
   template <class Self, class Visit>
@@ -67,6 +68,7 @@ struct LossCase {
     KILN_FIELD(padding), KILN_FIELD(top_k), KILN_FIELD(lse), KILN_FIELD(entropy),
         KILN_FIELD(argmax);
     KILN_FIELD(rank), KILN_FIELD(batch_invariant), KILN_FIELD(own_workspace), KILN_FIELD(seed);
+    KILN_FIELD(sharded);
 #undef KILN_FIELD
   }
 
@@ -106,6 +108,33 @@ class LossTrial {
 
   // With a status word that must stay clear, and a guarded workspace if the case has its own.
   Call call_with(std::size_t workspace_bytes);
+
+  // A run of the columns.
+  struct Shard {
+    std::int64_t first;
+    std::int64_t count;
+  };
+  std::vector<Shard> shards() const;
+
+  // The part of a tensor, if there is one, that belongs to a shard along `dim`.
+  TensorRef part_of(TensorRef tensor, std::size_t dim, Shard shard);
+
+  // Makes the forward calls for each shard's summary, and the one that merges them.
+  // args_for(shard) gives a shard's arguments, apart from those that this adds.
+  template <class ArgsFor, class Forward>
+  void forward_in_shards(ArgsFor args_for, Forward forward) {
+    const std::vector<Shard> all = shards();
+    const GuardedTensor& summaries = output(DType::kInt32, summaries_shape(std::ssize(all)));
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      auto own = args_for(all[i]);
+      own.shard_summary = slice_of(summaries, static_cast<std::int64_t>(i));
+      forward(own);
+    }
+    for (const Wanted& wanted : wanted_) EXPECT_TRUE(wanted.tensor->untouched()) << wanted.name;
+    auto own = args_for(all.back());
+    own.shard_summaries = summaries;
+    forward(own);
+  }
 
   // Checks what was wanted, and that no input but `overwritten` has changed.
   void compare(const GuardedTensor* overwritten) const;
@@ -151,12 +180,15 @@ class LossTrial {
   };
 
   std::vector<double> draw_classes(std::size_t count);
+  Shape summaries_shape(std::int64_t shards) const;
+  TensorRef slice_of(const GuardedTensor& tensor, std::int64_t index);
   void draw_target();
   void draw_options();
 
   std::mt19937 random_;
   std::list<GuardedTensor> inputs_;
   std::list<GuardedTensor> outputs_;
+  std::list<Tensor> views_;
   std::vector<Wanted> wanted_;
 };
 

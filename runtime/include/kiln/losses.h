@@ -16,6 +16,9 @@ typedef enum kiln_reduction {
   KILN_REDUCTION_NONE = 2
 } kiln_reduction;
 
+/* The last dimension of a shard's summary, with k top classes and G given ones. */
+#define KILN_SHARD_SUMMARY_WIDTH(k, G) (8 + 2 * (k) + (G))
+
 /* "..." stands for the leading dimensions of the logits, and V for their last. */
 typedef struct kiln_cross_entropy_args {
   size_t struct_size;
@@ -48,6 +51,13 @@ typedef struct kiln_cross_entropy_args {
   const DLTensor* top_classes;     /* [..., k] int64, with k at most 32. */
   const DLTensor* top_log_probs;   /* [..., k] */
   const DLTensor* given_log_probs; /* [..., G] */
+
+  /* With class_start, the columns are one shard of the classes, and docs/vocabulary-parallelism.md
+   * applies. A forward call then writes shard_summary alone, or, once it is given shard_summaries,
+   * its other outputs. `statistics` is [..., 3]. */
+  const int64_t* class_start;
+  const DLTensor* shard_summary;   /* [..., KILN_SHARD_SUMMARY_WIDTH(k, G)] int32 */
+  const DLTensor* shard_summaries; /* Those of all the shards, stacked along a first dimension. */
 } kiln_cross_entropy_args;
 
 /* Enqueues the work and returns. */
@@ -123,6 +133,10 @@ typedef struct kiln_linear_cross_entropy_args {
   const DLTensor* top_classes;
   const DLTensor* top_log_probs;
   const DLTensor* given_log_probs;
+
+  const int64_t* class_start; /* With it, grad_input is fp32, for the caller to sum over shards. */
+  const DLTensor* shard_summary;
+  const DLTensor* shard_summaries;
 } kiln_linear_cross_entropy_args;
 
 /* Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is 0 and there

@@ -44,6 +44,10 @@ struct CrossEntropyArgs {
   TensorRef top_classes = {};
   TensorRef top_log_probs = {};
   TensorRef given_log_probs = {};
+
+  std::optional<std::int64_t> class_start = {};
+  TensorRef shard_summary = {};
+  TensorRef shard_summaries = {};
 };
 
 enum class AccPolicy {
@@ -95,6 +99,10 @@ struct LinearCrossEntropyArgs {
   TensorRef top_classes = {};
   TensorRef top_log_probs = {};
   TensorRef given_log_probs = {};
+
+  std::optional<std::int64_t> class_start = {};
+  TensorRef shard_summary = {};
+  TensorRef shard_summaries = {};
 };
 
 namespace detail {
@@ -125,7 +133,10 @@ inline kiln_cross_entropy_args to_c(const CrossEntropyArgs& args) {
           .rank = args.rank.get(),
           .top_classes = args.top_classes.get(),
           .top_log_probs = args.top_log_probs.get(),
-          .given_log_probs = args.given_log_probs.get()};
+          .given_log_probs = args.given_log_probs.get(),
+          .class_start = to_c(args.class_start),
+          .shard_summary = args.shard_summary.get(),
+          .shard_summaries = args.shard_summaries.get()};
 }
 
 inline kiln_linear_cross_entropy_args to_c(const LinearCrossEntropyArgs& args) {
@@ -166,7 +177,10 @@ inline kiln_linear_cross_entropy_args to_c(const LinearCrossEntropyArgs& args) {
           .rank = args.rank.get(),
           .top_classes = args.top_classes.get(),
           .top_log_probs = args.top_log_probs.get(),
-          .given_log_probs = args.given_log_probs.get()};
+          .given_log_probs = args.given_log_probs.get(),
+          .class_start = to_c(args.class_start),
+          .shard_summary = args.shard_summary.get(),
+          .shard_summaries = args.shard_summaries.get()};
 }
 
 }  // namespace detail

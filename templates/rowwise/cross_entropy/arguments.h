@@ -13,6 +13,9 @@ struct Divisors {
   float z_loss;
 };
 
+// What comes before the best and the given classes in a shard's summary of a row.
+inline constexpr int kShardHeadWords = 8;
+
 // Pointers are to contiguous tensors. A kernel reads only the members that its options name.
 struct CrossEntropyArguments {
   RowShape shape;
@@ -20,8 +23,9 @@ struct CrossEntropyArguments {
   RowView target;
   const void* weight;
   i64 ignore_index;
-  i64 target_limit;  // Index targets must lie below this.
-  int valid_classes;
+  i64 target_limit;   // The number of classes, over all shards.
+  int class_start;    // The class of the first column.
+  int valid_classes;  // The columns that are classes. A shard may have none.
   float label_smoothing;
   float softcap;
   float z_loss;
@@ -52,6 +56,9 @@ struct CrossEntropyArguments {
   float* top_log_probs;
   RowView given_classes;
   float* given_log_probs;
+
+  float* shard_summaries;  // This shard's to write, or those of all the shards to merge.
+  int shards;
 
   Fault* fault;
 };

@@ -1,42 +1,21 @@
-// The log-probabilities of classes that the caller lists for each row.
-//
-// Their logits wait in the output until the row's softmax is known, so that there can be any
-// number of them and the row can be overwritten meanwhile. Each thread returns to its own entries.
+// The logits of classes that the caller lists for each row.
 #pragma once
 
 #include "templates/common/numeric.cuh"
-#include "templates/common/operands.cuh"
-#include "templates/rowwise/cross_entropy/arguments.h"
+#include "templates/rowwise/cross_entropy/row_target.cuh"
 
 namespace kiln::device {
 
-template <class Spec, class Team>
-struct GivenClasses {
-  KILN_DEVICE static void gather(const CrossEntropyArguments& arguments, const RowIndex& row,
-                                 const typename Spec::Logit* logits, int classes) {
-    const auto* given = row.in<const typename Spec::GivenClass>(arguments.given_classes);
-    for_each(arguments, row, [&](int i, float& entry) {
-      const i64 column = given[i];
-      const bool in_range = column >= 0 && column < classes;
-      if (!in_range) report_fault(arguments.fault, FaultKind::kClass, row, column);
-      entry = in_range ? to_float(logits[column]) : not_a_number();
-    });
-  }
-
-  template <class LogProbability>
-  KILN_DEVICE static void normalise(const CrossEntropyArguments& arguments, const RowIndex& row,
-                                    LogProbability log_probability) {
-    for_each(arguments, row, [&](int, float& entry) { entry = log_probability(entry); });
-  }
-
- private:
-  template <class Visit>
-  KILN_DEVICE static void for_each(const CrossEntropyArguments& arguments, const RowIndex& row,
-                                   Visit visit) {
-    float* entries = arguments.given_log_probs + row.number() * arguments.given_count;
-#pragma unroll 1
-    for (int i = Team::member(); i < arguments.given_count; i += Team::kSize) visit(i, entries[i]);
-  }
-};
+// read(column) for a class of this shard, and 0 for another's. If there is no such class it is NaN,
+// and one thread `reports` that.
+template <class Spec, class Read>
+KILN_DEVICE float given_logit(const CrossEntropyArguments& arguments, const RowIndex& row,
+                              int place, bool reports, Read read) {
+  const i64 given = row.in<const typename Spec::GivenClass>(arguments.given_classes)[place];
+  if (is_in_shard(arguments, given)) return read(static_cast<int>(given) - arguments.class_start);
+  if (given >= 0 && given < arguments.target_limit) return 0;
+  if (reports) report_fault(arguments.fault, FaultKind::kClass, row, given);
+  return not_a_number();
+}
 
 }  // namespace kiln::device

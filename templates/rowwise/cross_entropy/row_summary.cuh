@@ -29,6 +29,29 @@ struct RowSummary {
   // Nothing is above a NaN, but that does not make it the best.
   KILN_DEVICE int rank_of(float logit) const { return logit == logit ? above_target + 1 : 0; }
 
+  KILN_DEVICE void merge(const RowSummary& other) {
+    sums.merge(other.sums);
+    best = greater(best, other.best);
+    above_target += other.above_target;
+  }
+
+  // Calls visit(float&) for each word of a copy in memory, apart from the target's logit.
+  template <class Visit>
+  KILN_DEVICE void for_each_word(Visit visit) {
+    sums.for_each_word(visit);
+    if constexpr (Spec::kArgmax) {
+      auto halves = __builtin_bit_cast(FloatPair, best);
+      visit(halves.low);
+      visit(halves.high);
+      best = __builtin_bit_cast(Ranked, halves);
+    }
+    if constexpr (Spec::kRank) {
+      float bits = float_from_bits(above_target);
+      visit(bits);
+      above_target = static_cast<int>(bits_of(bits));
+    }
+  }
+
   template <int kLanes>
   KILN_DEVICE void merge_lanes() {
     sums.template merge_lanes<kLanes>();

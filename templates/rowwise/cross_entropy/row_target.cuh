@@ -10,6 +10,12 @@
 
 namespace kiln::device {
 
+// Whether a class is among the columns of this shard. Without shards, all the classes are.
+KILN_DEVICE bool is_in_shard(const CrossEntropyArguments& arguments, i64 class_index) {
+  return static_cast<u64>(class_index) - arguments.class_start <
+         static_cast<u64>(arguments.valid_classes);
+}
+
 // A row's index target, checked. Other kinds of target leave it without one.
 template <class Spec>
 struct IndexTarget {
@@ -23,6 +29,13 @@ struct IndexTarget {
   KILN_DEVICE bool ignored() const { return kExists && value == arguments_.ignore_index; }
   KILN_DEVICE bool usable() const { return kExists && !ignored() && in_range(); }
   KILN_DEVICE bool bad() const { return kExists && !ignored() && !in_range(); }
+
+  // -1 unless it is usable and in this shard.
+  KILN_DEVICE int column() const {
+    return usable() && is_in_shard(arguments_, value)
+               ? static_cast<int>(value) - arguments_.class_start
+               : -1;
+  }
 
   // The row's share of a mean's divisor.
   KILN_DEVICE float weight() const {
@@ -65,11 +78,13 @@ class RowTarget {
   static constexpr bool kMassIsSummed = kHasProbabilities || (Spec::kSmoothed && Spec::kWeighted);
 
   KILN_DEVICE RowTarget(const CrossEntropyArguments& arguments, const RowIndex& row,
-                        const IndexTarget<Spec>& index, int classes)
-      : weights_(static_cast<const typename Spec::Weight*>(arguments.weight)) {
+                        const IndexTarget<Spec>& index) {
+    if constexpr (Spec::kWeighted)
+      weights_ =
+          static_cast<const typename Spec::Weight*>(arguments.weight) + arguments.class_start;
     if constexpr (Spec::kSmoothed) {
       smoothing_ = arguments.label_smoothing;
-      floor_ = smoothing_ / static_cast<float>(classes);
+      floor_ = smoothing_ / static_cast<float>(arguments.target_limit);
     }
     if constexpr (kHasSpike) spike_ = (1 - smoothing_) * index.weight();
     if constexpr (kHasProbabilities)
@@ -100,7 +115,7 @@ class RowTarget {
   }
 
  private:
-  const typename Spec::Weight* weights_;
+  const typename Spec::Weight* weights_ = nullptr;
   const typename Spec::Target* probabilities_ = nullptr;
   float smoothing_ = 0;
   float floor_ = 0;

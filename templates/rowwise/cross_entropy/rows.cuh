@@ -2,12 +2,13 @@
 //
 // A first pass summarises the row, and a second writes its gradient. Between them the row stays on
 // the chip if the plan found room, so each logit crosses the memory bus once. A backward kernel is
-// the second pass alone, starting from saved statistics.
+// the second pass alone, starting from saved statistics. For a shard of the classes, the first pass
+// ends with its summary.
 #pragma once
 
 #include "templates/rowwise/cross_entropy/given_classes.cuh"
-#include "templates/rowwise/cross_entropy/row_summary.cuh"
-#include "templates/rowwise/cross_entropy/softcap.cuh"
+#include "templates/rowwise/cross_entropy/row_outputs.cuh"
+#include "templates/rowwise/cross_entropy/shard_summary.cuh"
 
 namespace kiln::device {
 
@@ -42,7 +43,7 @@ class CrossEntropyRows {
         logits_(row_.in<const Logit>(arguments.logits)),
         gradient_(Spec::kGradient ? row_.in<Logit>(arguments.grad_logits) : nullptr),
         slice_(logits_, Spec::kGradient ? gradient_ : logits_, needs_logits() ? classes() : 0),
-        target_(arguments, row_, index_, classes()),
+        target_(arguments, row_, index_),
         softcap_(arguments.softcap),
         scale_(inverse_temperature<Spec>(arguments, row_, leads() && !index_.ignored())) {}
 
@@ -52,7 +53,7 @@ class CrossEntropyRows {
   KILN_DEVICE bool leads() const { return active_ && Members::member() == 0; }
 
   KILN_DEVICE bool holds_target() const {
-    return index_.usable() && slice_.holds(static_cast<int>(index_.value));
+    return index_.column() >= 0 && slice_.holds(index_.column());
   }
 
   // Waiting for the target before fetching the row pays only when there are many rows.
@@ -68,7 +69,7 @@ class CrossEntropyRows {
       const auto* logits = row_.in<const typename Spec::TargetLogit>(arguments_.target_logit);
       return to_float(logits[index_.value * arguments_.target_logit_stride]);
     }
-    return to_float(logits_[index_.value]);
+    return index_.column() >= 0 ? to_float(logits_[index_.column()]) : 0;
   }
 
   KILN_DEVICE void check_target() const {
@@ -76,13 +77,26 @@ class CrossEntropyRows {
       report_fault(arguments_.fault, FaultKind::kTarget, row_, index_.value);
   }
 
+  // Their logits wait in the output until the row's softmax is known, so that there can be any
+  // number of them and the row can be overwritten meanwhile. Each thread returns to its own.
+  template <class Visit>
+  KILN_DEVICE void for_each_given(Visit visit) const {
+    if (!Spec::kGivenClasses || !active_) return;
+    float* logits = Spec::kSummarisesShard
+                        ? ShardSummary<Spec>(arguments_, row_).given()
+                        : arguments_.given_log_probs + row_.number() * arguments_.given_count;
+#pragma unroll 1
+    for (int i = Members::member(); i < arguments_.given_count; i += Members::kSize)
+      visit(i, logits[i]);
+  }
+
   KILN_DEVICE void forward(const Reduction& reduction) const {
     // Single logits are read before the reduction, after which a gradient may overwrite them.
     Summary summary{decltype(Summary::sums)(scale_), read_target_logit()};
-    using Given = GivenClasses<Spec, Members>;
-    if constexpr (Spec::kGivenClasses) {
-      if (active_) Given::gather(arguments_, row_, logits_, classes());
-    }
+    for_each_given([&](int place, float& logit) {
+      logit = given_logit<Spec>(arguments_, row_, place, true,
+                                [&](int column) { return to_float(logits_[column]); });
+    });
 
     TopK<Members> top(arguments_.top_k);
     slice_.for_each([&](float max) { summary.sums.expect(softcap_(max)); },
@@ -94,72 +108,44 @@ class CrossEntropyRows {
                       summary.rank(chunk);
                     });
     summary = reduction.finish(summary);
-    const Softmax softmax = summary.sums.softmax();
-
-    if constexpr (Spec::kGradient)
-      write_gradient(softmax, target_.mass(summary.sums.mass()), summary.target_logit);
-    const auto log_probability = [&](float logit) {
-      return softmax.log_probability(softcap_(logit));
-    };
-    if constexpr (Spec::kTopK) write_top(top.finish(), log_probability);
-    if constexpr (Spec::kGivenClasses) {
-      if (active_) Given::normalise(arguments_, row_, log_probability);
+    if constexpr (Spec::kSummarisesShard) {
+      write_shard(summary, top);
+    } else {
+      write_outputs(summary, top);
     }
     check_target();
-    if (!leads()) return;
-    write_description(summary, softmax);
-    if constexpr (Spec::kTargetKind != TargetKind::kNone) {
-      write_loss(summary, softmax, log_probability(summary.target_logit));
+  }
+
+  KILN_DEVICE void write_shard(const Summary& summary, TopK<Members>& top) const {
+    const ShardSummary<Spec> shard(arguments_, row_);
+    if constexpr (Spec::kTopK) {
+      const Ranked entry = top.finish();
+      if (active_ && Members::member() < arguments_.top_k)
+        shard.store_top(Members::member(), entry);
     }
+    if (leads()) shard.store(summary);
+  }
+
+  KILN_DEVICE void write_outputs(const Summary& summary, TopK<Members>& top) const {
+    const RowOutputs<Spec> outputs(arguments_, row_, summary);
+    if constexpr (Spec::kGradient)
+      write_gradient(outputs.softmax(), target_.mass(summary.sums.mass()), summary.target_logit);
+    if constexpr (Spec::kTopK) {
+      const Ranked entry = top.finish();
+      if (active_) outputs.write_top(Members::member(), entry);
+    }
+    for_each_given([&](int place, float logit) { outputs.write_given(place, logit); });
+    if (leads()) outputs.write(index_, target_);
   }
 
   KILN_DEVICE void backward() const {
-    static_assert(!RowTarget<Spec>::kMassIsSummed);
-    const float* statistics = arguments_.saved_statistics + 2 * row_.number();
-    write_gradient({scale_, statistics[0], statistics[1]}, target_.mass(0),
+    constexpr bool kMassIsSaved = Spec::kStatisticsWidth > 2;
+    static_assert(kMassIsSaved || !RowTarget<Spec>::kMassIsSummed);
+    const float* statistics = arguments_.saved_statistics + Spec::kStatisticsWidth * row_.number();
+    write_gradient({scale_, statistics[0], statistics[1]},
+                   kMassIsSaved ? statistics[2] : target_.mass(0),
                    holds_target() ? read_target_logit() : 0);
     check_target();
-  }
-
-  KILN_DEVICE void write_loss(const Summary& summary, const Softmax& softmax,
-                              float target_log_probability) const {
-    if (arguments_.row_loss == nullptr) return;
-    float loss = 0;
-    float z_loss = 0;
-    if (!index_.ignored()) {
-      if constexpr (RowTarget<Spec>::kHasSpike)
-        loss -= weighted(target_.spike(), target_log_probability);
-      if constexpr (RowTarget<Spec>::kHasSpread) loss += summary.sums.cross_entropy();
-      if constexpr (Spec::kZLoss) z_loss = arguments_.z_loss * softmax.lse() * softmax.lse();
-      if (index_.bad()) loss = not_a_number();
-    }
-    if (Spec::kZLoss && arguments_.row_z_loss != nullptr) {
-      arguments_.row_z_loss[row_.number()] = z_loss;
-    } else {
-      loss += z_loss;
-    }
-    arguments_.row_loss[row_.number()] = loss;
-  }
-
-  KILN_DEVICE void write_description(const Summary& summary, const Softmax& softmax) const {
-    const i64 row = row_.number();
-    const bool ignored = index_.ignored();
-    if (arguments_.lse != nullptr) arguments_.lse[row] = softmax.lse();
-    if (arguments_.statistics != nullptr) {
-      arguments_.statistics[2 * row] = ignored ? 0 : softmax.max;
-      arguments_.statistics[2 * row + 1] = ignored ? 0 : softmax.log_sum;
-    }
-    if constexpr (Spec::kEntropy) arguments_.entropy[row] = summary.sums.entropy();
-    if constexpr (Spec::kArgmax) arguments_.argmax[row] = ignored ? -1 : summary.best.column();
-    if constexpr (Spec::kRank) arguments_.rank[row] = summary.rank_of(summary.target_logit);
-  }
-
-  template <class LogProbability>
-  KILN_DEVICE void write_top(Ranked entry, LogProbability log_probability) const {
-    if (!active_ || Members::member() >= arguments_.top_k) return;
-    const i64 place = row_.number() * arguments_.top_k + Members::member();
-    arguments_.top_classes[place] = entry.column();
-    arguments_.top_log_probs[place] = log_probability(entry.value());
   }
 
   // The gradient of z is p_factor * p - q_factor * q, formed in fp32 and rounded once.
@@ -189,8 +175,7 @@ class CrossEntropyRows {
     };
     slice_.for_each(write);
     // Writing the target's entry again is cheaper than looking for it in every chunk.
-    write(Chunk<1>{holds_target(), static_cast<int>(index_.value), {target_logit}},
-          q_factor * target_.spike());
+    write(Chunk<1>{holds_target(), index_.column(), {target_logit}}, q_factor * target_.spike());
     if constexpr (Spec::kPadded)
       fill_with_zeros<Members>(gradient_ + classes(), Spec::kColumns - classes());
   }

@@ -41,6 +41,44 @@ TEST_F(CrossEntropyArguments, Types) {
   expect("argmax has dtype int32, but must be int64");
 }
 
+TEST_F(CrossEntropyArguments, Shards) {
+  const auto as_shard = [&] {
+    args.class_start = 30;
+    args.valid_classes = 25;
+    args.shard_summary = tensor(kInt32, {4, 8});
+  };
+  as_shard();
+  args.weight = tensor(kFloat32, {40});
+  expect(kAccepted);
+  as_shard();
+  args.weight = tensor(kFloat32, {10});
+  expect("weight has shape [10], but must have shape [25]");
+  as_shard();
+  args.valid_classes = {};
+  expect("class_start is given, so valid_classes must be too");
+  as_shard();
+  args.class_start = -1;
+  expect("class_start is -1");
+  as_shard();
+  args.shard_summary = {};
+  expect("class_start is given, so shard_summary or shard_summaries must be too");
+  args.shard_summary = tensor(kInt32, {4, 8});
+  expect("shard_summary is given, so class_start must be too");
+  as_shard();
+  args.top_classes = tensor(kInt64, {4, 2});
+  args.top_log_probs = tensor(kFloat32, {4, 2});
+  expect("shard_summary has shape [4, 8], but must have shape [4, 12]");
+  as_shard();
+  args.shard_summaries = tensor(kInt32, {4, 8});
+  expect("must have a dimension of 1 to 2^30 shards, then [4], then [8]");
+  as_shard();
+  args.grad_logits = tensor(kBFloat16, {4, 10});
+  expect("with class_start, gradients come from the backward call");
+  as_shard();
+  args.rank = tensor(kInt64, {4});
+  expect("rank and target_logit cannot be used with class_start");
+}
+
 TEST_F(CrossEntropyArguments, Shapes) {
   args.logits = tensor(kBFloat16, {4, 0});
   expect("logits has shape [4, 0], but must end in a dimension of 1 to 2^30 classes");

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <random>
 
@@ -68,6 +69,32 @@ class CrossEntropyEdges : public KernelTest {
 
   Runtime runtime = make_runtime();
 };
+
+TEST_F(CrossEntropyEdges, ATargetOutsideAShardIsBadOnlyIfItIsOutsideThemAll) {
+  constexpr std::int64_t kWidth = KILN_SHARD_SUMMARY_WIDTH(0, 0);
+  const GuardedTensor logits(DType::kBFloat16, {2, 5}, Values(10));
+  const GuardedTensor target(DType::kInt64, {2}, {7, 10});
+  const GuardedTensor loss(DType::kFloat32, {2});
+  CrossEntropyArgs args{.logits = logits,
+                        .target = target,
+                        .reduction = Reduction::kNone,
+                        .valid_classes = 10,
+                        .loss = loss};
+  Values gathered;
+  for (const int start : {0, 5}) {
+    const GuardedTensor summary(DType::kInt32, {2, kWidth});
+    args.class_start = start;
+    args.shard_summary = summary;
+    runtime.cross_entropy(args);
+    EXPECT_THAT(checking_faults(), reports("target is 10 in row 1"));
+    std::ranges::copy(summary.values(), std::back_inserter(gathered));
+  }
+  const GuardedTensor summaries(DType::kInt32, {2, 2, kWidth}, gathered);
+  args.shard_summary = {};
+  args.shard_summaries = summaries;
+  runtime.cross_entropy(args);
+  EXPECT_TRUE(matches(loss.values(), {2.302585, NAN}));
+}
 
 TEST_F(CrossEntropyEdges, MaskedClasses) {
   Values logits(100000, -kInfinity);

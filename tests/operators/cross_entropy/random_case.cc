@@ -27,6 +27,13 @@ class Trial : LossTrial {
   }
 
   void check(Runtime& runtime) {
+    test.sharded ? run_in_shards(runtime) : run(runtime);
+    compare(grad_);
+    if (grad_ != nullptr) compare_gradient();
+  }
+
+ private:
+  void run(Runtime& runtime) {
     const bool separate = test.gradient >= Gradient::kBackward;
     if (separate) args.statistics = output(DType::kFloat32, with_last(2));
     if (grad_ != nullptr && !separate) args.grad_logits = *grad_;
@@ -36,11 +43,25 @@ class Trial : LossTrial {
       args.grad_logits = *grad_;
       runtime.cross_entropy_backward(args, call);
     }
-    compare(grad_);
-    if (grad_ != nullptr) compare_gradient();
   }
 
- private:
+  void run_in_shards(Runtime& runtime) {
+    args.statistics = output(DType::kFloat32, with_last(3));
+    const Call call = call_with(runtime.cross_entropy_workspace_bytes(args));
+    const auto args_for = [&](Shard shard) {
+      CrossEntropyArgs own = args;
+      own.class_start = shard.first;
+      own.logits = part_of(args.logits, leading.size(), shard);
+      if (is_float(test.target)) own.target = part_of(args.target, leading.size(), shard);
+      own.grad_logits = part_of(args.grad_logits, leading.size(), shard);
+      return own;
+    };
+    forward_in_shards(args_for, [&](const auto& own) { runtime.cross_entropy(own, call); });
+    if (grad_ == nullptr) return;
+    args.grad_logits = *grad_;
+    for (const Shard shard : shards()) runtime.cross_entropy_backward(args_for(shard), call);
+  }
+
   void compare_gradient() const {
     const std::vector<double> grad = padded(expected_.grad, 0);
     const std::vector<double> terms = padded(expected_.grad_terms, 0);

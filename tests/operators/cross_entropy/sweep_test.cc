@@ -47,6 +47,25 @@ TEST_F(CrossEntropySweep, NoTarget) {
                              is_valid));
 }
 
+TEST_F(CrossEntropySweep, Shards) {
+  check_cases(covering_cases({{"sharded", {"true"}},
+                              {"classes", {"50", "20011"}},
+                              {"target", {"int64", "bf16"}},
+                              {"gradient", {"backward", "backward_in_place"}},
+                              {"reduction", {"mean", "none"}},
+                              {"weight", {"", "bf16"}},
+                              {"label_smoothing", {"", "0.1"}},
+                              {"z_loss", {"", "0.01"}},
+                              {"temperature", {"", "per_row"}},
+                              {"softcap", {"", "5"}},
+                              {"padding", {"", "11"}},
+                              {"top_k", {"", "20"}},
+                              {"given_classes", {"", "int64"}},
+                              {"entropy", kEither},
+                              {"argmax", kEither}},
+                             is_valid));
+}
+
 TEST_F(CrossEntropySweep, Layouts) {
   check_cases(covering_cases({{"rows", {"scalar", "1", "3x1x2", "2x3x2x2"}},
                               {"classes", {"24", "2051"}},

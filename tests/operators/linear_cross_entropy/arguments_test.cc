@@ -31,6 +31,11 @@ TEST_F(LinearArguments, Types) {
   expect("linear_weight has dtype fp16, but must be bf16 or fp32");
   args.grad_input = tensor(kFloat32, {2, 4, 8});
   expect("grad_input has dtype fp32, but must be bf16");
+  args.class_start = 0;
+  args.valid_classes = 20;
+  args.shard_summary = tensor(kInt32, {2, 4, 8});
+  args.grad_input = tensor(kBFloat16, {2, 4, 8});
+  expect("grad_input has dtype bf16, but must be fp32");
   args.acc_dtype = kFloat16;
   expect("acc_dtype has dtype fp16");
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <span>
 
 #include "tests/reference/linear_cross_entropy.h"
 
@@ -48,12 +50,7 @@ class Trial : LossTrial {
     const bool separate = test.gradient >= Gradient::kBackward;
     if (separate) args.statistics = output(DType::kFloat32, with_last(4));
     take_shared_arguments();
-    if (test.gradient != Gradient::kNone && !separate) bind_gradients();
-    runtime.linear_cross_entropy(own_, call_for(runtime, /*backward=*/false));
-    if (separate) {
-      bind_gradients();
-      runtime.linear_cross_entropy_backward(own_, call_for(runtime, /*backward=*/true));
-    }
+    test.sharded ? run_in_shards(runtime, separate) : run(runtime, separate);
     compare(nullptr);
     for (const WantedGradient& gradient : gradients_) compare_gradient(gradient);
   }
@@ -61,10 +58,58 @@ class Trial : LossTrial {
  private:
   struct WantedGradient {
     const char* name;
-    const GuardedTensor* tensor;
+    std::vector<const GuardedTensor*> parts;  // It is their sum.
     reference::Gradient exact;
     Values start;
+
+    DType dtype() const { return parts.front()->dtype(); }
+
+    Values values() const {
+      Values sum = parts.front()->values();
+      for (const GuardedTensor* part : std::span(parts).subspan(1))
+        std::ranges::transform(sum, part->values(), sum.begin(), std::plus());
+      return sum;
+    }
   };
+
+  void forward(Runtime& runtime, const LinearCrossEntropyArgs& own) {
+    runtime.linear_cross_entropy(own, call_for(runtime, own, /*backward=*/false));
+  }
+
+  void backward(Runtime& runtime, const LinearCrossEntropyArgs& own) {
+    runtime.linear_cross_entropy_backward(own, call_for(runtime, own, /*backward=*/true));
+  }
+
+  void run(Runtime& runtime, bool separate) {
+    if (test.gradient != Gradient::kNone && !separate) bind_gradients();
+    forward(runtime, own_);
+    if (!separate) return;
+    bind_gradients();
+    backward(runtime, own_);
+  }
+
+  void run_in_shards(Runtime& runtime, bool has_gradients) {
+    const auto args_for = [&](Shard shard) {
+      LinearCrossEntropyArgs own = own_;
+      own.class_start = shard.first;
+      for (TensorRef* tensor :
+           {&own.linear_weight, &own.linear_bias, &own.grad_linear_weight, &own.grad_linear_bias})
+        *tensor = part_of(*tensor, 0, shard);
+      if (is_float(test.target)) own.target = part_of(own.target, rows_.size(), shard);
+      return own;
+    };
+    forward_in_shards(args_for, [&](const auto& own) { forward(runtime, own); });
+    if (!has_gradients) return;
+    bind_gradients();
+    for (const Shard shard : shards()) {
+      if (shard.first > 0 && own_.grad_input.get() != nullptr) {
+        own_.grad_input = tensors_.emplace_back(DType::kFloat32, joined(rows_, {linear_.features}),
+                                                test.grad_layout);
+        gradients_.front().parts.push_back(&tensors_.back());
+      }
+      backward(runtime, args_for(shard));
+    }
+  }
 
   // Ranks can only be compared if the logits are exact, which they are on a grid. It gives ties,
   // too.
@@ -157,8 +202,9 @@ class Trial : LossTrial {
     exact.values.resize(size);
     exact.terms.resize(size);
     const Values start = adds ? draw(dtype, size, std::normal_distribution(0.0, 0.01)) : Values{};
-    gradients_.push_back({name, &tensors_.emplace_back(dtype, shape, start, layout), exact, start});
-    return *gradients_.back().tensor;
+    gradients_.push_back(
+        {name, {&tensors_.emplace_back(dtype, shape, start, layout)}, exact, start});
+    return tensors_.back();
   }
 
   void bind_gradients() {
@@ -166,8 +212,9 @@ class Trial : LossTrial {
       return linear_.gradients.find(letter) != std::string::npos;
     };
     if (wants('x'))
-      own_.grad_input = want_gradient("grad_input", test.dtype, joined(rows_, {linear_.features}),
-                                      test.grad_layout, expected_.input, false);
+      own_.grad_input = want_gradient("grad_input", test.sharded ? DType::kFloat32 : test.dtype,
+                                      joined(rows_, {linear_.features}), test.grad_layout,
+                                      expected_.input, false);
     if (wants('w')) {
       own_.grad_linear_weight =
           want_gradient("grad_linear_weight", linear_.wide_gradient ? DType::kFloat32 : test.dtype,
@@ -180,8 +227,8 @@ class Trial : LossTrial {
     }
   }
 
-  Call call_for(Runtime& runtime, bool backward) {
-    const auto [minimum, preferred] = runtime.linear_cross_entropy_workspace_bytes(own_, backward);
+  Call call_for(Runtime& runtime, const LinearCrossEntropyArgs& own, bool backward) {
+    const auto [minimum, preferred] = runtime.linear_cross_entropy_workspace_bytes(own, backward);
     EXPECT_LE(minimum, preferred);
     return call_with(linear_.budget == Budget::kMinimum   ? minimum
                      : linear_.budget == Budget::kScarce  ? minimum + minimum / 2
@@ -197,15 +244,15 @@ class Trial : LossTrial {
     const double underflow = test.dtype == DType::kFloat16 && !terms.empty()
                                  ? std::ldexp(std::ranges::max(terms), -28)
                                  : kUnderflow;
-    const Values actual = gradient.tensor->values();
+    const Values actual = gradient.values();
     Values expected = gradient.exact.values;
     for (std::size_t i = 0; i < gradient.start.size(); ++i) expected[i] += gradient.start[i];
     EXPECT_TRUE(all_close(actual, expected, [&](std::size_t i) {
       const double error = per_term * terms[i] + underflow;
       // An fp32 gradient is rounded for each block of rows that adds to it.
-      const double roundings = gradient.tensor->dtype() == DType::kFloat32 ? 8 : 1;
+      const double roundings = gradient.dtype() == DType::kFloat32 ? 8 : 1;
       return terms[i] == 0 ? 0
-                           : error + roundings * rounding_error(gradient.tensor->dtype(),
+                           : error + roundings * rounding_error(gradient.dtype(),
                                                                 std::abs(expected[i]) + error);
     })) << gradient.name;
 

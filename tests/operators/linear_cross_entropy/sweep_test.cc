@@ -75,6 +75,47 @@ TEST_F(LinearSweep, StoredExponentials) {
                              }));
 }
 
+// Few cases, as each needs the kernels of three calls.
+TEST_F(LinearSweep, Shards) {
+  std::vector<Settings> cases = {
+      {{"padding", "11"}, {"accumulate", "true"}, {"budget", "minimum"}, {"classes", "2100"}},
+      {{"padding", "11"}, {"layout", "offset"}, {"grad_layout", "gapped"}, {"shift", "2"}},
+      {{"weight", "bf16"},
+       {"label_smoothing", "0.1"},
+       {"z_loss", "0.01"},
+       {"bias", "fp32"},
+       {"entropy", "true"},
+       {"grad_entropy", "per_row"},
+       {"argmax", "true"},
+       {"accuracy", "true"},
+       {"top_k", "20"},
+       {"given_classes", "int32"},
+       {"softcap", "5"},
+       {"temperature", "per_row"},
+       {"padding", "11"}},
+      {{"dtype", "fp16"},
+       {"weight", "fp32"},
+       {"label_smoothing", "0.1"},
+       {"positions", "2"},
+       {"token_scaling", "true"},
+       {"reduction", "none"},
+       {"grad_output", "per_row"}},
+      {{"dtype", "fp32"},
+       {"target", "bf16"},
+       {"weight", "fp32"},
+       {"reduction", "sum"},
+       {"padding", "11"}},
+      {{"target", "none"}, {"gradient", "none"}, {"top_k", "5"}, {"rows", "150"}}};
+  for (Settings& settings : cases) {
+    settings.insert({{"sharded", "true"},
+                     {"gradient", "backward"},
+                     {"rows", "2x37"},
+                     {"classes", "601"},
+                     {"features", "24"}});
+  }
+  check_cases(cases);
+}
+
 TEST_F(LinearSweep, NoTarget) {
   check_cases({{{"target", "none"},
                 {"classes", "1001"},
