@@ -72,7 +72,7 @@ void parse(std::string_view /*name*/, std::string_view text, std::string& value)
 void parse(std::string_view name, std::string_view text, Passed& value) {
   const std::string word = lower_case(text);
   double number = 0;
-  value.passed = word == "true" || read_number(text, number);
+  value.passed = word == "true" || word == "auto" || read_number(text, number);
   if (!value.passed && word != "false" && word != "none")
     reject_value(name, text, "true, false or a number");
 }

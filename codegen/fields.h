@@ -32,7 +32,8 @@ struct Field {
   bool is_flag;
 };
 
-// Whether an option was passed. Kernels never depend on its value, so any number parses as true.
+// Whether an option was passed. Kernels never depend on its value, so any number parses as true,
+// as does "auto".
 struct Passed {
   bool passed = false;
 

@@ -73,6 +73,7 @@ class Planner {
     }
     if (loss_.sums_rows()) add_totals();
     if (loss_.grad) add_gradients();
+    if (problem_.filter_eps) add_filter();
     return std::move(plan_);
   }
 
@@ -114,6 +115,7 @@ class Planner {
     options.declare_options(spec);
     spec.set_flag("kBias", problem_.linear_bias != DType::kNone);
     spec.set_flag("kTokenScaling", problem_.token_scaling);
+    spec.set_flag("kFilters", problem_.filter_eps.passed);
     spec.set_flag("kEntropyGradient", problem_.grad_entropy);
     return spec;
   }
@@ -124,14 +126,18 @@ class Planner {
     return spec;
   }
 
-  void add_conversion(LinearRole role, std::string_view what, DType from, DType to) {
+  void add_conversion(LinearRole role, std::string_view what, DType from) {
     KernelSpec spec{.entry_point = fmt::format("kiln_convert_{}", what),
                     .header = "linear_cross_entropy/convert.cuh",
                     .instance = "Convert",
                     .argument_bytes = sizeof(device::ConvertArguments)};
     spec.set_type("From", from);
-    spec.set_type("To", to);
+    spec.set_type("To", DType::kFloat32);
     add(role, std::move(spec), 256, 256);
+  }
+
+  device::Masked when_filtered(device::Masked masked) const {
+    return problem_.filter_eps ? masked : device::Masked::kNothing;
   }
 
   void add_packing(LinearRole role, bool from_statistics) {
@@ -141,10 +147,11 @@ class Planner {
     add(role, std::move(spec), 4 * kWarpSize, 4);
   }
 
-  void add_logit_product(LinearRole role, KernelSpec spec) {
+  void add_logit_product(LinearRole role, KernelSpec spec, device::Masked masked) {
     spec.argument_bytes = sizeof(device::ProductWith<device::LinearArguments>);
     add(role,
-        product_launch(std::move(spec), {.dtype = loss_.dtype, .few_rows = has_few_rows(problem_)},
+        product_launch(std::move(spec),
+                       {.dtype = loss_.dtype, .few_rows = has_few_rows(problem_), .masked = masked},
                        config_.logits, profile_));
   }
 
@@ -154,16 +161,17 @@ class Planner {
     KernelSpec select = kernel("select_rows", "SelectRows");
     loss_.declare_target(select);
     add(kSelectRows, std::move(select), loss_.rows.is_last() ? 1024 : 128, 0);
-    add_conversion(kConvertClassifier, "classifier", problem_.classifier_dtype(), loss_.dtype);
+    add(kPackClasses, classifier_kernel("pack_classes", "PackClasses"), 8 * kWarpSize, 8);
     if (problem_.linear_bias != DType::kNone)
-      add_conversion(kConvertBias, "bias", problem_.linear_bias, DType::kFloat32);
+      add_conversion(kConvertBias, "bias", problem_.linear_bias);
     if (problem_.spreads() && loss_.weight != DType::kNone)
-      add_conversion(kConvertClassWeights, "class_weights", loss_.weight, DType::kFloat32);
+      add_conversion(kConvertClassWeights, "class_weights", loss_.weight);
   }
 
   void add_loss() {
     add_packing(kPackRows, /*from_statistics=*/false);
-    add_logit_product(kSummariseLogits, summary_kernel("summarise_logits", "SummariseLogits"));
+    add_logit_product(kSummariseLogits, summary_kernel("summarise_logits", "SummariseLogits"),
+                      device::Masked::kNothing);
     if (problem_.may_stream())
       add(kShareReference, kernel("share_reference", "ShareReference"), 8 * kWarpSize, 8);
 
@@ -193,12 +201,16 @@ class Planner {
     if (loss_.dtype == DType::kFloat16)
       add(kChooseScale, kernel_with_options("choose_scale", "ChooseScale"), 1024, 0);
     add_packing(kPackRowsFromStatistics, /*from_statistics=*/true);
-    add_logit_product(kLogitGradient, kernel_with_options("logit_gradient", "LogitGradient"));
+    KernelSpec logits = kernel_with_options("logit_gradient", "LogitGradient");
+    logits.set_flag("kSummarises", problem_.filter_eps && loss_.backward);
+    add_logit_product(kLogitGradient, std::move(logits), when_filtered(device::Masked::kResult));
+    const device::Masked masked = when_filtered(device::Masked::kA);
     if (problem_.grad_input) {
       add(kInputGradient,
-          stored_product_launch("kiln_input_gradient", DType::kNone,
-                                {.dtype = loss_.dtype, .b_transposed = true, .splits = true},
-                                config_.grad_input, profile_));
+          stored_product_launch(
+              "kiln_input_gradient", DType::kNone,
+              {.dtype = loss_.dtype, .b_transposed = true, .splits = true, .masked = masked},
+              config_.grad_input, profile_));
       KernelSpec finish = classifier_kernel("finish_input_gradient", "FinishInputGradient");
       finish.set_type("Out", Problem::input_gradient_dtype(loss_.dtype, loss_.class_start.passed));
       add(kFinishInputGradient, std::move(finish), 4 * kWarpSize, 4);
@@ -206,14 +218,43 @@ class Planner {
     if (problem_.grad_linear_weight != DType::kNone) {
       add(kClassifierGradient,
           stored_product_launch("kiln_classifier_gradient", problem_.grad_linear_weight,
-                                {.dtype = loss_.dtype, .a_transposed = true, .b_transposed = true},
+                                {.dtype = loss_.dtype,
+                                 .a_transposed = true,
+                                 .b_transposed = true,
+                                 .masked = masked,
+                                 .scatters = problem_.filter_eps.passed},
                                 config_.grad_weight, profile_));
     }
     if (problem_.grad_linear_bias != DType::kNone) {
       KernelSpec spec = kernel("bias_gradient", "BiasGradient");
       spec.set_type("Out", problem_.grad_linear_bias);
+      spec.set_flag("kFilters", problem_.filter_eps.passed);
       add(kBiasGradient, std::move(spec), 256, device::kLineBytes / size_of(loss_.dtype));
     }
+  }
+
+  void add_filter() {
+    // Each gradient's product leaves out whole steps of its cluster's tiles.
+    for (const ProductConfig& config : {config_.grad_input, config_.grad_weight}) {
+      require(config.cluster_rows() == 128 || config.cluster_rows() == 256,
+              "with filter_eps, a gradient's cluster of tiles must have 128 or 256 rows");
+    }
+    const auto named = [](KernelSpec spec, std::string_view name) {
+      spec.entry_point = fmt::format("kiln_{}", name);
+      return spec;
+    };
+    add(kMeanInput, named(kernel("order_classes", "MeanInput"), "mean_input"), 16 * kWarpSize,
+        kWarpSize);
+    KernelSpec score = classifier_kernel("order_classes", "ScoreClasses");
+    score.set_flag("kBias", problem_.linear_bias != DType::kNone);
+    add(kScoreClasses, named(std::move(score), "score_classes"), 8 * kWarpSize, 8);
+    add(kSortClasses,
+        named(kernel("order_classes", "SortClasses", sizeof(device::SortArguments)),
+              "sort_classes"),
+        256, 256);
+    add(kChoosePatches, kernel("choose_patches", "ChoosePatches"), device::kGroupRows, 1);
+    if (!loss_.backward) add(kGatherStrays, kernel("gather_strays", "GatherStrays"), 512, 0);
+    add(kReportFilter, kernel("report_filter", "ReportFilter"), 1024, 0);
   }
 
   const Problem& problem_;
@@ -253,6 +294,14 @@ Problem Problem::canonical() const {
           "token_scaling and accuracy need a target of class indices");
   require(!grad_entropy || problem.loss.grad, "grad_entropy needs a gradient to be asked for");
   require(!accuracy || !loss.backward, "accuracy comes from the forward call, not the backward");
+  if (!problem.loss.grad) problem.filter_eps = {};
+  if (problem.filter_eps) {
+    require(!spreads(), "filter_eps needs a target of class indices, and no label_smoothing");
+    require(
+        !loss.batch_invariant || loss.backward,
+        "filter_eps orders the classes by the batch, so with batch_invariant its gradients must "
+        "come from the backward call");
+  }
   return problem;
 }
 
@@ -265,7 +314,7 @@ bool Problem::may_store_exponentials() const {
 
 int Problem::summary_words() const {
   return 2 + (loss.entropy ? 1 : 0) + (spreads() ? 2 : 0) + (loss.argmax || accuracy ? 2 : 0) +
-         (loss.rank ? 1 : 0);
+         (loss.rank ? 1 : 0) + (filter_eps ? 1 : 0) + (filter_eps && !loss.backward ? 1 : 0);
 }
 
 int Problem::feature_tile() const {

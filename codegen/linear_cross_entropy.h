@@ -11,9 +11,12 @@ namespace kiln::codegen {
 enum class LinearRole : std::uint8_t {
   kDivisors,
   kSelectRows,
-  kConvertClassifier,
   kConvertBias,
   kConvertClassWeights,
+  kMeanInput,
+  kScoreClasses,
+  kSortClasses,
+  kPackClasses,
   kPackRows,
   kSummariseLogits,
   kShareReference,
@@ -28,6 +31,9 @@ enum class LinearRole : std::uint8_t {
   kFinishInputGradient,
   kClassifierGradient,
   kBiasGradient,
+  kChoosePatches,
+  kGatherStrays,
+  kReportFilter,
 };
 
 // Its plan has the kernels for any workspace and any alignment, so neither is a field.
@@ -45,6 +51,7 @@ struct LinearCrossEntropyProblem {
   bool grad_entropy = false;
   bool token_scaling = false;
   bool accuracy = false;
+  Passed filter_eps = {};
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -63,6 +70,7 @@ struct LinearCrossEntropyProblem {
     visit("grad_entropy", self.grad_entropy, "the entropy has an upstream gradient");
     visit("token_scaling", self.token_scaling, "losses are scaled by their targets' probabilities");
     visit("accuracy", self.accuracy, "the accuracy is wanted");
+    visit("filter_eps", self.filter_eps, "gradients are filtered");
   }
 
   LinearCrossEntropyProblem canonical() const;

@@ -12,8 +12,9 @@
 namespace kiln::codegen {
 namespace {
 
-using device::kDepthGranule;
 using Problem = LinearCrossEntropyProblem;
+
+static_assert(kColumnGranule == device::kGroupClasses);
 
 constexpr std::size_t kMiB = std::size_t{1} << 20;
 constexpr int kFloatBytes = sizeof(float);
@@ -59,10 +60,11 @@ class LinearSchedule::Builder {
         sizes_(sizes),
         rows_(std::max<std::int64_t>(sizes.rows, 1)),
         element_bytes_(size_of(problem.loss.dtype)),
+        row_granule_(problem.filter_eps ? device::kGroupRows : device::kDepthGranule),
         most_rows_(round_up(
             std::min({rows_, sizes.most_block_rows > 0 ? sizes.most_block_rows : rows_,
                       kMostBlockEntries / std::max<std::int64_t>(sizes.classes, problem.features)}),
-            kDepthGranule)) {
+            row_granule_)) {
     const CrossEntropyProblem& loss = problem.loss;
     // An epilogue reads a whole tile of these, wherever the classes end.
     const std::int64_t padded_classes = round_up(sizes.classes, kColumnGranule);
@@ -78,6 +80,7 @@ class LinearSchedule::Builder {
                             kFloatBytes);
     base_.class_weights = arena.take(problem.spreads() && loss.weight != DType::kNone, 1,
                                      padded_classes, kFloatBytes);
+    if (problem.filter_eps) lay_out_filter(arena);
     base_.passes_start_ = arena.end;
   }
 
@@ -90,7 +93,7 @@ class LinearSchedule::Builder {
         const auto bytes_for = [&](std::int64_t rows) {
           return lay_out(pass, rows, fewest_classes(pass), 0).end;
         };
-        bytes = std::max(bytes, std::min(bytes_for(kDepthGranule), bytes_for(most_rows_)));
+        bytes = std::max(bytes, std::min(bytes_for(row_granule_), bytes_for(most_rows_)));
       }
       minimum = std::min(minimum, bytes);
     });
@@ -113,14 +116,16 @@ class LinearSchedule::Builder {
   }
 
   std::optional<LinearSchedule> fastest(std::size_t budget) const {
-    if (base_.passes_start_ > budget) return std::nullopt;
+    if (budget < minimum_bytes()) return std::nullopt;
     std::optional<LinearSchedule> best;
     double least = std::numeric_limits<double>::infinity();
     for_each_route([&](std::initializer_list<LinearPass> passes) {
       LinearSchedule schedule = base_;
       double total = 0;
-      for (const LinearPass& wanted : passes) {
-        const std::optional<Choice> choice = fastest(wanted, budget);
+      for (LinearPass wanted : passes) {
+        wanted.borrows = !wanted.grad_classifier && sizes_.spare_bytes > budget;
+        const std::optional<Choice> choice =
+            fastest(wanted, wanted.borrows ? sizes_.spare_bytes : budget);
         if (!choice) return;
         schedule.passes_.at(schedule.pass_count_++) = choice->pass;
         total += choice->seconds;
@@ -136,6 +141,21 @@ class LinearSchedule::Builder {
     LinearPass pass;
     double seconds;
   };
+
+  void lay_out_filter(Arena& arena) {
+    const std::int64_t classes = sizes_.classes;
+    base_.mean_input = arena.take(true, 1, problem_.features, element_bytes_);
+    base_.keys = arena.take(true, 2, classes, sizeof(device::u64));
+    base_.classes = arena.take(true, 2, classes, sizeof(device::u32));
+    base_.column_bias = arena.take(base_.bias.rows > 0, 1, base_.bias.stride, kFloatBytes);
+    base_.kept = arena.take(true, ceil_div(classes, device::kSmallestPatch),
+                            ceil_div(rows_, device::kSmallestPatch), sizeof(bool));
+    base_.dropped_masses = arena.take(
+        true, 1, ceil_div(rows_, device::kGroupRows) * ceil_div(classes, device::kGroupClasses),
+        kFloatBytes);
+    base_.strays = arena.take(true, 1, classes, sizeof(bool));
+    base_.crowded = arena.take(true, 1, base_.kept.rows, sizeof(bool));
+  }
 
   bool stores() const { return problem_.may_store_exponentials() && sizes_.positions == 1; }
   bool grad_classifier() const {
@@ -160,7 +180,7 @@ class LinearSchedule::Builder {
     if (problem_.loss.merge) return visit({});
     if (!problem_.loss.grad) return visit({loss});
     if (stores()) visit({storing_pass()});
-    if (stores() && problem_.may_stream()) {
+    if (stores() && problem_.may_stream() && !sizes_.filters_input) {
       const LinearPass streaming{.summarises = true, .grad_input = true, .streams = true};
       grad_classifier() ? visit({streaming, classifier}) : visit({streaming});
     }
@@ -185,7 +205,7 @@ class LinearSchedule::Builder {
     const bool adds_up = pass.grad_classifier && row_blocks > 1;
     pass.block_rows = rows;
     pass.block_classes = classes;
-    Arena arena{base_.passes_start_};
+    Arena arena{pass.borrows ? 0 : base_.passes_start_};
     const std::int64_t kept = pass.keeps_rows ? row_blocks : 1;
     pass.packed_rows = arena.take(true, 1, rows, sizeof(device::PackedRow), kept);
     pass.packed_input = arena.take(true, rows, features, element_bytes_, kept);
@@ -196,14 +216,16 @@ class LinearSchedule::Builder {
     pass.bias_sums =
         arena.take(adds_up && problem_.grad_linear_bias != DType::kNone, 1, classes, kFloatBytes);
 
-    // Unless it streams, the summaries are done with before the input's product starts.
+    // With whole rows of entries, the summaries are done with before the input's sums begin.
     Arena overlay = arena;
-    pass.summaries = overlay.take(
-        pass.summarises, ceil_div(sizes_.classes, kNarrowestTile) * problem_.summary_words(), rows,
-        kFloatBytes);
+    pass.summaries =
+        overlay.take(pass.summarises || (problem_.filter_eps && problem_.loss.backward),
+                     ceil_div(pass.summarises ? sizes_.classes : classes, kNarrowestTile) *
+                         problem_.summary_words(),
+                     rows, kFloatBytes);
     pass.logits =
         overlay.take(pass.summarises && problem_.loss.top_k, rows, sizes_.classes, kFloatBytes);
-    if (pass.streams) arena = overlay;
+    if (pass.streams || !pass.summarises) arena = overlay;
     const std::int64_t copies = pass.rows_outermost ? 1 : row_blocks;
     const std::int64_t splits = std::clamp<std::int64_t>(
         split_bytes / (copies * rows * features * kFloatBytes), 1, device::kWarpSize);
@@ -260,11 +282,11 @@ class LinearSchedule::Builder {
     };
     // Fewer rows can only be slower once all the classes fit, or far below the best so far.
     for (std::int64_t blocks = ceil_div(rows_, most_rows_);; blocks += 1 + blocks / 32) {
-      const std::int64_t rows = round_up(ceil_div(rows_, blocks), kDepthGranule);
+      const std::int64_t rows = round_up(ceil_div(rows_, blocks), row_granule_);
       const std::int64_t whole_tiles = round_up(rows, kClusterRows);
       if ((whole_tiles <= most_rows_ && consider(whole_tiles)) ||
           ((whole_tiles != rows || whole_tiles > most_rows_) && consider(rows)) ||
-          rows == kDepthGranule || (best && best->pass.block_rows >= 3 * rows))
+          rows == row_granule_ || (best && best->pass.block_rows >= 3 * rows))
         return best;
     }
   }
@@ -273,6 +295,7 @@ class LinearSchedule::Builder {
   const LinearSizes& sizes_;
   const std::int64_t rows_;
   const int element_bytes_;
+  const std::int64_t row_granule_;
   const std::int64_t most_rows_;
   LinearSchedule base_;
 };
@@ -293,7 +316,9 @@ std::optional<LinearSchedule> LinearSchedule::within(const Problem& problem,
 }
 
 std::size_t LinearSchedule::bytes() const {
-  return passes().empty() ? passes_start_ : std::ranges::max(passes(), {}, &LinearPass::end).end;
+  std::size_t end = passes_start_;
+  for (const LinearPass& pass : passes()) end = std::max(end, pass.borrows ? 0 : pass.end);
+  return end;
 }
 
 }  // namespace kiln::codegen

@@ -21,6 +21,8 @@ struct LinearSizes {
   bool converts_classifier;      // The products cannot take it as it is.
   bool has_statistics;           // The caller gives a tensor for them.
   std::int64_t most_block_rows;  // 0 means any.
+  bool filters_input = false;    // The input's gradient is filtered, so it must wait for the loss.
+  std::size_t spare_bytes = 0;   // Of the classifier's gradient, which is free until the last pass.
 };
 
 // A buffer of the workspace, with rows that are whole lines.
@@ -39,6 +41,7 @@ struct LinearPass {
   bool rows_outermost = true;
   bool streams = false;     // It sums the input's gradient before the rows' sums are known.
   bool keeps_rows = false;  // With classes outermost, each block of rows is packed only once.
+  bool borrows = false;     // Its buffers lie in the spare bytes, and not in the workspace.
   std::int64_t block_rows = 0;
   std::int64_t block_classes = 0;
 
@@ -81,6 +84,14 @@ class LinearSchedule {
   Region statistics;
   Region bias;
   Region class_weights;
+  Region mean_input;
+  Region keys;     // Two rows, to sort from one into the other.
+  Region classes;  // The order of the classes, and then its inverse.
+  Region column_bias;
+  Region kept;  // A row of flags for each smallest patch across the classes.
+  Region dropped_masses;
+  Region strays;
+  Region crowded;
 
  private:
   class Builder;

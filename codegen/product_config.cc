@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "templates/gemm/arguments.h"
-
 namespace kiln::codegen {
 namespace {
 
@@ -64,6 +62,10 @@ void size_for_warps(KernelSpec& kernel, DType dtype, int stage_bytes,
 
 }  // namespace
 
+int ProductConfig::cluster_rows() const {
+  return kTiles.at(static_cast<std::size_t>(tiling)).rows * cluster;
+}
+
 ProductConfig ProductConfig::within(const ProductWork& work, const DeviceProfile& profile) const {
   if (!has_warpgroups(work, profile)) return {Tiling::kPortable, 1, 16, 0};
   return {tiling, std::min(cluster, profile.max_cluster), band, pace};
@@ -97,6 +99,9 @@ Launch product_launch(KernelSpec kernel, const ProductWork& work, const ProductC
   kernel.set_flag("kATransposed", work.a_transposed);
   kernel.set_flag("kBTransposed", work.b_transposed);
   kernel.set_flag("kSplits", work.splits);
+  kernel.set_enum("kMasked", work.masked == device::Masked::kA        ? "Masked::kA"
+                             : work.masked == device::Masked::kResult ? "Masked::kResult"
+                                                                      : "Masked::kNothing");
 
   const int resident =
       warpgroups ? 1 : profile.shared_bytes_per_block / kernel.dynamic_shared_bytes;
@@ -109,7 +114,7 @@ Launch product_launch(KernelSpec kernel, const ProductWork& work, const ProductC
   }
   return {.kernel = std::move(kernel),
           .blocks_per_group = config.cluster,
-          .rows_per_group = tile.rows * config.cluster,
+          .rows_per_group = config.cluster_rows(),
           .tiles = tiles};
 }
 
@@ -121,6 +126,7 @@ Launch stored_product_launch(std::string entry_point, DType out, const ProductWo
                     .argument_bytes = sizeof(device::ProductWith<device::StoreArguments>)};
   kernel.set_type("Element", work.dtype);
   kernel.set_type("Out", out);
+  kernel.set_flag("kScatters", work.scatters);
   kernel.set_flag("kFinishes", out != DType::kNone);
   return product_launch(std::move(kernel), work, config, profile);
 }

@@ -7,6 +7,7 @@
 
 #include "codegen/device_profile.h"
 #include "codegen/plan.h"
+#include "templates/gemm/arguments.h"
 
 namespace kiln::codegen {
 
@@ -40,6 +41,8 @@ struct ProductWork {
   bool b_transposed = false;
   bool splits = false;    // It may be split along its depth.
   bool few_rows = false;  // They fit in one tile, so the time goes in reading B.
+  device::Masked masked = device::Masked::kNothing;
+  bool scatters = false;  // The rows of a stored result go where a list says.
 };
 
 struct ProductConfig {
@@ -57,6 +60,9 @@ struct ProductConfig {
     visit("pace", self.pace,
           "steps between the checkpoints that keep workers together; 0 for none");
   }
+
+  // Those of a cluster's tiles together.
+  int cluster_rows() const;
 
   // This, or the nearest that the device and the type allow.
   ProductConfig within(const ProductWork& work, const DeviceProfile& profile) const;

@@ -12,8 +12,10 @@ namespace {
 using Args = kiln_linear_cross_entropy_args;
 using Problem = codegen::LinearCrossEntropyProblem;
 
-// A workspace need only start at a multiple of 16 bytes, and its buffers start at whole lines.
-constexpr std::size_t kAlignmentSlack = device::kLineBytes;
+// The type's epsilon over 32.
+float automatic_threshold(DType dtype) {
+  return dtype == DType::kBFloat16 ? 0x1p-12F : dtype == DType::kFloat16 ? 0x1p-15F : 0x1p-28F;
+}
 
 kiln_cross_entropy_args loss_part(const Args& args, const DLTensor* target) {
   kiln_cross_entropy_args loss{};
@@ -66,40 +68,46 @@ class CheckedCall {
         grad_bias_("grad_linear_bias", args.grad_linear_bias, kFloats),
         saved_entropy_("entropy", backward && grad_entropy_.passed() ? args.entropy : nullptr,
                        kFloat32),
-        accuracy_(loss_.forward_only("accuracy", args.accuracy, kFloat32)) {
+        accuracy_(loss_.forward_only("accuracy", args.accuracy, kFloat32)),
+        filter_report_("filter_report", has_gradient() ? args.filter_report : nullptr, kFloat32) {
     check_chunking();
     bind_rows();
     bind_slots();
+    bind_filter();
     describe();
   }
 
   WorkspaceBytes workspace_bytes() const {
-    return {minimum_bytes(), preferred_schedule().bytes() + kAlignmentSlack};
+    const std::size_t minimum = minimum_bytes();
+    return {minimum, std::max(minimum, preferred_schedule().bytes() + LinearWorkspace::kSlack)};
   }
 
   void launch(Runtime& runtime) {
     check_memory();
     const codegen::LinearSchedule schedule = choose_schedule();
-    const std::size_t bytes = schedule.bytes() + kAlignmentSlack;
+    const std::size_t bytes = schedule.bytes() + LinearWorkspace::kSlack;
     Workspace::check(call_, bytes, loss_.operands);
     Executor& executor = runtime.executor(loss_.operands.device(), call_.stream);
     const LoadedPlan& plan = executor.plan_for(problem_);
     const Workspace workspace(executor.device(), call_, bytes);
-    auto* const start = workspace.at<std::byte>(
-        -reinterpret_cast<std::uintptr_t>(workspace.at<std::byte>(0)) % kAlignmentSlack);
-    const auto floats_at = [&](const codegen::Region& region) {
-      return reinterpret_cast<float*>(start + region.offset);
-    };
-    auto* const state = reinterpret_cast<device::LinearState*>(start + schedule.state.offset);
-    loss_.bind_sums(problem_.loss, &state->divisors, floats_at(schedule.row_loss),
-                    floats_at(schedule.row_z_loss));
+    const LinearWorkspace lines(workspace.at<std::byte>(0));
+    auto* const state = lines.at<device::LinearState>(schedule.state);
+    loss_.bind_sums(problem_.loss, &state->divisors, lines.at<float>(schedule.row_loss),
+                    lines.at<float>(schedule.row_z_loss));
     loss_.arguments.fault = loss_.status.on(executor.device());
     work_.arguments.slots = loss_.arguments;
     Launcher launcher(plan, executor.device(), call_.stream, state->paces);
-    enqueue_passes(work_, schedule, start, launcher);
+    enqueue_passes(work_, schedule, lines, launcher);
   }
 
  private:
+  bool has_gradient() const { return grad_input_ || grad_classifier_ || grad_bias_; }
+  bool filters() const { return args_.filter_eps != nullptr && has_gradient(); }
+  bool filters_input() const { return filters() && grad_input_ && !args_.exact_grad_input; }
+  bool filters_classifier() const {
+    return filters() && (grad_classifier_ || grad_bias_) && !args_.exact_grad_linear_weight;
+  }
+
   void check_chunking() const {
     if (args_.batch_chunk_size < 0)
       reject("batch_chunk_size is {}, but must be at least 0", args_.batch_chunk_size);
@@ -146,9 +154,23 @@ class CheckedCall {
     }
   }
 
+  void bind_filter() {
+    if (args_.filter_eps == nullptr) {
+      if (filter_report_) reject("filter_report is given, so filter_eps must be too");
+      return;
+    }
+    const float threshold = *args_.filter_eps == KILN_FILTER_AUTO
+                                ? automatic_threshold(shapes_.input.dtype())
+                                : checked("filter_eps", args_.filter_eps, kFraction);
+    if (filters() && shapes_.positions > 1)
+      reject("filter_eps needs a classifier with one position, but it has {}", shapes_.positions);
+    if (filter_report_) filter_report_.require_shape({}, 2);
+    work_.arguments.filter.threshold = filters_input() || filters_classifier() ? threshold : 0;
+    work_.arguments.filter.report = filter_report_.data<float>();
+  }
+
   void describe() {
-    const bool has_gradient = grad_input_ || grad_classifier_ || grad_bias_;
-    if (loss_.backward && !has_gradient)
+    if (loss_.backward && !has_gradient())
       reject("the backward call must be given a gradient to write");
     problem_ = {.loss = loss_.problem(),
                 .features = work_.arguments.features,
@@ -157,9 +179,10 @@ class CheckedCall {
                 .grad_input = static_cast<bool>(grad_input_),
                 .grad_linear_weight = grad_classifier_.dtype(),
                 .grad_linear_bias = grad_bias_.dtype(),
-                .grad_entropy = grad_entropy_.passed() && has_gradient,
+                .grad_entropy = grad_entropy_.passed() && has_gradient(),
                 .token_scaling = args_.token_scaling,
-                .accuracy = static_cast<bool>(accuracy_)};
+                .accuracy = static_cast<bool>(accuracy_),
+                .filter_eps = {filters()}};
     problem_.loss.classes = static_cast<int>(shapes_.classes());
     problem_.loss.dtype = shapes_.input.dtype();
     problem_.loss.rows = codegen::RowBucket(shapes_.rows);
@@ -168,9 +191,17 @@ class CheckedCall {
               .slots = shapes_.slots,
               .positions = shapes_.positions,
               .classes = std::max(1, loss_.arguments.valid_classes),
-              .converts_classifier = !products_can_read(work_.classifier),
+              .converts_classifier = filters() || !products_can_read(work_.classifier),
               .has_statistics = static_cast<bool>(loss_.statistics),
-              .most_block_rows = args_.batch_chunk_size};
+              .most_block_rows = args_.batch_chunk_size,
+              .filters_input = filters_input(),
+              .spare_bytes = spare_bytes()};
+  }
+
+  std::size_t spare_bytes() const {
+    if (!grad_classifier_ || !grad_classifier_.is_contiguous() || args_.accumulate) return 0;
+    const std::size_t bytes = grad_classifier_.elements() * size_of(grad_classifier_.dtype());
+    return bytes - std::min(bytes, LinearWorkspace::kSlack);
   }
 
   bool products_can_read(const ClassRows& rows) const {
@@ -185,13 +216,13 @@ class CheckedCall {
     operands.read(shapes_.input, shapes_.classifier, bias_, grad_lse_.tensor(),
                   grad_entropy_.tensor(), saved_entropy_);
     loss_.check_memory();
-    operands.write_contiguous(accuracy_);
+    operands.write_contiguous(accuracy_, filter_report_);
     for (const Tensor* gradient : {&grad_input_, &grad_classifier_, &grad_bias_})
       operands.write(*gradient);
   }
 
   std::size_t minimum_bytes() const {
-    return codegen::LinearSchedule::minimum_bytes(problem_, sizes_) + kAlignmentSlack;
+    return codegen::LinearSchedule::minimum_bytes(problem_, sizes_) + LinearWorkspace::kSlack;
   }
 
   codegen::LinearSchedule preferred_schedule() const {
@@ -203,7 +234,7 @@ class CheckedCall {
     const std::size_t budget = call_.workspace_bytes;
     if (call_.workspace == nullptr && budget == 0) return preferred_schedule();
     const auto schedule = codegen::LinearSchedule::within(
-        problem_, sizes_, budget - std::min(budget, kAlignmentSlack));
+        problem_, sizes_, budget - std::min(budget, LinearWorkspace::kSlack));
     if (!schedule)
       reject("workspace_bytes is {}, but this call needs at least {}", budget, minimum_bytes());
     return *schedule;
@@ -222,6 +253,7 @@ class CheckedCall {
   const Tensor grad_bias_;
   const Tensor saved_entropy_;
   const Tensor accuracy_;
+  const Tensor filter_report_;
 
   Problem problem_;
   codegen::LinearSizes sizes_{};
@@ -236,6 +268,7 @@ class CheckedCall {
       .grad_classifier = shapes_.class_rows(grad_classifier_, /*has_features=*/true),
       .grad_bias = shapes_.class_rows(grad_bias_, /*has_features=*/false),
       .accumulate = args_.accumulate,
+      .filters_classifier = filters_classifier(),
       .accuracy = accuracy_.data<float>()};
 };
 

@@ -1,11 +1,12 @@
 // Carrying out a LinearSchedule.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 
 #include "codegen/linear_schedule.h"
 #include "runtime/ops/launcher.h"
 #include "runtime/ops/linear_shapes.h"
+#include "runtime/ops/linear_workspace.h"
 #include "templates/linear_cross_entropy/arguments.h"
 
 namespace kiln::runtime {
@@ -22,10 +23,11 @@ struct LinearWork {
   ClassRows grad_classifier;
   ClassRows grad_bias;
   bool accumulate;
+  bool filters_classifier;
   float* accuracy;
 };
 
 void enqueue_passes(const LinearWork& work, const codegen::LinearSchedule& schedule,
-                    std::byte* workspace, Launcher& launcher);
+                    LinearWorkspace workspace, Launcher& launcher);
 
 }  // namespace kiln::runtime

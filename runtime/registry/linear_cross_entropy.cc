@@ -34,6 +34,9 @@ struct CallOptions {
   std::int64_t batch_chunk_size = 0;
   AccPolicy acc_policy = AccPolicy::kAuto;
   std::optional<DType> acc_dtype;
+  std::optional<std::string> filter_eps;
+  bool exact_grad_input = false;
+  bool exact_grad_linear_weight = false;
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -49,6 +52,11 @@ struct CallOptions {
     visit("batch_chunk_size", self.batch_chunk_size, "the most rows at a time");
     visit("acc_policy", self.acc_policy, "auto, accurate, balanced or compact");
     visit("acc_dtype", self.acc_dtype, "fp32 or the input's type; sums are fp32 either way");
+    visit("filter_eps", self.filter_eps,
+          "a probability, or auto; gradients leave out the tiles that are all under it");
+    visit("exact_grad_input", self.exact_grad_input, "do not filter this gradient");
+    visit("exact_grad_linear_weight", self.exact_grad_linear_weight,
+          "do not filter this gradient, nor the bias's");
   }
 };
 
@@ -56,6 +64,7 @@ struct CallOptions {
 struct Bound {
   CallOptions options;
   DLDataType acc_dtype{};
+  float filter_eps = KILN_FILTER_AUTO;
   Args args{};
 };
 
@@ -77,6 +86,13 @@ void bind_inputs(const TensorSet& tensors, Bound& bound) {
     bound.acc_dtype = to_dlpack(*options.acc_dtype);
     args.acc_dtype = &bound.acc_dtype;
   }
+  if (options.filter_eps) {
+    if (*options.filter_eps != "auto")
+      codegen::parse("filter_eps", *options.filter_eps, bound.filter_eps);
+    args.filter_eps = &bound.filter_eps;
+  }
+  args.exact_grad_input = options.exact_grad_input;
+  args.exact_grad_linear_weight = options.exact_grad_linear_weight;
 }
 
 void bind_outputs(TensorSet& tensors, const CallOptions& options, Args& args) {
@@ -100,6 +116,10 @@ void bind_outputs(TensorSet& tensors, const CallOptions& options, Args& args) {
   args.grad_linear_weight = gradient(shapes.classifier, options.grad_linear_weight);
   args.grad_linear_bias =
       gradient(Tensor("linear_bias", args.linear_bias, kFloats), options.grad_linear_bias);
+  const bool has_gradient = args.grad_input != nullptr || args.grad_linear_weight != nullptr ||
+                            args.grad_linear_bias != nullptr;
+  if (options.filter_eps && has_gradient)
+    args.filter_report = tensors.output("filter_report", DType::kFloat32, {2});
 }
 
 class LinearCrossEntropyOperator : public OperatorWith<Problem, CallOptions> {
@@ -155,6 +175,7 @@ class LinearCrossEntropyOperator : public OperatorWith<Problem, CallOptions> {
     complete_example(problem.loss, rows, example);
     const Settings own = codegen::settings_of(problem);
     for (const char* name : {"token_scaling", "accuracy"}) example.options[name] = own.at(name);
+    if (problem.filter_eps) example.options["filter_eps"] = "auto";
     if (example.earlier_options) {
       (*example.earlier_options)["entropy"] = own.at("grad_entropy");
       (*example.earlier_options)["token_scaling"] = own.at("token_scaling");

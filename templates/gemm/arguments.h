@@ -33,6 +33,21 @@ struct Splitting {
   int* chosen;
 };
 
+// What a kernel's PatchMask covers.
+enum class Masked { kNothing, kResult, kA };
+
+// Says which patches of a matrix count. The others are never read, or need not be written.
+struct PatchMask {
+  struct Axis {
+    int shift;  // A patch is 2 to this power long.
+    i64 stride;
+  };
+
+  bool* kept;  // Null keeps them all.
+  Axis down;
+  Axis across;
+};
+
 // See pace.cuh.
 struct PaceCounters {
   static constexpr int kCount = 4;
@@ -46,8 +61,10 @@ struct ProductArguments {
   int columns;
   Extent depth;
   Splitting splitting = {};
-  int workers = 0;                    // Clusters in the grid.
-  PaceCounters* pace = nullptr;       // Zeros.
+  PatchMask mask = {};           // For A, a patch is as tall as a cluster's tiles together.
+  bool skips_empty = false;      // A tile with nothing kept is left alone, and does not get zeros.
+  int workers = 0;               // Clusters in the grid.
+  PaceCounters* pace = nullptr;  // Zeros.
   PaceCounters* next_pace = nullptr;  // Made zeros, for the next product.
 };
 
@@ -65,6 +82,7 @@ struct StoreArguments {
   const float* scale;  // Applies to `out`, if the operands are fp16.
   bool resumes;        // An earlier product has begun the total.
   bool adds_to_out;
+  const u32* out_rows = nullptr;  // Where each row goes in `out`, for a kernel that scatters.
 };
 
 // Each warp that holds sums has this much shared memory, to turn them into whole lines.

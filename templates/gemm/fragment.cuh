@@ -86,9 +86,9 @@ class alignas(kLineBytes) WarpBuffer {
   }
 
   // Writes the strip, 16 bytes to each lane, as far as `rows` and the vector that reaches
-  // `columns`.
-  template <class T>
-  KILN_DEVICE void store(T* corner, i64 stride, int rows, int columns) {
+  // `columns`. start_of(row) is where a row of it goes.
+  template <class T, class StartOf>
+  KILN_DEVICE void store(StartOf start_of, int rows, int columns) {
     constexpr int kVector = kWidestAccess / sizeof(T);
     const int column = lane_index() % 8 * kVector;
     sync_warp();  // Every lane has put its values.
@@ -96,7 +96,7 @@ class alignas(kLineBytes) WarpBuffer {
     for (int i = 0; i < 4; ++i) {
       const int row = lane_index() / 8 + 4 * i;
       const auto vector = *at<Pack<T, kVector>>(row, column * sizeof(T));
-      if (row < rows && column < columns) vector.store(corner + row * stride + column);
+      if (row < rows && column < columns) vector.store(start_of(row) + column);
     }
     sync_warp();  // The next strip may overwrite them.
   }

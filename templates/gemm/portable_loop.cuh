@@ -22,7 +22,7 @@ class PortableLoop {
     const TileSchedule<Spec> schedule(arguments.product);
     schedule.for_each([&](const Tile& tile) {
       Sums sums[kFragments] = {};
-      multiply_tile(sums, arguments.product, tile, shared);
+      multiply_tile(sums, arguments.product, schedule, tile, shared);
       for_each_fragment(sums, [&](Sums& fragment, int index) {
         const Place place{tile.row + first_row(index), tile.column, tile.split, schedule.rows()};
         if (place.is_wanted())
@@ -69,16 +69,19 @@ class PortableLoop {
 
   // The copies run kStages - 1 steps ahead of the products.
   KILN_DEVICE static void multiply_tile(Sums (&sums)[kFragments], const ProductArguments& product,
-                                        const Tile& tile, Shared& shared) {
+                                        const TileSchedule<Spec>& schedule, const Tile& tile,
+                                        Shared& shared) {
     constexpr int kAhead = Spec::kStages - 1;
+    int fetched = tile.first_step - 1;
 #pragma unroll 1
     for (int step = -kAhead; step < tile.steps; ++step) {
       wait_for_copy_groups<kAhead - 1>();
       sync_block();  // This step's stage is whole, and everyone has left the one to be refilled.
       if (const int ahead = step + kAhead; ahead < tile.steps) {
         Stage<Spec>& stage = shared.stages[ahead % Spec::kStages];
-        fetch(stage.a, product.a.matrix, tile.row, tile.first_step + ahead);
-        fetch(stage.b, product.b.matrix, tile.column, tile.first_step + ahead);
+        fetched = schedule.next_step(tile, fetched + 1);
+        fetch(stage.a, product.a.matrix, tile.row, fetched);
+        fetch(stage.b, product.b.matrix, tile.column, fetched);
       }
       commit_copies();
       if (step < 0) continue;

@@ -20,10 +20,12 @@ class StoreEpilogue {
     const StoreEpilogue epilogue(all, place);
     const StoreArguments& store = all.epilogue;
     if (store.resumes && store.sums.data != nullptr) {
-      epilogue.prefetch_lines<float>(store.sums);
+      epilogue.prefetch_lines(epilogue.sums());
     } else if (Spec::kFinishes && store.adds_to_out) {
-      epilogue.prefetch_lines<Out>(store.out);
+      epilogue.prefetch_lines(epilogue.out());
     }
+    if (Spec::kScatters && store.out_rows != nullptr && place.row < place.result_rows)
+      prefetch_nearby(store.out_rows + place.row);
   }
 
   KILN_DEVICE StoreEpilogue(const ProductWith<Arguments>& all, const Place& place)
@@ -34,44 +36,67 @@ class StoreEpilogue {
 
   KILN_DEVICE void run(Sums& fragment, WarpBuffer& buffer) const {
     const bool has_sums = store_.sums.data != nullptr;
-    if (has_sums && store_.resumes) add<float>(fragment, store_.sums);
+    if (has_sums && store_.resumes) add(fragment, sums());
     if constexpr (Spec::kFinishes) {
       if (!has_sums || reaches_count(all_.product.depth)) return finish(fragment, buffer);
     }
-    write_vectors<float>(fragment, buffer, store_.sums);
+    write_vectors(fragment, buffer, sums());
   }
 
  private:
   using Out = typename Spec::Out;
   static constexpr int kVector = kWidestAccess / sizeof(Out);
 
+  // Where the place's rows start in a matrix. Only the first `count` are in the result.
   template <class T>
-  KILN_DEVICE T* row_of(const Matrix& matrix, int row) const {
-    return static_cast<T*>(matrix.data) +
-           (place_.split * place_.result_rows + row) * matrix.stride + place_.column;
+  struct Rows {
+    T* base;
+    i64 stride;
+    int count;
+    const u32* order;
+
+    KILN_DEVICE T* operator[](int row) const {
+      return base + (order != nullptr && row < count ? static_cast<int>(order[row]) : row) * stride;
+    }
+  };
+
+  template <class T>
+  KILN_DEVICE Rows<T> rows_in(const Matrix& matrix, int first_row, const u32* order) const {
+    return {static_cast<T*>(matrix.data) + first_row * matrix.stride + place_.column, matrix.stride,
+            place_.result_rows - place_.row, order};
+  }
+
+  KILN_DEVICE Rows<float> sums() const {
+    return rows_in<float>(store_.sums, place_.split * place_.result_rows + place_.row, nullptr);
+  }
+
+  KILN_DEVICE Rows<Out> out() const {
+    return Spec::kScatters && store_.out_rows != nullptr
+               ? rows_in<Out>(store_.out, 0, store_.out_rows + place_.row)
+               : rows_in<Out>(store_.out, place_.row, nullptr);
   }
 
   template <class T>
-  KILN_DEVICE void prefetch_lines(const Matrix& matrix) const {
+  KILN_DEVICE void prefetch_lines(const Rows<T>& rows) const {
     constexpr int kLine = kLineBytes / sizeof(T);
     constexpr int kLines = Spec::kTileColumns / kLine;
 #pragma unroll 1
     for (int i = lane_index(); i < kFragmentRows * kLines; i += kWarpSize) {
-      const int row = place_.row + i / kLines;
+      const int row = i / kLines;
       const int column = i % kLines * kLine;
-      if (row < place_.result_rows && column < columns_)
-        prefetch_line(row_of<T>(matrix, row) + column);
+      if (row < rows.count && column < columns_) prefetch_line(rows[row] + column);
     }
   }
 
   // Four lanes read a sector of memory, so this needs no buffer.
   template <class T>
-  KILN_DEVICE void add(Sums& fragment, const Matrix& matrix) const {
+  KILN_DEVICE void add(Sums& fragment, const Rows<T>& rows) const {
     const int first = place_.own_column(0) - place_.column;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const T* row = row_of<T>(matrix, place_.own_row(half)) + first;
-      const int end = place_.own_row(half) < place_.result_rows ? columns_ - first : 0;
+      const int own = place_.own_row(half) - place_.row;
+      const T* row = rows[own] + first;
+      const int end = own < rows.count ? columns_ - first : 0;
 #pragma unroll
       for (int j = 0; j < Sums::kPerRow; j += 2) {
         const auto more =
@@ -91,25 +116,24 @@ class StoreEpilogue {
 #pragma unroll
       for (float& sum : fragment.sums) sum *= scale;
     }
-    const Matrix& out = store_.out;
-    if (!Pack<Out, kVector>::is_aligned(static_cast<Out*>(out.data)) ||
-        (out.stride | columns_) % kVector != 0) {
+    if (!Pack<Out, kVector>::is_aligned(static_cast<Out*>(store_.out.data)) ||
+        (store_.out.stride | columns_) % kVector != 0) {
       write_singly(fragment, buffer);
     } else {
-      if (store_.adds_to_out) add<Out>(fragment, out);
-      write_vectors<Out>(fragment, buffer, out);
+      if (store_.adds_to_out) add(fragment, out());
+      write_vectors(fragment, buffer, out());
     }
   }
 
   template <class T>
-  KILN_DEVICE void write_vectors(Sums& fragment, WarpBuffer& buffer, const Matrix& matrix) const {
+  KILN_DEVICE void write_vectors(Sums& fragment, WarpBuffer& buffer, const Rows<T>& rows) const {
     constexpr int kRun = WarpBuffer::kPerRow<T>;
 #pragma unroll
     for (int first = 0; first < Sums::kPerRow; first += kRun) {
       buffer.put<T>(0, fragment.template run<kRun>(0, first));
       buffer.put<T>(1, fragment.template run<kRun>(1, first));
-      buffer.store(row_of<T>(matrix, place_.row) + 4 * first, matrix.stride,
-                   place_.result_rows - place_.row, columns_ - 4 * first);
+      buffer.store<T>([&](int row) { return rows[row] + 4 * first; }, rows.count,
+                      columns_ - 4 * first);
     }
   }
 
@@ -131,10 +155,10 @@ class StoreEpilogue {
           column < columns_ ? lesser(kFragmentRows, place_.result_rows - place_.row) : 0;
 #pragma unroll 1
       for (int row = 0; row < rows; ++row) {
-        Out* out = row_of<Out>(store_.out, place_.row + row) + column;
+        Out* element = out()[row] + column;
         Pack<Out, 1>::round({*buffer.at<float>(row, lane_index() * sizeof(float)) +
-                             (store_.adds_to_out ? to_float(*out) : 0)})
-            .store(out);
+                             (store_.adds_to_out ? to_float(*element) : 0)})
+            .store(element);
       }
       sync_warp();  // The next strip may overwrite them.
     }

@@ -3,6 +3,7 @@
 
 #include "templates/common/lanes.cuh"
 #include "templates/gemm/extent.cuh"
+#include "templates/gemm/patch_mask.cuh"
 
 namespace kiln::device {
 
@@ -11,7 +12,8 @@ struct Tile {
   int column;
   int split;
   int first_step;
-  int steps;  // At least one.
+  int steps;              // At least one.
+  bool has_gaps = false;  // The mask leaves out some of its depth.
 };
 
 // The blocks of a cluster take tiles one below the other. Construct it on whole warps.
@@ -21,12 +23,16 @@ class TileSchedule {
   static constexpr int kStepDepth = kLineBytes / sizeof(typename Spec::Element);
 
   KILN_DEVICE explicit TileSchedule(const ProductArguments& product)
-      : rows_(size_of(product.rows)),
+      : product_(product),
+        rows_(size_of(product.rows)),
         steps_(ceil_div(size_of(product.depth), kStepDepth)),
         down_(ceil_div(rows_, Spec::kTileRows * Spec::kCluster)),
         across_(ceil_div(product.columns, Spec::kTileColumns)),
         workers_(product.workers) {
     if constexpr (Spec::kSplits) splits_ = choose_splits(product.splitting);
+    if constexpr (Spec::kMasked != Masked::kNothing) {
+      if (is_all_masked()) down_ = 0;
+    }
   }
 
   KILN_DEVICE int rows() const { return rows_; }
@@ -36,8 +42,21 @@ class TileSchedule {
   KILN_DEVICE void for_each(Visit visit) const {
 #pragma unroll 1
     for (u32 index = block_index() / Spec::kCluster; index < down_ * across_ * splits_;
-         index += workers_)
-      visit(tile(index));
+         index += workers_) {
+      Tile next = tile(index);
+      if (apply_mask(next)) visit(next);
+    }
+  }
+
+  // The first of a tile's steps from `step` on. There must be one.
+  KILN_DEVICE int next_step(const Tile& tile, int step) const {
+    if constexpr (Spec::kMasked == Masked::kA) {
+      if (!tile.has_gaps || step == kStepBeyond) return step;
+#pragma unroll 1
+      while (!patch_at(product_.mask, tile.row, step * kStepDepth))
+        step = next_patch(product_.mask.across, step * kStepDepth) / kStepDepth;
+    }
+    return step;
   }
 
  private:
@@ -77,6 +96,50 @@ class TileSchedule {
             steps > 0 ? first : kStepBeyond, greater(steps, 1)};
   }
 
+  // A lane to each row of patches, which is far quicker than finding every tile empty in turn.
+  KILN_DEVICE bool is_all_masked() const {
+    const PatchMask& mask = product_.mask;
+    if (mask.kept == nullptr || (Spec::kMasked == Masked::kA && !product_.skips_empty))
+      return false;
+    const int width = Spec::kMasked == Masked::kA ? size_of(product_.depth) : product_.columns;
+    bool any = false;
+#pragma unroll 1
+    for (int row = lane_index() << mask.down.shift; row < rows_ && !any;
+         row += kWarpSize << mask.down.shift)
+      any = keeps_any(mask, row, row + 1, 0, width);
+    return ballot(any) == 0;
+  }
+
+  // Returns whether the tile is still needed. The blocks of a cluster come to the same answers.
+  KILN_DEVICE bool apply_mask(Tile& tile) const {
+    if (Spec::kMasked == Masked::kNothing || product_.mask.kept == nullptr) return true;
+    if constexpr (Spec::kMasked == Masked::kResult) {
+      const int top = tile.row - block_index() % Spec::kCluster * Spec::kTileRows;
+      return keeps_any(product_.mask, top, lesser(top + Spec::kCluster * Spec::kTileRows, rows_),
+                       tile.column, lesser(tile.column + Spec::kTileColumns, product_.columns));
+    }
+    const int kept = tile.first_step == kStepBeyond ? 0 : count_kept_steps(tile);
+    tile.has_gaps = kept < tile.steps;
+    tile.steps = greater(kept, 1);
+    if (kept == 0) tile.first_step = kStepBeyond;
+    return kept > 0 || !product_.skips_empty;
+  }
+
+  KILN_DEVICE int count_kept_steps(const Tile& tile) const {
+    const PatchMask& mask = product_.mask;
+    const int first = tile.first_step * kStepDepth;
+    const int end = first + tile.steps * kStepDepth;
+    const int length = 1 << mask.across.shift;
+    int depth = 0;
+#pragma unroll 4
+    for (int start = first & -length; start < end; start += length) {
+      const int overlap = lesser(start + length, end) - greater(start, first);
+      depth += patch_at(mask, tile.row, start) ? overlap : 0;
+    }
+    return depth / kStepDepth;
+  }
+
+  const ProductArguments& product_;
   int rows_;
   u32 steps_;
   u32 down_;

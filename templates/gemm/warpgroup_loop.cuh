@@ -51,9 +51,9 @@ class WarpgroupLoop {
   static constexpr int kSlabs = Spec::kTileRows / kSlabRows / kGroupsPerTile;
   static constexpr int kProductDepth = 16;
 
-  // The three warpgroups start with 168 each.
-  static constexpr int kProducerRegisters = 40;
-  static constexpr int kConsumerRegisters = 232;
+  // The three warpgroups start with 168 each. Finding the steps of a masked tile takes more.
+  static constexpr int kProducerRegisters = Spec::kMasked == Masked::kA ? 56 : 40;
+  static constexpr int kConsumerRegisters = (3 * 168 - kProducerRegisters) / kConsumers;
 
   using Sums = Fragment<Spec::kTileColumns>;
 
@@ -122,8 +122,10 @@ class WarpgroupLoop {
     Ring ring;
     Pace<Spec::kPace> pace(product, block_index() % Spec::kCluster == 0);
     schedule.for_each([&](const Tile& tile) {
+      if (tile.has_gaps) pace.leave();  // It no longer reads what the others do.
 #pragma unroll 1
-      for (int step = tile.first_step; step < tile.first_step + tile.steps; ++step, ring.next()) {
+      for (int left = tile.steps, step = tile.first_step; left > 0; --left, ++step, ring.next()) {
+        step = schedule.next_step(tile, step);
         pace.step();
         Barrier* full = &shared.full[ring.stage];
         barrier_wait(&shared.empty[ring.stage], ring.parity ^ 1);

@@ -37,6 +37,27 @@ struct alignas(16) PackedRow {
   const void* probabilities;  // Null for a row that does not count.
 };
 
+// Filtering keeps or drops the logits' gradient in patches. One block decides for a group of them,
+// which is made of whole patches and of whole tiles of the logits.
+inline constexpr int kGroupRows = 256;
+inline constexpr int kGroupClasses = 768;
+inline constexpr int kSmallestPatch = 128;
+
+struct FilterArguments {
+  float threshold;
+  void* mean_input;
+  u64* keys;       // Room for two for each class.
+  u32* classes;    // The class in each column of the products. Null without filtering.
+  u32* columns;    // The column of each class.
+  PatchMask mask;  // From the launch's first row and class. It keeps all unless the launch filters.
+  float* dropped_masses;  // [rows / kGroupRows][classes / kGroupClasses]
+  float* report;
+
+  // See gather_strays.cuh. They are null unless the classes can still be moved.
+  bool* strays;   // For each column.
+  bool* crowded;  // For each patch across.
+};
+
 // Scalars that one kernel leaves for another.
 struct LinearState {
   Divisors divisors;
@@ -63,10 +84,11 @@ struct LinearArguments {
   u32 shift;
   u32 positions;
 
-  // Of the launch's position. The two vectors are fp32 copies with room to read past their end.
+  // Of the launch's position. The vectors are fp32 copies with room to read past their end.
   u32 position;
   Matrix classifier;
   const float* bias;
+  float* column_bias;  // In the order of the products' columns.
   const float* class_weights;
 
   LinearState* state;
@@ -78,6 +100,7 @@ struct LinearArguments {
 
   PackedRow* packed_rows;
   Matrix packed_input;
+  Matrix packed_classifier;
   // What the gradients' products take in place of the logits' gradient. May be null.
   Matrix entries;
   bool streams;      // The input's product takes the entries before their rows' sums are known.
@@ -86,6 +109,23 @@ struct LinearArguments {
   int summary_words;
   Matrix input_sums;
   StoreArguments grad_bias;
+  FilterArguments filter;
+};
+
+// One round of sorting the classes: it merges each kSortWays runs of `run` keys.
+inline constexpr int kSortWays = 8;
+
+struct SortArguments {
+  const u64* from;
+  u64* to;  // Null in the last round, which writes the rest instead.
+  int count;
+  int run;
+  u32* classes;
+  u32* columns;
+  const float* bias;  // May be null.
+  float* column_bias;
+  bool* strays;  // These two are cleared, and may be null.
+  bool* crowded;
 };
 
 // Copies a matrix into another type and layout.

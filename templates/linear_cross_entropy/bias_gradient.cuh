@@ -2,6 +2,7 @@
 // them as a product with one row would.
 #pragma once
 
+#include "templates/gemm/patch_mask.cuh"
 #include "templates/linear_cross_entropy/slot.cuh"
 
 namespace kiln::device {
@@ -36,9 +37,11 @@ class BiasGradient {
   KILN_DEVICE static Floats<kVector> sum_own_rows(const Arguments& arguments, int column) {
     const Element* entries = static_cast<const Element*>(arguments.entries.data) + column;
     const int rows = size_of(arguments.block_rows);
+    const PatchMask& mask = arguments.filter.mask;
     Floats<kVector> sums{};
 #pragma unroll 4
     for (int row = thread_index() / kLanes; row < rows; row += kGroups) {
+      if (Spec::kFilters && mask.kept != nullptr && !patch_at(mask, row, column)) continue;
       const auto values =
           Pack<Element, kVector>::load(entries + row * arguments.entries.stride).unpack();
       const float factor = arguments.packed_rows[row].row_factor;
@@ -56,7 +59,8 @@ class BiasGradient {
       sums[column] = total;
       return;
     }
-    auto* out = static_cast<typename Spec::Out*>(store.out.data) + column * store.out.stride;
+    const i64 row = store.out_rows != nullptr ? store.out_rows[column] : column;
+    auto* out = static_cast<typename Spec::Out*>(store.out.data) + row * store.out.stride;
     const float scale = store.scale != nullptr ? *store.scale : 1;
     Pack<typename Spec::Out, 1>::round(
         {multiply_add(total, scale, store.adds_to_out ? to_float(*out) : 0)})

@@ -1,4 +1,4 @@
-// Copies a matrix that the products cannot take as it is, a vector to each thread.
+// Copies a matrix into another type, a vector to each thread.
 #pragma once
 
 #include "templates/linear_cross_entropy/slot.cuh"

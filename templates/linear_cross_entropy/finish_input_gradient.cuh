@@ -52,8 +52,10 @@ struct FinishInputGradient {
   template <int kCount>
   KILN_DEVICE static Floats<kCount> add_target(const Arguments& arguments, const PackedRow& row,
                                                int first, const Floats<kCount>& others) {
-    const auto weights = row.target >= 0 ? load_weights<Spec, kCount>(arguments, row.target, first)
-                                         : Floats<kCount>{};
+    Floats<kCount> weights{};
+    if (row.target >= 0)
+      weights =
+          load_weights<Spec, kCount>(arguments, class_in_column(arguments, row.target), first);
     return others.generate([&](int i) {
       return multiply_add(row.p_factor, others[i], row.target_entry * weights[i]);
     });

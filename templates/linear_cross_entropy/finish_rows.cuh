@@ -49,7 +49,12 @@ class FinishRows {
     }
     if constexpr (Spec::kTopK) outputs.write_top(Members::member(), find_top());
     for_each_given([&](int place, float logit) { outputs.write_given(place, logit); });
-    if (Members::member() == 0) outputs.write();
+    if (Members::member() != 0) return;
+    outputs.write();
+    if constexpr (Spec::kFilters) {
+      arguments_.packed_rows[index_].reference = outputs.statistics().reference;
+      arguments_.packed_rows[index_].log_sum = outputs.statistics().log_sum;
+    }
   }
 
   KILN_DEVICE void write_shard() const {

@@ -54,12 +54,29 @@ class LogitTile {
 #pragma unroll
       for (int j = 0; j < Logits::kPerRow; j += 2) {
         const Floats<2> bias =
-            Spec::kBias ? gather<2>(arguments_.bias, j) : Floats<2>{-0.0F, -0.0F};
+            Spec::kBias ? gather<2>(arguments_.column_bias, j) : Floats<2>{-0.0F, -0.0F};
 #pragma unroll
         for (int i = 0; i < 4; ++i)
           logits.at(i / 2, j + i % 2) = softcap_(logits.at(i / 2, j + i % 2) + bias[i % 2]);
       }
     }
+  }
+
+  KILN_DEVICE void hide_target_and_padding(Logits& logits, int half) const {
+    if (!holds_target(half) && place_.column + Spec::kTileColumns <= arguments_.block_classes)
+      return;
+    const int target = rows_[half].target - class_of(0);
+    const int end = arguments_.block_classes - place_.own_column(0);
+#pragma unroll
+    for (int j = 0; j < Logits::kPerRow; ++j) {
+      if (column_offset(j) == target || column_offset(j) >= end) logits.at(half, j) = -infinity();
+    }
+  }
+
+  // The largest of a row's logits in the tile.
+  KILN_DEVICE static float peak(Logits& logits, int half) {
+    return reduce_lanes<4>(logits.template run<Logits::kPerRow>(half, 0).max(),
+                           [](float a, float b) { return larger(a, b); });
   }
 
   // The part of q that is spread over the row, and 0 at the target and past the classes.
@@ -94,8 +111,9 @@ class LogitTile {
       buffer.put<Element>(0, upper);
       buffer.put<Element>(1, lower);
       const Matrix& matrix = arguments_.entries;
-      buffer.store(static_cast<Element*>(matrix.data) + place_.row * matrix.stride + column,
-                   matrix.stride, kFragmentRows, 4 * kRun);
+      Element* corner = static_cast<Element*>(matrix.data) + place_.row * matrix.stride + column;
+      buffer.store<Element>([&](int row) { return corner + row * matrix.stride; }, kFragmentRows,
+                            4 * kRun);
     }
   }
 

@@ -52,12 +52,16 @@ class PackRows {
     packed.scale = inverse_temperature<Spec>(slots, slot.row, lane_index() == 0);
     if constexpr (RowTarget<Spec>::kHasProbabilities)
       packed.probabilities = slot.row.template in<const typename Spec::Target>(slots.target);
-    if (slot.index.bad() && lane_index() == 0)
-      report_fault(slots.fault, FaultKind::kTarget, slot.row, slot.index.value);
+    if (slot.index.bad()) {
+      if (lane_index() == 0)
+        report_fault(slots.fault, FaultKind::kTarget, slot.row, slot.index.value);
+      packed.p_factor = not_a_number();
+    }
     packed.target = slot.index.column();
     if (packed.target >= 0) {
       packed.target_logit = Softcap<Spec::kSoftcap>(slots.softcap)(
           single_logit<Spec>(arguments, input, packed.target));
+      if constexpr (Spec::kFilters) packed.target = arguments.filter.columns[packed.target];
     }
     if constexpr (Spec::kFromStatistics) {
       const i64 number = slot.row.number();

@@ -29,6 +29,12 @@ KILN_DEVICE u32 row_in_block(const LinearArguments& arguments, int index) {
   return arguments.order[arguments.block_rows.first + index];
 }
 
+// Filtering changes the order of the classes in the products.
+KILN_DEVICE int class_in_column(const LinearArguments& arguments, int column) {
+  const u32* classes = arguments.filter.classes;
+  return classes != nullptr ? static_cast<int>(classes[column]) : column;
+}
+
 // A slot's target and the weight of its loss.
 template <class Spec>
 struct Slot {

@@ -32,18 +32,21 @@ class SummaryEpilogue : public LogitTile<Spec> {
           const Run powers = summaries[half].sums.add(z, this->spread(half, first));
           return Run::generate([&](int i) { return softcap_.backward(z[i], powers[i]); });
         });
-    const int tile = (arguments_.first_class + place_.column) / Spec::kTileColumns;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       summaries[half].template merge_lanes<4>();
-      if (lane_index() % 4 == 0)
-        StoredSummary(arguments_, tile, place_.own_row(half)).store(summaries[half]);
+      if (lane_index() % 4 == 0) stored(half).store(summaries[half]);
     }
   }
 
  private:
   // Exponentials up to e^32 leave room for a row's sum, and for its inverse times the input.
   static constexpr float kHeadroom = 32;
+
+  KILN_DEVICE StoredSummary stored(int half) const {
+    return {arguments_, (arguments_.first_class + place_.column) / Spec::kTileColumns,
+            place_.own_row(half)};
+  }
 
   KILN_DEVICE void store_logits(Logits& logits) const {
 #pragma unroll
@@ -52,8 +55,15 @@ class SummaryEpilogue : public LogitTile<Spec> {
       const int j = i - half;
       float* row = static_cast<float*>(arguments_.logits.data) +
                    place_.own_row(half) * arguments_.logits.stride;
-      if (this->is_class(j))
+      if constexpr (Spec::kFilters) {
+#pragma unroll
+        for (int k = j; k < j + 2; ++k) {
+          if (this->is_class(k))
+            row[arguments_.filter.classes[this->class_of(k)]] = logits.at(half, k);
+        }
+      } else if (this->is_class(j)) {
         Pack<float, 2>::round(logits.template run<2>(half, j)).store(row + this->class_of(j));
+      }
     }
   }
 
@@ -68,7 +78,28 @@ class SummaryEpilogue : public LogitTile<Spec> {
       best = logits.at(half, j);
       offset = column_offset(j);
     }
-    return offset >= 0 ? Ranked::of(best, this->class_of(0) + offset) : Ranked{};
+    if (offset < 0) return {};
+    if (!Spec::kFilters) return Ranked::of(best, this->class_of(0) + offset);
+    // The first column among equals need not be the lowest class.
+    u32 lowest = ~0U;
+#pragma unroll
+    for (int j = 0; j < Logits::kPerRow; ++j) {
+      if (column_offset(j) < end && logits.at(half, j) == best)
+        lowest = lesser(lowest, arguments_.filter.classes[this->class_of(j)]);
+    }
+    return Ranked::of(best, static_cast<int>(lowest));
+  }
+
+  KILN_DEVICE void note_peak(Logits& logits, int half, float peak) const {
+    if (lane_index() % 4 == 0) stored(half).peak() = peak;
+    if (arguments_.filter.strays == nullptr) return;
+    int offset = -Spec::kTileColumns;
+#pragma unroll
+    for (int j = 0; j < Logits::kPerRow; ++j)
+      offset = logits.at(half, j) == peak ? column_offset(j) : offset;
+    offset = reduce_lanes<4>(offset + place_.own_column(0) - place_.column,
+                             [](int a, int b) { return greater(a, b); });
+    if (lane_index() % 4 == 0) stored(half).peak_offset() = static_cast<float>(offset);
   }
 
   // Masks what does not count, ranks the rest and chooses the reference.
@@ -76,22 +107,15 @@ class SummaryEpilogue : public LogitTile<Spec> {
     const PackedRow& row = rows_[half];
     Summary summary{decltype(Summary::sums)(this->scale(half)), row.target_logit};
     if constexpr (Spec::kArgmax) summary.best = best_class(logits, half);
-    if (this->holds_target(half) || place_.column + Spec::kTileColumns > arguments_.block_classes) {
-      const int target = row.target - this->class_of(0);
-      const int end = arguments_.block_classes - place_.own_column(0);
-#pragma unroll
-      for (int j = 0; j < Logits::kPerRow; ++j) {
-        if (column_offset(j) == target || column_offset(j) >= end) logits.at(half, j) = -infinity();
-      }
-    }
-    const auto z = logits.template run<Logits::kPerRow>(half, 0);
-    const float max = reduce_lanes<4>(z.max(), [](float a, float b) { return larger(a, b); });
+    this->hide_target_and_padding(logits, half);
+    const float max = Base::peak(logits, half);
+    if constexpr (Spec::kFilters) note_peak(logits, half, max);
     summary.sums.expect((max - row.target_logit) * this->scale(half) <= kHeadroom ? row.target_logit
                                                                                   : max);
     if constexpr (Spec::kRank) {
 #pragma unroll
       for (int j = 0; j < Logits::kPerRow; ++j)
-        summary.above_target += z[j] > row.target_logit ? 1 : 0;
+        summary.above_target += logits.at(half, j) > row.target_logit ? 1 : 0;
     }
     return summary;
   }

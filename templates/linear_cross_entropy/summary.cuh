@@ -11,7 +11,8 @@ class StoredSummary {
  public:
   KILN_DEVICE StoredSummary(const LinearArguments& arguments, int tile, int row)
       : stride_(arguments.packed_input.rows),
-        first_(arguments.summaries + i64{tile} * arguments.summary_words * stride_ + row) {}
+        words_(arguments.summary_words),
+        first_(arguments.summaries + i64{tile} * words_ * stride_ + row) {}
 
   template <class Spec>
   KILN_DEVICE void store(RowSummary<Spec> summary) const {
@@ -27,13 +28,19 @@ class StoredSummary {
     return summary;
   }
 
-  // The logit that the tile's exponentials are relative to.
-  KILN_DEVICE float reference() const { return word(0); }
+  // The logit that the tile's exponentials are relative to, and their sum.
+  KILN_DEVICE float& reference() const { return word(0); }
+  KILN_DEVICE float& sum() const { return word(1); }
+
+  // Only filtering keeps these: the largest logit, and in a forward call its place in the tile.
+  KILN_DEVICE float& peak() const { return word(words_ - 1); }
+  KILN_DEVICE float& peak_offset() const { return word(words_ - 2); }
 
  private:
   KILN_DEVICE float& word(int number) const { return first_[i64{number} * stride_]; }
 
   int stride_;
+  int words_;
   float* first_;
 };
 

@@ -49,21 +49,33 @@ const std::vector<Sample> kSamples = {
       {"linear_bias", "fp32"}}},
 };
 
+void expect_no_warning_or_spill(const Sample& sample, std::string_view arch) {
+  const codegen::DeviceProfile profile = codegen::profile_for_arch(arch);
+  for (const codegen::Launch& launch :
+       find_operator(sample.op).plan(sample.problem, profile, {}).launches) {
+    const std::string source = emit_source(launch.kernel);
+    const Compiled compiled = NvrtcCompiler(profile.arch).compile(source);
+    EXPECT_THAT(compiled.binary, testing::StartsWith("\177ELF"));
+    EXPECT_THAT(compiled.log,
+                testing::AllOf(HasSubstr(" 0 bytes spill stores"), Not(HasSubstr("warning"))))
+        << source;
+  }
+}
+
+// They have no primitive of their own, so one architecture for each main loop will do.
+TEST(FilteredProducts, CompileWithNoWarningOrSpill) {
+  for (const char* arch : {"sm_80", "sm_90a"}) {
+    expect_no_warning_or_spill(
+        {"linear_cross_entropy",
+         {{"classes", "50257"}, {"features", "4096"}, {"grad", "true"}, {"filter_eps", "auto"}}},
+        arch);
+  }
+}
+
 class Architecture : public testing::TestWithParam<const char*> {};
 
 TEST_P(Architecture, CompilesWithNoWarningOrSpill) {
-  const codegen::DeviceProfile profile = codegen::profile_for_arch(GetParam());
-  for (const Sample& sample : kSamples) {
-    for (const codegen::Launch& launch :
-         find_operator(sample.op).plan(sample.problem, profile, {}).launches) {
-      const std::string source = emit_source(launch.kernel);
-      const Compiled compiled = NvrtcCompiler(profile.arch).compile(source);
-      EXPECT_THAT(compiled.binary, testing::StartsWith("\177ELF"));
-      EXPECT_THAT(compiled.log,
-                  testing::AllOf(HasSubstr(" 0 bytes spill stores"), Not(HasSubstr("warning"))))
-          << source;
-    }
-  }
+  for (const Sample& sample : kSamples) expect_no_warning_or_spill(sample, GetParam());
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Architecture,

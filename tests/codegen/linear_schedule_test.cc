@@ -70,6 +70,21 @@ TEST(LinearSchedule, TheEstimatedTimeFallsAsTheBudgetGrows) {
   }
 }
 
+TEST(LinearSchedule, OnlyPassesBeforeTheClassifiersGradientBorrowIt) {
+  Call call(8192, 4096, 128256);
+  const double without = call.seconds(32 * kMiB);
+  call.sizes.spare_bytes = 1002 * kMiB;
+  EXPECT_LT(call.seconds(32 * kMiB), without);
+  EXPECT_FALSE(LinearSchedule::within(call.problem, call.sizes, call.minimum() - 1));
+  const LinearSchedule schedule =
+      LinearSchedule::within(call.problem, call.sizes, 32 * kMiB).value();
+  EXPECT_LE(schedule.bytes(), 32 * kMiB);
+  for (const LinearPass& pass : schedule.passes()) {
+    EXPECT_NE(pass.borrows, pass.grad_classifier);
+    EXPECT_LE(pass.end, call.sizes.spare_bytes);
+  }
+}
+
 TEST(LinearSchedule, AFrozenClassifierAndALossAloneSaveTheirProducts) {
   EXPECT_EQ(Call(8192, 4096, 128256, {{"grad_input", "true"}}).products(32 * kMiB), 2);
   const Call loss(65536, 4096, 128256, {});
@@ -84,6 +99,9 @@ TEST(LinearSchedule, EveryBudgetFromTheMinimumUpIsKept) {
       {{"backward", "true"}},
       {{"grad", "true"}, {"linear_weight", "fp32"}, {"linear_bias", "fp32"}},
       {{"grad", "true"}, {"dtype", "fp16"}, {"target", "fp32"}},
+      {{"grad", "true"}, {"filter_eps", "true"}, {"linear_bias", "fp32"}},
+      {{"backward", "true"}, {"filter_eps", "true"}},
+      {{"merge", "true"}},
       {{"grad_linear_weight", "bf16"}}};
   std::mt19937 random(3);
   const auto size = [&](int bits) {

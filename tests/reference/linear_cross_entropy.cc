@@ -3,15 +3,27 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace kiln::reference {
 namespace {
 
-Gradient zeros(std::size_t size) { return {std::vector<double>(size), std::vector<double>(size)}; }
+Gradient zeros(std::size_t size) {
+  const std::vector<double> none(size);
+  return {none, none, none};
+}
 
-void add_term(Gradient& gradient, std::size_t i, double value, double size, double factor) {
-  gradient.values[i] += value * factor;
-  gradient.terms[i] += size * std::abs(factor);
+// The gradient of one logit.
+struct Term {
+  double value;
+  double size;
+  bool droppable;
+};
+
+void add_term(Gradient& gradient, std::size_t i, const Term& term, double factor) {
+  gradient.values[i] += term.value * factor;
+  gradient.terms[i] += term.size * std::abs(factor);
+  if (term.droppable) gradient.droppable[i] += term.size * std::abs(factor);
 }
 
 }  // namespace
@@ -43,16 +55,19 @@ LinearCrossEntropyOutput linear_cross_entropy(LinearCrossEntropyInput& input) {
                                         input.bias.empty() ? 0 : input.bias[w]);
   });
 
-  LinearCrossEntropyOutput output{cross_entropy(loss), zeros(input.input.size()),
-                                  zeros(input.classifier.size()),
-                                  zeros(loss.classes * input.positions)};
+  LinearCrossEntropyOutput output{
+      cross_entropy(loss), zeros(input.input.size()), zeros(input.classifier.size()),
+      zeros(loss.classes * input.positions), std::vector<double>(loss.classes)};
   for_each_logit([&](std::size_t i, std::size_t x, std::size_t w) {
-    const double value = output.loss.grad[i];
-    const double size = output.loss.grad_terms[i];
-    add_term(output.bias, w, value, size, 1);
+    const double p = std::exp(output.loss.log_probs[i]);
+    const Term term{output.loss.grad[i], output.loss.grad_terms[i],
+                    p < input.filter_eps &&
+                        std::cmp_not_equal(loss.target[i / loss.classes], i % loss.classes)};
+    if (term.droppable) output.droppable_mass[i % loss.classes] += p;
+    add_term(output.bias, w, term, 1);
     for (std::size_t k = 0; k < features; ++k) {
-      add_term(output.input, x * features + k, value, size, input.classifier[w * features + k]);
-      add_term(output.classifier, w * features + k, value, size, input.input[x * features + k]);
+      add_term(output.input, x * features + k, term, input.classifier[w * features + k]);
+      add_term(output.classifier, w * features + k, term, input.input[x * features + k]);
     }
   });
   for (std::size_t slot = 0; slot < loss.rows; ++slot) {

@@ -18,6 +18,8 @@ struct LinearCrossEntropyInput {
   std::vector<double> classifier = {};  // [classes, positions, features]
   std::vector<double> bias = {};        // [classes, positions], or empty.
 
+  double filter_eps = 0;  // It changes no gradient, and only says which terms may be dropped.
+
   // With a row for each slot, and its targets already shifted. Its logits are filled in.
   CrossEntropyInput loss = {};
 
@@ -27,6 +29,7 @@ struct LinearCrossEntropyInput {
 struct Gradient {
   std::vector<double> values;
   std::vector<double> terms;  // The sum of the sizes of each value's terms, which bounds its error.
+  std::vector<double> droppable;  // The part of that from small probabilities of other classes.
 };
 
 struct LinearCrossEntropyOutput {
@@ -34,6 +37,7 @@ struct LinearCrossEntropyOutput {
   Gradient input;
   Gradient classifier;
   Gradient bias;
+  std::vector<double> droppable_mass;  // Each class's, summed over the slots.
 };
 
 LinearCrossEntropyOutput linear_cross_entropy(LinearCrossEntropyInput& input);

@@ -84,6 +84,9 @@ typedef enum kiln_acc_policy {
   KILN_ACC_COMPACT = 3 /* Prefers a workspace of at most 1 GiB. */
 } kiln_acc_policy;
 
+/* A filter_eps of 2^-12 for bf16, 2^-15 for fp16 and 2^-28 for fp32. */
+#define KILN_FILTER_AUTO (-1.0F)
+
 /* Cross entropy of input x transposed linear_weight + linear_bias, whose logits are never whole in
  * memory. "..." stands for the input's leading dimensions, "*" for a K-dimensional classifier's own
  * (usually none), and S for the two together, less what `shift` removes. Fields without a comment
@@ -137,6 +140,14 @@ typedef struct kiln_linear_cross_entropy_args {
   const int64_t* class_start; /* With it, grad_input is fp32, for the caller to sum over shards. */
   const DLTensor* shard_summary;
   const DLTensor* shard_summaries;
+
+  /* Gradients leave out the tiles whose probabilities are all under filter_eps, as
+   * docs/gradient-filtering.md describes. A call with no gradient passes over these. */
+  const float* filter_eps; /* From 0 to 1, or KILN_FILTER_AUTO. */
+  bool exact_grad_input;
+  bool exact_grad_linear_weight; /* And the bias's. */
+  const DLTensor*
+      filter_report; /* [2]: the share of tiles kept, and a bound on the mass dropped. */
 } kiln_linear_cross_entropy_args;
 
 /* Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is 0 and there

@@ -103,6 +103,11 @@ struct LinearCrossEntropyArgs {
   std::optional<std::int64_t> class_start = {};
   TensorRef shard_summary = {};
   TensorRef shard_summaries = {};
+
+  std::optional<float> filter_eps = {};
+  bool exact_grad_input = false;
+  bool exact_grad_linear_weight = false;
+  TensorRef filter_report = {};
 };
 
 namespace detail {
@@ -180,7 +185,11 @@ inline kiln_linear_cross_entropy_args to_c(const LinearCrossEntropyArgs& args) {
           .given_log_probs = args.given_log_probs.get(),
           .class_start = to_c(args.class_start),
           .shard_summary = args.shard_summary.get(),
-          .shard_summaries = args.shard_summaries.get()};
+          .shard_summaries = args.shard_summaries.get(),
+          .filter_eps = to_c(args.filter_eps),
+          .exact_grad_input = args.exact_grad_input,
+          .exact_grad_linear_weight = args.exact_grad_linear_weight,
+          .filter_report = args.filter_report.get()};
 }
 
 }  // namespace detail

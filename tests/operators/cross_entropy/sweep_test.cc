@@ -47,23 +47,29 @@ TEST_F(CrossEntropySweep, NoTarget) {
                              is_valid));
 }
 
+// Few cases, as each width of shard has its own kernels.
 TEST_F(CrossEntropySweep, Shards) {
-  check_cases(covering_cases({{"sharded", {"true"}},
-                              {"classes", {"50", "20011"}},
-                              {"target", {"int64", "bf16"}},
-                              {"gradient", {"backward", "backward_in_place"}},
-                              {"reduction", {"mean", "none"}},
-                              {"weight", {"", "bf16"}},
-                              {"label_smoothing", {"", "0.1"}},
-                              {"z_loss", {"", "0.01"}},
-                              {"temperature", {"", "per_row"}},
-                              {"softcap", {"", "5"}},
-                              {"padding", {"", "11"}},
-                              {"top_k", {"", "20"}},
-                              {"given_classes", {"", "int64"}},
-                              {"entropy", kEither},
-                              {"argmax", kEither}},
-                             is_valid));
+  std::vector<Settings> cases = {
+      {{"classes", "20011"}, {"gradient", "backward_in_place"}, {"top_k", "20"}, {"padding", "11"}},
+      {{"weight", "bf16"},
+       {"label_smoothing", "0.1"},
+       {"z_loss", "0.01"},
+       {"softcap", "5"},
+       {"temperature", "per_row"},
+       {"top_k", "20"},
+       {"given_classes", "int64"},
+       {"entropy", "true"},
+       {"argmax", "true"},
+       {"padding", "11"}},
+      {{"target", "bf16"},
+       {"dtype", "fp32"},
+       {"weight", "fp32"},
+       {"reduction", "none"},
+       {"grad_output", "per_row"}},
+      {{"dtype", "fp16"}, {"label_smoothing", "0.1"}, {"layout", "gapped"}, {"rows", "2x3"}},
+      {{"target", "none"}, {"gradient", "none"}, {"argmax", "true"}}};
+  for (Settings& settings : cases) settings.insert({{"sharded", "true"}, {"gradient", "backward"}});
+  check_cases(cases);
 }
 
 TEST_F(CrossEntropySweep, Layouts) {

@@ -79,6 +79,34 @@ TEST_F(LinearArguments, Options) {
   expect("must be given a gradient", /*backward=*/true);
 }
 
+TEST_F(LinearArguments, Filtering) {
+  const auto filtered = [&](float threshold) {
+    args.filter_eps = threshold;
+    args.grad_input = tensor(kBFloat16, {2, 4, 8});
+    args.filter_report = tensor(kFloat32, {2});
+  };
+  filtered(KILN_FILTER_AUTO);
+  expect(kAccepted);
+  filtered(2);
+  expect("filter_eps is 2, but must be from 0 to 1");
+  filtered(0);
+  args.filter_eps = {};
+  expect("filter_report is given, so filter_eps must be too");
+  filtered(0);
+  args.filter_report = tensor(kFloat32, {});
+  expect("filter_report has shape [], but must have shape [2]");
+  filtered(0);
+  args.label_smoothing = 0.1F;
+  expect("filter_eps needs a target of class indices, and no label_smoothing");
+  filtered(0);
+  args.batch_invariant = true;
+  expect("with batch_invariant its gradients must come from the backward call");
+  filtered(0);
+  args.linear_weight = tensor(kBFloat16, {10, 3, 8});
+  args.target = tensor(kInt64, {2, 4, 3});
+  expect("filter_eps needs a classifier with one position, but it has 3");
+}
+
 TEST_F(LinearArguments, Memory) {
   args.grad_input = args.input;
   expect("grad_input overlaps input");

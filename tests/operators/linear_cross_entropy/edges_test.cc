@@ -1,6 +1,7 @@
 // Inputs with a known answer, extreme logits, bad data and the promises about bits.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
@@ -272,6 +273,22 @@ TEST_P(LinearEdges, ABadTargetGivesNanAndIsReported) {
               testing::ThrowsMessage<Error>(HasSubstr("target is 2 in row 1")));
 }
 
+TEST_P(LinearEdges, FilteringEverythingLeavesTargetsAndBadRows) {
+  const GuardedTensor report(DType::kFloat32, {2});
+  const LinearCrossEntropyArgs args{.filter_eps = 1.0F, .filter_report = report};
+  const Result result = run_on_logits(DType::kBFloat16, Values(2048), 1000, args);
+  EXPECT_NEAR(result.grad_classifier[1000], -1, 0x1p-8);
+  const auto kept = static_cast<double>(2048 - std::ranges::count(result.grad_classifier, 0));
+  EXPECT_LE(kept, 256);
+  EXPECT_EQ(report.values()[0], kept / 2048);
+  EXPECT_THAT(report.values()[1], testing::AllOf(testing::Ge(0.999 - kept / 2048), testing::Le(1)));
+
+  EXPECT_THAT(run_on_logits(DType::kBFloat16, Values(2048), 2048, args).grad_input,
+              ElementsAre(IsNan()));
+  EXPECT_THAT(run_on_logits(DType::kBFloat16, Values(2048), -100, args).grad_classifier, Each(0));
+  EXPECT_THAT(report.values(), ElementsAre(1, 0));
+}
+
 TEST_P(LinearEdges, RepeatedCallsGiveTheSameBits) {
   Data data{DType::kBFloat16,
             40,
@@ -279,11 +296,13 @@ TEST_P(LinearEdges, RepeatedCallsGiveTheSameBits) {
             normal_values(DType::kBFloat16, 3000 * 40, 0.3),
             {}};
   for (int row = 0; row < 200; ++row) data.targets.push_back(row % 7 == 0 ? -100 : row % 50);
-  const Result first = run(data, {.batch_chunk_size = 64});
-  const Result again = run(data, {.batch_chunk_size = 64});
-  EXPECT_TRUE(all_equal(again.loss, first.loss));
-  EXPECT_TRUE(all_equal(again.grad_input, first.grad_input));
-  EXPECT_TRUE(all_equal(again.grad_classifier, first.grad_classifier));
+  for (const auto filter_eps : {std::optional<float>(), std::optional(0.1F)}) {
+    const Result first = run(data, {.batch_chunk_size = 64, .filter_eps = filter_eps});
+    const Result again = run(data, {.batch_chunk_size = 64, .filter_eps = filter_eps});
+    EXPECT_TRUE(all_equal(again.loss, first.loss));
+    EXPECT_TRUE(all_equal(again.grad_input, first.grad_input));
+    EXPECT_TRUE(all_equal(again.grad_classifier, first.grad_classifier));
+  }
 }
 
 TEST_P(LinearEdges, BatchInvariantRowsDependOnNothingElse) {

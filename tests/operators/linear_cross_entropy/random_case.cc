@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numeric>
 #include <span>
 
 #include "tests/reference/linear_cross_entropy.h"
@@ -34,12 +35,14 @@ class Trial : LossTrial {
              .sequence = static_cast<std::size_t>(linear.shift > 0 ? rows_.back() : 1),
              .shift = static_cast<std::size_t>(linear.shift)};
     ranks_ignored_rows = false;
+    if (drops()) choose_likely_targets();
     draw_operands();
     place_target();
     own_.grad_lse = draw_scalar(linear.grad_lse, -0.5, 0.5, given.grad_lse);
     own_.grad_entropy = draw_scalar(linear.grad_entropy, -0.5, 0.5, given.grad_entropy);
     own_.token_scaling = given.token_scaling = linear.token_scaling;
     data_.loss = given;
+    data_.filter_eps = (1 + kArithmeticError) * linear.filter_eps.value_or(0);
     expected_ = reference::linear_cross_entropy(data_);
     given.logits = data_.loss.logits;
     bind_outputs(expected_.loss);
@@ -53,6 +56,7 @@ class Trial : LossTrial {
     test.sharded ? run_in_shards(runtime, separate) : run(runtime, separate);
     compare(nullptr);
     for (const WantedGradient& gradient : gradients_) compare_gradient(gradient);
+    if (filter_report_ != nullptr) check_filter_report();
   }
 
  private:
@@ -111,6 +115,37 @@ class Trial : LossTrial {
     }
   }
 
+  bool drops() const { return linear_.filter_eps.value_or(0) > 0; }
+
+  // For filtering, each class has a topic and each row makes one topic likely, through a feature
+  // that they share. Two topics are never likely, and the others for runs of rows of unequal
+  // length.
+  static constexpr std::size_t kTopics = 5;
+  static std::size_t topic_of_class(std::size_t index) { return index % kTopics; }
+  std::size_t topic_of_row(std::size_t row) const {
+    return 10 * row < 5 * data_.rows ? 0 : 10 * row < 8 * data_.rows ? 1 : 2;
+  }
+
+  // Through one more feature, a few rows also make a few scattered classes likely.
+  template <class TopicOf>
+  void add_topics(Values& matrix, double strength, std::size_t rarity, TopicOf topic_of) const {
+    for (std::size_t row = 0; drops() && row < matrix.size() / data_.features; ++row) {
+      for (std::size_t topic = 0; topic < kTopics; ++topic)
+        matrix[row * data_.features + topic] = topic == topic_of(row) ? strength : 0;
+      matrix[row * data_.features + kTopics] = row % rarity == 4 ? 3.5 : 0;
+    }
+  }
+
+  // The first row's is unlikely, so that only its being a target keeps its tile.
+  void choose_likely_targets() {
+    for (std::size_t slot = 0; slot < given.rows; ++slot) {
+      if (is_ignored(slot)) continue;
+      const std::size_t topic = slot == 0 ? kTopics - 1 : topic_of_row(data_.row_of(slot));
+      given.target[slot] = static_cast<std::int64_t>(
+          given.target[slot] / kTopics % (given.classes / kTopics) * kTopics + topic);
+    }
+  }
+
   // Ranks can only be compared if the logits are exact, which they are on a grid. It gives ties,
   // too.
   Values draw_operand(DType dtype, std::size_t count, double deviation, double grid) {
@@ -124,6 +159,7 @@ class Trial : LossTrial {
   void draw_operands() {
     const std::size_t class_rows = given.classes * data_.positions;
     data_.input = draw_operand(test.dtype, data_.rows * data_.features, 1, 1.0 / 8);
+    add_topics(data_.input, 4, 100, [&](std::size_t row) { return topic_of_row(row); });
     Values spoiled(data_.input.size(), NAN);  // Rows that are left out must not be read.
     for (std::size_t slot = 0; slot < given.rows; ++slot) {
       const std::size_t first = data_.row_of(slot) * data_.features;
@@ -134,12 +170,13 @@ class Trial : LossTrial {
     const DType dtype = linear_.master_weights ? DType::kFloat32 : test.dtype;
     Values classifier = draw_operand(dtype, class_rows * data_.features,
                                      linear_.spread / std::sqrt(linear_.features), 1.0 / 64);
+    add_topics(classifier, 2, 500, topic_of_class);
     for (const double value : classifier) data_.classifier.push_back(round_to(test.dtype, value));
     classifier.resize(product_of(bias_shape_) * data_.features, NAN);
     own_.linear_weight = input(dtype, joined(bias_shape_, {linear_.features}), classifier,
                                class_layout(test.layout));
     if (linear_.bias == DType::kNone) return;
-    Values bias = data_.bias = draw_operand(linear_.bias, class_rows, 1, 1.0 / 8);
+    Values bias = data_.bias = draw_operand(linear_.bias, class_rows, drops() ? 0.4 : 1, 1.0 / 8);
     bias.resize(product_of(bias_shape_), NAN);
     own_.linear_bias = input(linear_.bias, bias_shape_, bias, row_layout());
   }
@@ -194,6 +231,12 @@ class Trial : LossTrial {
     own_.shift = linear_.shift;
     own_.accumulate = linear_.accumulate;
     own_.batch_chunk_size = linear_.batch_chunk_size;
+    own_.filter_eps = linear_.filter_eps;
+    own_.exact_grad_input = linear_.exact_grad_input;
+    own_.exact_grad_linear_weight = linear_.exact_grad_linear_weight;
+    if (!linear_.filter_eps) return;
+    filter_report_ = &output(DType::kFloat32, {2});
+    own_.filter_report = *filter_report_;
   }
 
   TensorRef want_gradient(const char* name, DType dtype, const Shape& shape, Layout layout,
@@ -201,6 +244,7 @@ class Trial : LossTrial {
     const std::size_t size = product_of(shape);
     exact.values.resize(size);
     exact.terms.resize(size);
+    exact.droppable.resize(size);
     const Values start = adds ? draw(dtype, size, std::normal_distribution(0.0, 0.01)) : Values{};
     gradients_.push_back(
         {name, {&tensors_.emplace_back(dtype, shape, start, layout)}, exact, start});
@@ -211,6 +255,11 @@ class Trial : LossTrial {
     const auto wants = [&](char letter) {
       return linear_.gradients.find(letter) != std::string::npos;
     };
+    if (linear_.exact_grad_input) expected_.input.droppable.clear();
+    if (linear_.exact_grad_linear_weight) {
+      expected_.classifier.droppable.clear();
+      expected_.bias.droppable.clear();
+    }
     if (wants('x'))
       own_.grad_input = want_gradient("grad_input", test.sharded ? DType::kFloat32 : test.dtype,
                                       joined(rows_, {linear_.features}), test.grad_layout,
@@ -248,7 +297,7 @@ class Trial : LossTrial {
     Values expected = gradient.exact.values;
     for (std::size_t i = 0; i < gradient.start.size(); ++i) expected[i] += gradient.start[i];
     EXPECT_TRUE(all_close(actual, expected, [&](std::size_t i) {
-      const double error = per_term * terms[i] + underflow;
+      const double error = per_term * terms[i] + underflow + gradient.exact.droppable[i];
       // An fp32 gradient is rounded for each block of rows that adds to it.
       const double roundings = gradient.dtype() == DType::kFloat32 ? 8 : 1;
       return terms[i] == 0 ? 0
@@ -257,7 +306,8 @@ class Trial : LossTrial {
     })) << gradient.name;
 
     // With few rows or classes, a few roundings decide the norm.
-    if (given.rows < 32 || given.classes < 32 || !gradient.start.empty() || linear_.token_scaling)
+    if (drops() || given.rows < 32 || given.classes < 32 || !gradient.start.empty() ||
+        linear_.token_scaling)
       return;
     double error = 0;
     double size = 0;
@@ -268,6 +318,31 @@ class Trial : LossTrial {
     EXPECT_LE(std::sqrt(error), kNormError * std::sqrt(size)) << gradient.name;
   }
 
+  // A class whose gradient is all zeros was dropped for every row.
+  void check_filter_report() const {
+    const Values report = filter_report_->values();
+    EXPECT_TRUE(drops() || report == (Values{1, 0}));
+    if (!drops() || test.sharded) return;  // With shards it is the last one's alone.
+    EXPECT_LT(report[0], 1);
+    double rows = 0;
+    for (std::size_t slot = 0; slot < given.rows; ++slot) rows += is_ignored(slot) ? 0 : 1;
+    const Values& masses = expected_.droppable_mass;
+    EXPECT_LE(report[1] * rows, std::accumulate(masses.begin(), masses.end(), 0.0));
+    const auto classifier = std::ranges::find(gradients_, std::string_view("grad_linear_weight"),
+                                              &WantedGradient::name);
+    if (classifier == gradients_.end() || linear_.exact_grad_linear_weight || linear_.accumulate ||
+        test.dtype == DType::kFloat16)
+      return;
+    const Values actual = classifier->values();
+    double dropped = 0;
+    for (std::size_t j = 0; j < given.classes; ++j) {
+      const auto row = std::span(actual).subspan(j * data_.features, data_.features);
+      if (std::ranges::count(row, 0) == std::ssize(row)) dropped += masses[j];
+    }
+    EXPECT_GT(dropped, 0);
+    EXPECT_GE(report[1] * rows, dropped);
+  }
+
   const LinearCase& linear_;
   const Shape rows_;
   const Shape bias_shape_;
@@ -275,6 +350,7 @@ class Trial : LossTrial {
   reference::LinearCrossEntropyOutput expected_;
   LinearCrossEntropyArgs own_;
   std::list<GuardedTensor> tensors_;
+  const GuardedTensor* filter_report_ = nullptr;
   std::vector<WantedGradient> gradients_;
 };
 

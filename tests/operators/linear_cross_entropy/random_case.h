@@ -28,6 +28,9 @@ struct LinearCase {
   bool accuracy = false;
   Budget budget = Budget::kPreferred;
   std::int64_t batch_chunk_size = 0;
+  std::optional<float> filter_eps = {};  // Above 0, the logits are such that there is much to drop.
+  bool exact_grad_input = false;
+  bool exact_grad_linear_weight = false;
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -39,6 +42,7 @@ struct LinearCase {
         KILN_FIELD(grad_lse);
     KILN_FIELD(grad_entropy), KILN_FIELD(token_scaling), KILN_FIELD(accuracy), KILN_FIELD(budget),
         KILN_FIELD(batch_chunk_size);
+    KILN_FIELD(filter_eps), KILN_FIELD(exact_grad_input), KILN_FIELD(exact_grad_linear_weight);
 #undef KILN_FIELD
   }
 

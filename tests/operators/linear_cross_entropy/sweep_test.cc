@@ -116,6 +116,45 @@ TEST_F(LinearSweep, Shards) {
   check_cases(cases);
 }
 
+// The first cases share their kernels, and take every route.
+TEST_F(LinearSweep, Filtering) {
+  std::vector<Settings> cases = {
+      {{"budget", "preferred"}},
+      {{"batch_chunk_size", "256"}, {"accumulate", "true"}, {"padding", "11"}},
+      {{"budget", "minimum"}, {"layout", "offset"}, {"grad_layout", "gapped"}, {"shift", "2"}},
+      {{"budget", "scarce"}, {"exact_grad_input", "true"}},
+      {{"budget", "between"}, {"exact_grad_linear_weight", "true"}},
+      {{"filter_eps", "0"}, {"budget", "scarce"}},
+      {{"gradient", "backward"}, {"budget", "minimum"}},
+      {{"gradient", "backward"}, {"sharded", "true"}, {"padding", "11"}},
+      {{"dtype", "fp32"}, {"budget", "scarce"}, {"exact_grad_input", "true"}},
+      {{"dtype", "fp32"}, {"budget", "scarce"}, {"accumulate", "true"}},
+      {{"dtype", "fp16"},
+       {"wide_gradient", "true"},
+       {"master_weights", "true"},
+       {"budget", "between"},
+       {"argmax", "true"},
+       {"top_k", "5"},
+       {"rank", "true"},
+       {"given_classes", "int32"},
+       {"weight", "fp32"},
+       {"softcap", "30"},
+       {"z_loss", "0.01"},
+       {"entropy", "true"},
+       {"grad_entropy", "host"}}};
+  for (Settings& settings : cases) {
+    settings.insert({{"filter_eps", "0.004"},
+                     {"gradient", "fused"},
+                     {"rows", "2x350"},
+                     {"classes", "3001"},
+                     {"features", "16"},
+                     {"spread", "1"},
+                     {"bias", "fp32"},
+                     {"config.workers", "3"}});
+  }
+  check_cases(cases);
+}
+
 TEST_F(LinearSweep, NoTarget) {
   check_cases({{{"target", "none"},
                 {"classes", "1001"},
@@ -145,6 +184,19 @@ TEST_F(LinearSweep, SizesLayoutsAndSchedules) {
                               {"accumulate", kEither},
                               {"padding", {"", "300"}},
                               {"shift", {"", "2"}}},
+                             is_valid));
+}
+
+// The classifier's gradient is larger than the workspace, so the first pass works in it.
+TEST_F(LinearSweep, BorrowedGradient) {
+  check_cases(covering_cases({{"rows", {"130"}},
+                              {"classes", {"2400"}},
+                              {"features", {"72"}},
+                              {"gradient", {"fused"}},
+                              {"bias", {"fp32"}},
+                              {"budget", {"minimum"}},
+                              {"grad_layout", {"contiguous", "offset"}},
+                              {"padding", {"3000"}}},
                              is_valid));
 }
 
