@@ -34,6 +34,7 @@ class LossOutputs:
     forward: tuple[str, ...]
     gradients: tuple[str, ...]  # Each is "grad_" and the name of an argument.
     statistics_width: int
+    shard_statistics_width: int
 
     def needed(self, names: Sequence[str], known: Sequence[str], arguments: Arguments) -> list[str]:
         """`names`, which must be among `known`, and whatever must be computed with them."""
@@ -61,12 +62,20 @@ class LossOutputs:
             return tuple(source.shape), source.dtype
         shape = _predictions(arguments)
         if name == "statistics":
-            shape += (self.statistics_width,)
+            is_shard = arguments.get("class_start") is not None
+            shape += (self.shard_statistics_width if is_shard else self.statistics_width,)
         elif name == "given_log_probs":
             shape += tuple(arguments["given_classes"].shape[-1:])
         elif name.startswith("top_"):
             shape += (_top_k(arguments),)
         return shape, library.int64 if name in _INDICES else library.float32
+
+
+def summary_shape(arguments: Arguments, ranks_classes: bool) -> Shape:
+    """That of a shard's summary, whose width is KILN_SHARD_SUMMARY_WIDTH."""
+    given = arguments.get("given_classes")
+    width = 8 + (2 * _top_k(arguments) if ranks_classes else 0)
+    return (*_predictions(arguments), width + (0 if given is None else given.shape[-1]))
 
 
 def _predictions(arguments: Arguments) -> Shape:
@@ -86,10 +95,11 @@ def _top_k(arguments: Arguments) -> int:
     return k
 
 
-CROSS_ENTROPY = LossOutputs("cross_entropy", ("loss", *_OF_ROWS), ("grad_logits",), 2)
+CROSS_ENTROPY = LossOutputs("cross_entropy", ("loss", *_OF_ROWS), ("grad_logits",), 2, 3)
 LINEAR_CROSS_ENTROPY = LossOutputs(
     "linear_cross_entropy",
     ("loss", "accuracy", *_OF_ROWS),
     ("grad_input", "grad_linear_weight", "grad_linear_bias"),
+    4,
     4,
 )

@@ -3,6 +3,7 @@
 from typing import Any
 
 from kiln._arrays import Array, Home
+from kiln._filter import threshold
 from kiln._loss_outputs import CROSS_ENTROPY, LINEAR_CROSS_ENTROPY, Arguments, LossOutputs, Returns
 
 
@@ -31,6 +32,7 @@ def linear_cross_entropy(
     `returns` and `options` are as for `cross_entropy`; see docs/linear-cross-entropy.md.
     """
     arguments = {"input": input, "linear_weight": linear_weight, "target": target, **options}
+    arguments["filter_eps"] = threshold(options.get("filter_eps"))
     return _run(LINEAR_CROSS_ENTROPY, Home("input", input), arguments, returns)
 
 

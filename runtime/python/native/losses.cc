@@ -35,7 +35,8 @@ void add_cross_entropy(std::vector<Function>& functions) {
       KILN_FIELD(Args, statistics, kSaved),       KILN_FIELD(Args, entropy, kOutput),
       KILN_FIELD(Args, argmax, kOutput),          KILN_FIELD(Args, rank, kOutput),
       KILN_FIELD(Args, top_classes, kOutput),     KILN_FIELD(Args, top_log_probs, kOutput),
-      KILN_FIELD(Args, given_log_probs, kOutput),
+      KILN_FIELD(Args, given_log_probs, kOutput), KILN_FIELD(Args, class_start, kInput),
+      KILN_FIELD(Args, shard_summary, kOutput),   KILN_FIELD(Args, shard_summaries, kInput),
   };
   const auto query = fixed_workspace<Args, kiln_cross_entropy_workspace_bytes>;
   functions.emplace_back("cross_entropy", fields, kiln_cross_entropy, query);
@@ -89,6 +90,13 @@ void add_linear_cross_entropy(std::vector<Function>& functions) {
       KILN_FIELD(Args, top_classes, kOutput),
       KILN_FIELD(Args, top_log_probs, kOutput),
       KILN_FIELD(Args, given_log_probs, kOutput),
+      KILN_FIELD(Args, class_start, kInput),
+      KILN_FIELD(Args, shard_summary, kOutput),
+      KILN_FIELD(Args, shard_summaries, kInput),
+      KILN_FIELD(Args, filter_eps, kInput),
+      KILN_FIELD(Args, exact_grad_input, kInput),
+      KILN_FIELD(Args, exact_grad_linear_weight, kInput),
+      KILN_FIELD(Args, filter_report, kOutput),
   };
   functions.emplace_back("linear_cross_entropy", fields, kiln_linear_cross_entropy,
                          linear_workspace<false>);

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from kiln._loss_outputs import CROSS_ENTROPY, LINEAR_CROSS_ENTROPY, LossOutputs, Returns
+from kiln.torch import _shards
 from kiln.torch._chunking import chunk_size
 from kiln.torch._operator import (
     ROWS,
@@ -34,6 +35,8 @@ _LOSS = {
     "valid_classes": "SymInt",
     "divisor": SCALAR,
     "batch_invariant": "bool",
+    "class_start": "SymInt",
+    "process_group": "str",
 }
 _LINEAR = {
     "input": ROWS,
@@ -47,6 +50,10 @@ _LINEAR = {
     "chunking_method": "str",
     "acc_policy": "str",
     "acc_dtype": "str",
+    "filter_eps": "float",
+    "exact_grad_input": "bool",
+    "exact_grad_linear_weight": "bool",
+    "filter_report": TENSOR,
 }
 _FORWARD = {"given_classes": ROWS, "top_k": "int"}
 _BACKWARD = {"statistics": TENSOR, "grad_output": SCALAR}
@@ -64,10 +71,15 @@ class _Loss(Operator):
         if arguments.get("chunking_method") is not None:
             arguments["batch_chunk_size"] = chunk_size(arguments)
             arguments["chunking_method"] = None
-        arguments["top_k"] = arguments["inplace_backward"] = None
+        arguments["top_k"] = arguments["inplace_backward"] = arguments["process_group"] = None
 
 
 class _Backward(_Loss):
+    def run(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
+        if arguments.get("process_group") is None:
+            return super().run(arguments, returns)
+        return _shards.backward(super().run, arguments, returns)
+
     def translate(self, arguments: Arguments) -> None:
         super().translate(arguments)
         # A slice under vmap, or a tensor that a hook has packed, may be laid out otherwise.
@@ -86,6 +98,11 @@ class _Forward(_Loss):
 
     # The backward call's argument for the gradient of each output that can have one.
     upstream_names = {"loss": "grad_output"}
+
+    def run(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
+        if arguments.get("process_group") is None:
+            return super().run(arguments, returns)
+        return _shards.forward(super().run, arguments, returns)
 
     def compute(
         self, arguments: Arguments, returns: Returns, early: bool
@@ -110,6 +127,7 @@ class _Forward(_Loss):
             not torch.is_grad_enabled()
             or in_transform()
             or arguments["reduction"] == "none"
+            or arguments.get("process_group") is not None
             or [name for name in returns if name in self.upstream_names] != ["loss"]
             or any(tensor.dtype == torch.float16 for tensor in sources.values())
         ):

@@ -1,15 +1,17 @@
 """The losses as functions with PyTorch's signatures."""
 
-from typing import TYPE_CHECKING, Any, TypedDict, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 
 import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
+from kiln._filter import threshold
 from kiln._loss_outputs import Returns
 from kiln.torch import _loss_operators as operators
 from kiln.torch._chunking import Options, as_arguments
-from kiln.torch._operator import Arguments
+from kiln.torch._operator import Arguments, is_observed
+from kiln.torch._shards import group_name
 from kiln.torch._shortcut import loss_alone
 
 if TYPE_CHECKING:
@@ -28,6 +30,9 @@ class LossExtras(TypedDict, total=False):
     given_classes: Tensor | None
     top_k: int | None
     early_gradients: bool  # False leaves all work on the gradients to the backward pass.
+    # With these two, each rank has a shard of the classes; see docs/vocabulary-parallelism.md.
+    process_group: "torch.distributed.ProcessGroup | None"
+    class_start: int | None
 
 
 class CrossEntropyExtras(LossExtras, total=False):
@@ -39,6 +44,10 @@ class LinearExtras(LossExtras, total=False):
     shift: int
     token_scaling: bool
     workspace_bytes: int | None
+    filter_eps: float | Literal["auto"] | None  # docs/gradient-filtering.md explains these four.
+    exact_grad_input: bool
+    exact_grad_linear_weight: bool
+    filter_report: Tensor | None  # Two floats, written when the gradients are computed.
 
 
 _CROSS_ENTROPY_EXTRAS = frozenset(CrossEntropyExtras.__annotations__)
@@ -186,6 +195,9 @@ def linear_cross_entropy(
         **({} if options is None else as_arguments(options)),
         **_checked("linear_cross_entropy", extras, _LINEAR_EXTRAS),
     }
+    arguments["filter_eps"] = threshold(extras.get("filter_eps"))
+    if extras.get("filter_report") is not None and is_observed():
+        raise ArgumentError("filter_report is written in place, so it needs an eager call")
     return operators.linear_cross_entropy.compute(arguments, returns, early)
 
 
@@ -219,4 +231,6 @@ def _checked(function: str, extras: Arguments, known: frozenset[str]) -> Argumen
     for name in extras:
         if name not in known:
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+    if "process_group" in extras or "class_start" in extras:
+        return extras | {"process_group": group_name(extras)}
     return extras
