@@ -15,6 +15,7 @@ from pathlib import Path
 import torch
 
 import cross_entropy
+import filtering
 import kiln
 import linear_cross_entropy
 import report
@@ -25,6 +26,8 @@ SUITES = {
     "cross_entropy": cross_entropy.cases,
     "linear": linear_cross_entropy.cases,
     "long": linear_cross_entropy.long_cases,
+    "workspaces": filtering.workspace_cases,
+    "filtering": filtering.cases,
 }
 
 

@@ -6,7 +6,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -30,6 +30,7 @@ class Contender:
     work: Work  # What it returns does not count as memory that it used.
     exact: Callable[[], Sequence[Tensor]] | None = None  # What the work should return.
     baseline: str | None = None  # The contender to compare with, if not the first.
+    figures: dict[str, Tensor] = field(default_factory=dict)  # Numbers that the work leaves.
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Result:
     ratio: float  # Of its time to the baseline's.
     peak_mib: float
     errors: list[float]  # For each output, the norm of its error over its norm.
+    figures: dict[str, float]
 
 
 def measure(case: Case) -> list[Result]:
@@ -71,8 +73,9 @@ def measure(case: Case) -> list[Result]:
     for each in contenders:
         baseline = each.baseline or contenders[0].name
         taken = times[each.name]
-        figures = taken, baseline, taken / times[baseline], *footprints[each.name]
-        results.append(Result(case.task, case.shape, each.name, *figures))
+        measured = taken, baseline, taken / times[baseline], *footprints[each.name]
+        figures = {name: figure.item() for name, figure in each.figures.items()}
+        results.append(Result(case.task, case.shape, each.name, *measured, figures))
     return results
 
 

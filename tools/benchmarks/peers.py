@@ -45,3 +45,11 @@ def linear_cross_entropy() -> dict[str, Loss]:
 
         peers["Cut Cross-Entropy"] = lambda *operands: cut(*operands, filter_eps=None)
     return peers
+
+
+def filtered_linear_cross_entropy() -> dict[str, Loss]:
+    with contextlib.suppress(ImportError):
+        from cut_cross_entropy import linear_cross_entropy as cut
+
+        return {"Cut Cross-Entropy, filtered": cut}
+    return {}

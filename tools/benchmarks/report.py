@@ -14,9 +14,10 @@ def table(results: Sequence[Result]) -> str:
     lines = [f"{results[0].task}, {results[0].shape}"]
     for each in results:
         errors = " ".join(f"{error:.1e}" for error in each.errors)
+        figures = "".join(f"  {name} {value:.3g}" for name, value in each.figures.items())
         lines.append(
             f"  {each.contender:<30}{each.milliseconds:10.4f} ms{each.ratio:8.3f} x "
-            f"{each.baseline:<15}{each.peak_mib:7.0f} MiB  {errors}".rstrip()
+            f"{each.baseline:<16}{each.peak_mib:7.0f} MiB  {errors}{figures}".rstrip()
         )
     return "\n".join(lines)
 
