@@ -105,6 +105,17 @@ def test_inplace_backward(device):
             stale.backward()
 
 
+def test_inplace_backward_spares_what_a_checkpoint_saved(device):
+    def ours(logits, target):
+        return K.cross_entropy(logits.tanh(), target, inplace_backward=True)
+
+    assert_agree(
+        lambda *problem: checkpoint(ours, *problem, use_reentrant=False),
+        lambda logits, target: F.cross_entropy(logits.tanh(), target),
+        *reference.logits_problem(device),
+    )
+
+
 @pytest.mark.parametrize("name", ["target", "weight", "temperature"])
 def test_refuses_gradients_that_it_lacks(case, device, name):
     ours, _, operands, target = case

@@ -110,6 +110,14 @@ def test_bad_options(device, loss, options, error, message, grad):
         loss(*reference.linear_problem(device), **options)
 
 
+def test_modules_check_their_options_when_made():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'ignore_idx'"):
+        K.CrossEntropyLoss(ignore_idx=3)
+    for name, value in (("label_smoothing", 3), ("weight", torch.ones(3))):
+        with pytest.raises(kiln.ArgumentError, match=name):
+            K.LinearCrossEntropyLoss(FEATURES, CLASSES, **{name: value})
+
+
 def test_bad_tensors(device):
     logits, target = reference.logits_problem(device)
     with pytest.raises(kiln.ArgumentError, match=r"target has shape \[11\], but must have"):

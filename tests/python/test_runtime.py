@@ -110,3 +110,16 @@ def test_bad_options(tmp_path):
 def test_kiln_alone_imports_no_array_library():
     script = "import sys, kiln; sys.exit(bool({'torch', 'numpy'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_exit_while_a_daemon_thread_is_in_a_call():
+    script = """if True:
+        import threading, time, kiln
+        def spin():
+            while True:
+                kiln.get_runtime().wait_for_compiles()
+        for _ in range(4):
+            threading.Thread(target=spin, daemon=True).start()
+        time.sleep(0.2)
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -108,7 +108,7 @@ def test_strided_operands(device):
 
 
 def test_lazily_negated_logits(device):
-    logits = torch.randn(ROWS, CLASSES, dtype=torch.complex64, device=device).conj().imag
+    logits = torch._neg_view(torch.randn(ROWS, CLASSES, device=device))
     target = labels(device)
     assert_loss(K.cross_entropy(logits, target), F.cross_entropy(logits.double(), target))
 

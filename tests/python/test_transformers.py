@@ -55,9 +55,10 @@ def test_gradient_checkpointing(device):
 
 @pytest.mark.parametrize("kind", ["llama", "gemma2"])
 def test_compile(device, kind):
-    ours, theirs = pair(device, kind)
-    ours.compile(fullgraph=True, backend="aot_eager")
-    assert_same_step(ours, theirs, **make_batch(device), use_cache=False)
+    ours = use_kiln_loss(
+        torch.compile(make_model(kind, device), fullgraph=True, backend="aot_eager")
+    )
+    assert_same_step(ours, make_model(kind, device), **make_batch(device), use_cache=False)
 
 
 def test_other_calls_keep_their_logits(device):
@@ -179,6 +180,16 @@ def test_refuses_other_steps_after_the_head(step, name):
     with pytest.raises(UnsupportedModelError, match=f"it applies {name}"):
         model(**make_batch("cpu"))
     assert model.lm_head(torch.zeros(FEATURES)).shape == (CLASSES,)
+
+
+@pytest.mark.parametrize("change", [torch.mul, torch.Tensor.mul_])
+def test_refuses_a_hook_that_changes_the_logits(cpu, change):
+    ours, theirs = pair(cpu)
+    ours.lm_head.register_forward_hook(lambda module, inputs, output: None)
+    assert_same_step(ours, theirs, **make_batch(cpu))
+    ours.lm_head.register_forward_hook(lambda module, inputs, output: change(output, 2))
+    with pytest.raises(UnsupportedModelError, match="a forward hook on its head"):
+        ours(**make_batch(cpu))
 
 
 def test_refuses_other_models():

@@ -61,6 +61,15 @@ def test_compile_once_for_every_row_count(device):
             )
 
 
+def test_compile_once_for_every_divisor(device):
+    compiled = torch.compile(K.cross_entropy, fullgraph=True, dynamic=True, backend="aot_eager")
+    logits, target = reference.logits_problem(device)
+    total = F.cross_entropy(exact(logits), target, reduction="sum")
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for divisor in (3, 4, 9):
+            assert_loss(compiled(logits, target, divisor=divisor), total / divisor)
+
+
 def test_compile_modules_and_extras(device):
     options = K.LinearCrossEntropyOptions(chunking_method="aspect_ratio", acc_dtype=torch.float32)
     head = K.LinearCrossEntropyLoss(FEATURES, CLASSES, options=options, device=device, shift=1)
@@ -93,6 +102,7 @@ def test_export(device):
     program = torch.export.export(module, example).module()
     other = torch.randn(ROWS, FEATURES, device=device), labels(device)
     assert torch.equal(program(*other), module(*other))
+    assert "grad_linear_weight" not in program.code
 
 
 def test_meta_tensors():
@@ -100,6 +110,17 @@ def test_meta_tensors():
     losses = ours(input, weight, target)
     assert (losses.shape, losses.device.type) == ((ROWS,), "meta")
     assert torch.autograd.grad(losses.sum(), weight)[0].shape == weight.shape
+    with pytest.raises(ValueError, match="linear_weight is on meta, and not on cpu"):
+        K.linear_cross_entropy(torch.zeros(ROWS, FEATURES), weight, labels("cpu"))
+
+
+def test_compile_refuses_forward_mode(device):
+    def derivative(logits):
+        return torch.func.jvp(lambda z: K.cross_entropy(z, target), (logits,), (logits,))
+
+    logits, target = reference.logits_problem(device)
+    with pytest.raises(NotImplementedError, match="jvp|forward-mode"):
+        torch.compile(derivative, backend="aot_eager")(logits.detach())
 
 
 @pytest.mark.parametrize("axes", [(0, None, 0), (None, 2, None), (None, None, 1)], ids=str)

@@ -25,7 +25,12 @@ _COMPANIONS = {
 }
 
 # What an output cannot be computed without.
-_NEEDS = {"top_classes": "top_k", "top_log_probs": "top_k", "given_log_probs": "given_classes"}
+_NEEDS = {
+    "loss": "target",
+    "top_classes": "top_k",
+    "top_log_probs": "top_k",
+    "given_log_probs": "given_classes",
+}
 
 
 @dataclass(frozen=True)

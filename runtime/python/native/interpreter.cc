@@ -1,8 +1,20 @@
 #include "runtime/python/native/interpreter.h"
 
+#include <cxxabi.h>
+#include <unistd.h>
+
 #include <cstring>
 
 namespace kiln::python {
+
+void relock(PyThreadState* state) {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (const abi::__forced_unwind&) {
+    // Python ends the thread by unwinding it, and our destructors must not run without the lock.
+    while (true) pause();
+  }
+}
 
 void reject_type(const char* name, PyObject* given, const char* wanted) {
   PyErr_Clear();

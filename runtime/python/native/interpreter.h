@@ -43,12 +43,15 @@ inline void check(kiln_status status) {
   if (status != KILN_OK) raise_status(status, kiln_last_error());
 }
 
+// Takes the interpreter's lock back. It never returns to a daemon thread once Python is exiting.
+void relock(PyThreadState* state);
+
 // Lets other Python threads run during a call that may compile, or wait for a device.
 template <class Function, class... Values>
 void call_unlocked(Function function, Values... values) {
   PyThreadState* const state = PyEval_SaveThread();
   const kiln_status status = function(values...);
-  PyEval_RestoreThread(state);
+  relock(state);
   check(status);
 }
 

@@ -113,6 +113,11 @@ class _Forward(_Loss):
         if self.is_direct(arguments):
             outputs = self.run(arguments, needed)
         else:
+            divisor = arguments.get("divisor")
+            # An operator's numbers are constants of the graph, and this one changes with each batch.
+            if torch.compiler.is_compiling() and not isinstance(divisor, Tensor | None):
+                like = arguments[self.differentiable[0]]
+                arguments["divisor"] = like.new_ones((), dtype=torch.float32) * divisor
             gradients = self._early_gradients(arguments, names) if early else []
             outputs = self(arguments, [*needed, "statistics", *gradients])
         return outputs[returns] if isinstance(returns, str) else tuple(outputs[n] for n in returns)
@@ -126,6 +131,7 @@ class _Forward(_Loss):
         if (
             not torch.is_grad_enabled()
             or in_transform()
+            or torch.compiler.is_exporting()
             or arguments["reduction"] == "none"
             or arguments.get("process_group") is not None
             or [name for name in returns if name in self.upstream_names] != ["loss"]

@@ -1,5 +1,6 @@
 """The losses as functions with PyTorch's signatures."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 
 import torch
@@ -50,8 +51,10 @@ class LinearExtras(LossExtras, total=False):
     filter_report: Tensor | None  # Two floats, written when the gradients are computed.
 
 
-_CROSS_ENTROPY_EXTRAS = frozenset(CrossEntropyExtras.__annotations__)
-_LINEAR_EXTRAS = frozenset(LinearExtras.__annotations__)
+CROSS_ENTROPY_EXTRAS = frozenset(CrossEntropyExtras.__annotations__)
+LINEAR_EXTRAS = frozenset(LinearExtras.__annotations__)
+
+_saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
 
 
 @overload
@@ -125,7 +128,12 @@ def cross_entropy(
     # A compiled backward pass always multiplies, which costs more than the early gradient saves.
     early = not torch.compiler.is_compiling()
     early = extras.pop("early_gradients", early) and not extras.get("inplace_backward")
-    arguments |= _checked("cross_entropy", extras, _CROSS_ENTROPY_EXTRAS)
+    arguments |= _checked("cross_entropy", extras, CROSS_ENTROPY_EXTRAS)
+    # Tensors that are saved through hooks escape the check that makes overwriting safe.
+    if extras.get("inplace_backward") and (
+        torch.compiler.is_compiling() or _saved_tensor_hooks(True)
+    ):
+        arguments["inplace_backward"] = False
     return operators.cross_entropy.compute(arguments, returns, early)
 
 
@@ -193,7 +201,7 @@ def linear_cross_entropy(
         "ignore_index": ignore_index,
         "label_smoothing": label_smoothing or None,
         **({} if options is None else as_arguments(options)),
-        **_checked("linear_cross_entropy", extras, _LINEAR_EXTRAS),
+        **_checked("linear_cross_entropy", extras, LINEAR_EXTRAS),
     }
     arguments["filter_eps"] = threshold(extras.get("filter_eps"))
     if extras.get("filter_report") is not None and is_observed():
@@ -227,10 +235,14 @@ def _widened(target: Tensor | None) -> Tensor | None:
     return target.long() if target is not None and target.dtype == torch.uint8 else target
 
 
-def _checked(function: str, extras: Arguments, known: frozenset[str]) -> Arguments:
+def check_names(function: str, extras: Iterable[str], known: frozenset[str]) -> None:
     for name in extras:
         if name not in known:
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+
+
+def _checked(function: str, extras: Arguments, known: frozenset[str]) -> Arguments:
+    check_names(function, extras, known)
     if "process_group" in extras or "class_start" in extras:
         return extras | {"process_group": group_name(extras)}
     return extras

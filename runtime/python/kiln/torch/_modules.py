@@ -6,8 +6,17 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
+from kiln._errors import ArgumentError
 from kiln.torch._chunking import Options
-from kiln.torch._losses import CrossEntropyExtras, LinearExtras, cross_entropy, linear_cross_entropy
+from kiln.torch._losses import (
+    CROSS_ENTROPY_EXTRAS,
+    LINEAR_EXTRAS,
+    CrossEntropyExtras,
+    LinearExtras,
+    check_names,
+    cross_entropy,
+    linear_cross_entropy,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -26,6 +35,7 @@ class CrossEntropyLoss(nn.CrossEntropyLoss):
         label_smoothing: float = 0.0,
         **extras: "Unpack[CrossEntropyExtras]",
     ) -> None:
+        check_names("CrossEntropyLoss", extras, CROSS_ENTROPY_EXTRAS)
         super().__init__(weight, size_average, ignore_index, reduce, reduction, label_smoothing)
         self.extras = extras
 
@@ -67,6 +77,13 @@ class LinearCrossEntropyLoss(nn.Module):
         options: Options | None = None,
         **extras: "Unpack[LinearExtras]",
     ) -> None:
+        check_names("LinearCrossEntropyLoss", extras, LINEAR_EXTRAS)
+        if weight is not None and weight.shape != (num_classes,):
+            raise ArgumentError(
+                f"weight has shape {list(weight.shape)}, but must be [{num_classes}]"
+            )
+        if not 0 <= label_smoothing <= 1:
+            raise ArgumentError(f"label_smoothing is {label_smoothing}, but must be from 0 to 1")
         super().__init__()
         self.register_buffer("weight", weight)
         outputs = num_classes * math.prod(out_features)

@@ -109,6 +109,9 @@ class Operator:
     def __call__(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
         """It may change `arguments`."""
         if torch.compiler.is_compiling():
+            # The operator itself would silently drop the tangents.
+            if forward_ad._current_level >= 0:
+                raise NotImplementedError(f"{self.function} has no forward-mode derivative")
             outputs = self._op(*self._flatten(arguments, returns))
         elif self.is_direct(arguments):
             return self.run(arguments, returns)
@@ -209,13 +212,22 @@ class Operator:
         def run(*flat: Any) -> list[Tensor]:
             return list(self.run(*self._unflatten(flat)).values())
 
+        def fake(*flat: Any) -> list[Tensor]:
+            arguments, returns = self._unflatten(flat)
+            # One operand on the meta device sends a call here, and the library never checks it.
+            device = arguments[self._first].device
+            for name, value in arguments.items():
+                if isinstance(value, Tensor) and value.is_meta and value.device != device:
+                    raise ArgumentError(f"{self.function}: {name} is on meta, and not on {device}")
+            return list(self._allocate(arguments, returns).values())
+
         def map_slices(*given: Any) -> tuple[list[Tensor], list[int]]:
             results = self._map(self._op, *given)
             return results, [0] * len(results)
 
         name = f"kiln::{self.function}"
         op = torch.library.custom_op(name, run, mutates_args=(), schema=schema)
-        op.register_fake(lambda *flat: list(self._allocate(*self._unflatten(flat)).values()))
+        op.register_fake(fake)
         op.register_autograd(self._differentiate, setup_context=self._set_up_context)
         op.register_vmap(map_slices)
         return getattr(torch.ops.kiln, self.function).default

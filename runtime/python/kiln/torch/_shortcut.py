@@ -17,6 +17,8 @@ def loss_alone(logits: Tensor, target: Tensor | None, arguments: Arguments) -> T
         or is_observed()
         or logits.requires_grad
         or logits.is_meta
+        or logits.is_nested
+        or logits.is_neg()
         or logits.ndim != 2
         or target.ndim != 1
     ):
@@ -25,17 +27,17 @@ def loss_alone(logits: Tensor, target: Tensor | None, arguments: Arguments) -> T
         loss = torch.empty_like(target, dtype=torch.float32)
     else:
         loss = torch.empty_like(_scalar_on(logits.device))
+    arguments["loss"] = loss
     try:
-        enqueue("cross_entropy", {**arguments, "loss": loss})
+        enqueue("cross_entropy", arguments)
     except ArgumentError:
         # The general route converts types and strides, and otherwise gives the same error.
+        del arguments["loss"]
         return None
     return loss
 
 
 @functools.cache
 def _scalar_on(device: torch.device) -> Tensor:
-    """A pattern for empty_like, which takes half the time of `empty`. It holds no memory."""
-    scalar = torch.empty((), dtype=torch.float32, device=device)
-    scalar.untyped_storage().resize_(0)
-    return scalar
+    """A pattern for empty_like, which is faster than `empty`."""
+    return torch.empty((), dtype=torch.float32, device=device)

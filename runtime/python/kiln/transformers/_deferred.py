@@ -48,6 +48,10 @@ class DeferredLogits:
     def __truediv__(self, divisor: object) -> "DeferredLogits":
         return self * (1 / _positive(divisor))
 
+    @property
+    def device(self) -> torch.device:
+        return self.hidden.device
+
     def tanh(self) -> "DeferredLogits":
         if self.inner is not None:
             _refuse_step("tanh twice")

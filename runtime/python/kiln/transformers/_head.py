@@ -8,6 +8,14 @@ from kiln.torch import linear_cross_entropy
 from kiln.transformers._deferred import DeferredLogits, refuse
 
 
+class LossRequest:
+    """The loss's arguments and result. It is no container, so that FSDP casts nothing in it."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self.arguments = arguments
+        self.loss: Tensor | None = None
+
+
 class LossHead(nn.Linear):
     """The loss is computed inside the module's own call, which is when FSDP gathers its weight."""
 
@@ -19,16 +27,30 @@ class LossHead(nn.Linear):
             return DeferredLogits(self, input)
         return super().__call__(input, **keywords)
 
-    def forward(self, input: Tensor, loss: dict[str, Any] | None = None) -> Tensor:
-        if loss is None:
+    def loss(self, hidden: Tensor, arguments: dict[str, Any]) -> Tensor:
+        request = LossRequest(arguments)
+        loss: Tensor = self(hidden, request=request)
+        # A hook that changed the output meant to change the logits. FSDP's only wrap it.
+        hooks = [getattr(hook, "__module__", "") for hook in self._forward_hooks.values()]
+        if not all(module.startswith("torch.distributed.") for module in hooks) and (
+            loss is not request.loss or (not loss.is_inference() and loss._version > 0)
+        ):
+            refuse("a forward hook on its head changes the logits")
+        return loss
+
+    def forward(self, input: Tensor, request: LossRequest | None = None) -> Tensor:
+        if request is None:
             return super().forward(input)
         weight = self.weight
         _check_values(weight)
         is_whole = weight.shape == (self.out_features, self.in_features)
         if _is_distributed(weight) or not is_whole:
             refuse("its head's weight is not gathered, as under tensor parallelism or ZeRO-3")
-        result: Tensor = linear_cross_entropy(input, weight, linear_bias=self.bias, **loss)
-        return result
+        loss: Tensor = linear_cross_entropy(
+            input, weight, linear_bias=self.bias, **request.arguments
+        )
+        request.loss = loss
+        return loss
 
 
 def as_loss_head(head: nn.Module | None) -> LossHead:

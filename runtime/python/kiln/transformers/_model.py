@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from torch import Tensor, nn
 from transformers.loss.loss_utils import ForCausalLMLoss
 
+from kiln._errors import ArgumentError
 from kiln.torch import cross_entropy
-from kiln.torch._losses import LinearExtras, LossExtras
+from kiln.torch._losses import LINEAR_EXTRAS, LinearExtras, LossExtras, check_names
 from kiln.transformers._deferred import DeferredLogits, refuse
 from kiln.transformers._head import as_loss_head
 
@@ -15,8 +16,17 @@ if TYPE_CHECKING:
 
 Model = TypeVar("Model", bound=nn.Module)
 
-# They follow from the model and from each call.
-_NOT_OPTIONS = {"softcap", "temperature", "divisor", "shift", "given_classes", "top_k"}
+# The others follow from the model and from each call.
+_OPTIONS = LINEAR_EXTRAS - {
+    "softcap",
+    "temperature",
+    "divisor",
+    "shift",
+    "given_classes",
+    "top_k",
+    "process_group",
+    "class_start",
+}
 
 
 def use_kiln_loss(
@@ -28,11 +38,11 @@ def use_kiln_loss(
     `logits_in_eval` is False. Calls without labels are unchanged. `options` go to
     kiln.torch.linear_cross_entropy.
     """
-    for name in options:
-        if name in _NOT_OPTIONS or name not in LinearExtras.__annotations__:
-            raise TypeError(f"use_kiln_loss() got an unexpected keyword argument {name!r}")
-    # PEFT wraps the model that does the work.
-    language_model: Any = model
+    check_names("use_kiln_loss", options, _OPTIONS)
+    if options.get("token_scaling") and logits_in_eval:
+        raise ArgumentError("token_scaling is the linear loss's, so it needs logits_in_eval=False")
+    # torch.compile and PEFT wrap the model that does the work.
+    language_model: Any = getattr(model, "_orig_mod", model)
     if hasattr(language_model, "get_base_model"):
         language_model = language_model.get_base_model()
     if not hasattr(language_model, "loss_function"):
@@ -80,10 +90,10 @@ class _CausalLoss:
             "divisor": num_items_in_batch,
         }
         if isinstance(logits, DeferredLogits):
-            loss: Tensor = logits.head(rows, loss=common | logits.loss_options() | self.options)
-            return loss
+            arguments = common | logits.loss_options() | self.options
+            return as_loss_head(logits.head).loss(rows, arguments)
         common |= {k: v for k, v in self.options.items() if k in LossExtras.__annotations__}
-        loss = cross_entropy(logits, dim=-1, **common)
+        loss: Tensor = cross_entropy(logits, dim=-1, **common)
         return loss
 
 
