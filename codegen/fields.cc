@@ -42,6 +42,30 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+DType dtype_among(std::span<const std::string_view> names, std::string_view name,
+                  std::string_view text) {
+  static constexpr auto kAliases = std::to_array<std::pair<std::string_view, DType>>({
+      {"float16", DType::kFloat16},
+      {"f16", DType::kFloat16},
+      {"half", DType::kFloat16},
+      {"bfloat16", DType::kBFloat16},
+      {"float32", DType::kFloat32},
+      {"f32", DType::kFloat32},
+      {"float", DType::kFloat32},
+      {"i32", DType::kInt32},
+      {"int", DType::kInt32},
+      {"i64", DType::kInt64},
+      {"long", DType::kInt64},
+  });
+  constexpr std::string_view kTorchPrefix = "torch.";
+  std::string word = lower_case(text);
+  if (word.starts_with(kTorchPrefix)) word.erase(0, kTorchPrefix.size());
+  for (const auto& [alias, dtype] : kAliases) {
+    if (word == alias) word = text_of(dtype);
+  }
+  return static_cast<DType>(parse_choice(name, word, names));
+}
+
 }  // namespace
 
 void reject_value(std::string_view name, std::string_view text, std::string_view rule) {
@@ -78,26 +102,12 @@ void parse(std::string_view name, std::string_view text, Passed& value) {
 }
 
 void parse(std::string_view name, std::string_view text, DType& value) {
-  static constexpr auto kAliases = std::to_array<std::pair<std::string_view, DType>>({
-      {"float16", DType::kFloat16},
-      {"f16", DType::kFloat16},
-      {"half", DType::kFloat16},
-      {"bfloat16", DType::kBFloat16},
-      {"float32", DType::kFloat32},
-      {"f32", DType::kFloat32},
-      {"float", DType::kFloat32},
-      {"i32", DType::kInt32},
-      {"int", DType::kInt32},
-      {"i64", DType::kInt64},
-      {"long", DType::kInt64},
-  });
-  constexpr std::string_view kTorchPrefix = "torch.";
-  std::string word = lower_case(text);
-  if (word.starts_with(kTorchPrefix)) word.erase(0, kTorchPrefix.size());
-  for (const auto& [alias, dtype] : kAliases) {
-    if (word == alias) word = text_of(dtype);
-  }
-  value = static_cast<DType>(parse_choice(name, word, names_of(value)));
+  const auto names = names_of(value);
+  value = dtype_among(std::span(names).first<static_cast<std::size_t>(DType::kBool)>(), name, text);
+}
+
+void parse(std::string_view name, std::string_view text, AnyDType& value) {
+  value.dtype = dtype_among(names_of(value.dtype), name, text);
 }
 
 std::size_t parse_choice(std::string_view name, std::string_view text,

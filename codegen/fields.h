@@ -40,6 +40,11 @@ struct Passed {
   explicit operator bool() const { return passed; }
 };
 
+// The type of a tensor that may be a mask, which a plain DType field may not.
+struct AnyDType {
+  DType dtype;
+};
+
 // Throws std::invalid_argument that names the field, the text and the rule, as each parser does.
 [[noreturn]] void reject_value(std::string_view name, std::string_view text, std::string_view rule);
 
@@ -50,6 +55,7 @@ void parse(std::string_view name, std::string_view text, float& value);
 void parse(std::string_view name, std::string_view text, std::string& value);
 void parse(std::string_view name, std::string_view text, Passed& value);
 void parse(std::string_view name, std::string_view text, DType& value);
+void parse(std::string_view name, std::string_view text, AnyDType& value);
 std::size_t parse_choice(std::string_view name, std::string_view text,
                          std::span<const std::string_view> choices);
 
@@ -77,6 +83,8 @@ template <class Enum>
 std::string text_of(Enum value) {
   return std::string(names_of(value)[static_cast<std::size_t>(value)]);
 }
+
+inline std::string text_of(AnyDType value) { return text_of(value.dtype); }
 
 template <class T>
 std::string text_of(const std::optional<T>& value) {

@@ -17,6 +17,14 @@ struct ProductTiles {
   int b_box_rows = 0;
 };
 
+// What launching a kernel over jagged tensors takes beyond that kernel.
+struct PieceSizes {
+  int vector = 1;        // Elements in one access.
+  int steps = 0;         // Vectors that one thread takes from a full piece of a segment.
+  int team_columns = 0;  // The most results that a block can merge.
+  int state_bytes = 0;   // Room for the reductions behind one result.
+};
+
 // The row count is an argument, so a launch holds the rule for its grid and not the grid.
 struct Launch {
   KernelSpec kernel;
@@ -25,6 +33,7 @@ struct Launch {
   bool overlaps_previous = false;
   int role = 0;  // For an operator that launches its kernels one by one.
   ProductTiles tiles = {};
+  PieceSizes pieces = {};
 
   std::int64_t blocks(std::int64_t rows) const {
     return (rows_per_group == 0 ? 1 : ceil_div(rows, rows_per_group)) * blocks_per_group;

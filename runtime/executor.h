@@ -45,12 +45,18 @@ class Executor {
   // On a hit this allocates nothing and takes no lock.
   template <class Problem>
   const LoadedPlan& plan_for(const Problem& problem) {
-    const PlanKey key{&Problem::kOperator, codegen::pack_fields(problem)};
+    return plan_for<Problem>(codegen::pack_fields(problem), [&] { return problem; });
+  }
+
+  // For a problem that holds text. `fields` stand for it, and only a miss calls make_problem().
+  template <class Problem, class Make>
+  const LoadedPlan& plan_for(const codegen::PackedFields& fields, const Make& make_problem) {
+    const PlanKey key{&Problem::kOperator, fields};
     const LoadedPlan* plan = plans_.find(key);
     if (plan != nullptr) [[likely]] {
       services_.counters.hits.increment();
     } else {
-      plan = &first_plan(key, codegen::AnyProblem(problem));
+      plan = &first_plan(key, codegen::AnyProblem(make_problem()));
     }
     if (plan->is_fallback()) services_.counters.fallbacks.increment();
     return *plan;

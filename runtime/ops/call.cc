@@ -12,7 +12,10 @@ namespace kiln::runtime {
 
 static_assert(static_cast<int>(device::FaultKind::kTarget) == KILN_FAULT_TARGET &&
               static_cast<int>(device::FaultKind::kClass) == KILN_FAULT_CLASS &&
-              static_cast<int>(device::FaultKind::kTemperature) == KILN_FAULT_TEMPERATURE);
+              static_cast<int>(device::FaultKind::kTemperature) == KILN_FAULT_TEMPERATURE &&
+              static_cast<int>(device::FaultKind::kOffset) == KILN_FAULT_OFFSET &&
+              static_cast<int>(device::FaultKind::kLength) == KILN_FAULT_LENGTH &&
+              static_cast<int>(device::FaultKind::kSubscript) == KILN_FAULT_SUBSCRIPT);
 
 StatusWord::StatusWord(const kiln_call& call) : tensor_("status", call.status, {DType::kInt64}) {
   if (!tensor_) return;
@@ -41,7 +44,7 @@ kiln_fault take_fault(Runtime& runtime, DLDevice device, const kiln_call& call) 
     place.zero(word, sizeof fault, call.stream);
     place.synchronize(call.stream);
   }
-  if (fault.kind > device::FaultKind::kTemperature) {
+  if (fault.kind > device::FaultKind::kSubscript) {
     reject("status held {}, but must start as zeros", static_cast<std::uint64_t>(fault.kind));
   }
   return {sizeof(kiln_fault), static_cast<kiln_fault_kind>(fault.kind), fault.row, fault.value};
@@ -51,6 +54,10 @@ void throw_if_set(const kiln_fault& fault) {
   const auto fail = [&](std::string_view name, auto value, std::string_view rule) {
     throw Error(KILN_BAD_DATA,
                 fmt::format("{} is {} in row {}, but must be {}", name, value, fault.row, rule));
+  };
+  const auto fail_segment = [&](std::string_view name, std::string_view rule) {
+    throw Error(KILN_BAD_DATA, fmt::format("segment {} has the {} {}, but {}", fault.row, name,
+                                           fault.value, rule));
   };
   switch (fault.kind) {
     case KILN_FAULT_NONE:
@@ -62,6 +69,14 @@ void throw_if_set(const kiln_fault& fault) {
     case KILN_FAULT_TEMPERATURE:
       return fail("temperature", std::bit_cast<float>(static_cast<std::uint32_t>(fault.value)),
                   "finite and at least 2^-126");
+    case KILN_FAULT_OFFSET:
+      return fail_segment("offset", "offsets must never fall, and must lie within the values");
+    case KILN_FAULT_LENGTH:
+      return fail_segment(
+          "length",
+          "a length must be at least 0, end by the next offset and fit every other operand");
+    case KILN_FAULT_SUBSCRIPT:
+      return fail("a subscript", fault.value, "within its tensor");
   }
 }
 

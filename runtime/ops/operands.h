@@ -34,7 +34,7 @@ class Operands {
   DLDevice device() const { return tensors_.front()->device(); }
 
  private:
-  static constexpr std::size_t kMaxTensors = 32;
+  static constexpr std::size_t kMaxTensors = 64;
 
   void add(const Tensor& tensor);
   void add_output(const Tensor& output, const Tensor* in_place_of);

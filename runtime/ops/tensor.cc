@@ -22,6 +22,7 @@ constexpr auto kDlpackTypes = std::to_array<std::pair<DType, DLDataType>>({
     {DType::kInt64, {kDLInt, 64, 1}},
     {DType::kFloat16, {kDLFloat, 16, 1}},
     {DType::kInt32, {kDLInt, 32, 1}},
+    {DType::kBool, {6, 8, 1}},  // Older versions of DLPack lack kDLBool.
 });
 
 DType from_dlpack(DLDataType type) {

@@ -31,6 +31,7 @@ struct RandomInput {
   enum class Distribution : std::uint8_t {
     kNormal,   // With mean 0 and standard deviation `scale`.
     kUniform,  // From 0 to below `scale`, rounded down for an integer type.
+    kGiven,    // The int64 `elements`.
   };
 
   std::string name;
@@ -38,6 +39,7 @@ struct RandomInput {
   std::vector<std::int64_t> shape;
   Distribution distribution;
   double scale;
+  std::vector<std::int64_t> elements = {};
 };
 
 // A * transposed B, with the operands laid out as templates/gemm/arguments.h says.

@@ -52,12 +52,16 @@ KILN_DEVICE float read(const Scalar& scalar) {
 }
 
 // Bad data must not trap, which would take the caller's context down. The first report wins.
-KILN_DEVICE void report_fault(Fault* fault, FaultKind kind, const RowIndex& row, i64 value) {
+KILN_DEVICE void report_fault(Fault* fault, FaultKind kind, i64 row, i64 value) {
   if (atomic_compare_and_swap(reinterpret_cast<u64*>(&fault->kind), 0, static_cast<u64>(kind)) ==
       0) {
-    fault->row = row.number();
+    fault->row = row;
     fault->value = value;
   }
+}
+
+KILN_DEVICE void report_fault(Fault* fault, FaultKind kind, const RowIndex& row, i64 value) {
+  report_fault(fault, kind, row.number(), value);
 }
 
 }  // namespace kiln::device

@@ -32,7 +32,7 @@ struct RowScalar {
   float value;
 };
 
-enum class FaultKind : u64 { kNone, kTarget, kClass, kTemperature };
+enum class FaultKind : u64 { kNone, kTarget, kClass, kTemperature, kOffset, kLength, kSubscript };
 
 // The status word: the first fault reported since it was last cleared.
 struct Fault {

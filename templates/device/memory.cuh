@@ -31,6 +31,22 @@ KILN_DEVICE void store_global(void* address, const Bits<kBytes>& bits) {
   }
 }
 
+// The same for data that is not wanted again, which the caches then evict first.
+KILN_DEVICE Bits<16> load_streaming(const void* address) {
+  Bits<16> bits;
+  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits.words[0]), "=r"(bits.words[1]), "=r"(bits.words[2]), "=r"(bits.words[3])
+               : "l"(address)
+               : "memory");
+  return bits;
+}
+
+KILN_DEVICE void store_streaming(void* address, const Bits<16>& bits) {
+  asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(bits.words[0]),
+               "r"(bits.words[1]), "r"(bits.words[2]), "r"(bits.words[3])
+               : "memory");
+}
+
 // Returns what the word held before.
 KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
   return atomicCAS(word, expected, desired);
@@ -45,6 +61,13 @@ KILN_DEVICE u32 load_relaxed(const u32* word) {
 
 KILN_DEVICE void add_relaxed(u32* word, u32 value) {
   asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
+}
+
+// These order nothing either. Floats are added in no fixed order, and subnormals count as 0.
+KILN_DEVICE void atomic_add(float* sum, float value) { atomicAdd(sum, value); }
+KILN_DEVICE void atomic_add(i32* sum, i64 value) { atomicAdd(sum, static_cast<i32>(value)); }
+KILN_DEVICE void atomic_add(i64* sum, i64 value) {
+  atomicAdd(reinterpret_cast<u64*>(sum), static_cast<u64>(value));
 }
 
 // Asks for a line to be brought into the L2 cache.

@@ -19,6 +19,11 @@ KILN_DEVICE void store_global(void* address, const Bits<kBytes>& bits) {
   __builtin_memcpy(address, &bits, kBytes);
 }
 
+KILN_DEVICE Bits<16> load_streaming(const void* address) { return load_global<16>(address); }
+KILN_DEVICE void store_streaming(void* address, const Bits<16>& bits) {
+  store_global(address, bits);
+}
+
 KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
   host::require_aligned(word, sizeof(u64));
   __atomic_compare_exchange_n(word, &expected, desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
@@ -28,6 +33,11 @@ KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
 KILN_DEVICE u32 load_relaxed(const u32* word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
 KILN_DEVICE void add_relaxed(u32* word, u32 value) {
   __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
+}
+
+template <class T, class Value>
+KILN_DEVICE void atomic_add(T* sum, Value value) {
+  __atomic_fetch_add(sum, static_cast<T>(value), __ATOMIC_RELAXED);
 }
 
 KILN_DEVICE void prefetch_line(const void* /*address*/) {}

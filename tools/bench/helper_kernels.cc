@@ -33,6 +33,10 @@ void add_random_input(runtime::Executor& executor, runtime::TensorSet& tensors,
   const runtime::OwnedTensor& tensor =
       tensors.add_input(input.name, runtime::to_dlpack(input.dtype), input.shape);
   if (tensor.bytes() == 0) return;
+  if (input.distribution == runtime::RandomInput::Distribution::kGiven) {
+    executor.device().copy(tensor.view().data, input.elements.data(), tensor.bytes(), nullptr);
+    return executor.device().synchronize(nullptr);
+  }
   codegen::KernelSpec spec = helper_kernel<device::FillArguments>("fill", "Fill", kThreads);
   spec.set_type("Element", input.dtype);
   spec.set_flag("kNormal", input.distribution == runtime::RandomInput::Distribution::kNormal);

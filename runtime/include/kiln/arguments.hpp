@@ -30,6 +30,7 @@ inline constexpr DLDataType kBFloat16 = {kDLBfloat, 16, 1};
 inline constexpr DLDataType kFloat32 = {kDLFloat, 32, 1};
 inline constexpr DLDataType kInt32 = {kDLInt, 32, 1};
 inline constexpr DLDataType kInt64 = {kDLInt, 64, 1};
+inline constexpr DLDataType kBool = {6, 8, 1};  // Older versions of DLPack lack kDLBool.
 
 inline constexpr DLDevice kHost = {kDLCPU, 0};
 constexpr DLDevice gpu(int ordinal = 0) { return {kDLCUDA, ordinal}; }

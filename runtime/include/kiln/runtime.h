@@ -105,15 +105,18 @@ typedef struct kiln_scalar {
 
 typedef enum kiln_fault_kind {
   KILN_FAULT_NONE = 0,
-  KILN_FAULT_TARGET = 1,     /* A target is outside the classes. */
-  KILN_FAULT_CLASS = 2,      /* One of given_classes is. */
-  KILN_FAULT_TEMPERATURE = 3 /* A temperature is not a positive, finite number. */
+  KILN_FAULT_TARGET = 1,      /* A target is outside the classes. */
+  KILN_FAULT_CLASS = 2,       /* One of given_classes is. */
+  KILN_FAULT_TEMPERATURE = 3, /* A temperature is not a positive, finite number. */
+  KILN_FAULT_OFFSET = 4,      /* A segment's offsets are out of order, or outside its values. */
+  KILN_FAULT_LENGTH = 5,      /* A segment's length does not fit its place, or another operand. */
+  KILN_FAULT_SUBSCRIPT = 6    /* An expression's subscript is outside its tensor. */
 } kiln_fault_kind;
 
 typedef struct kiln_fault {
   size_t struct_size;
   kiln_fault_kind kind;
-  int64_t row;   /* Counted through all leading dimensions. */
+  int64_t row;   /* Counted through all leading dimensions, or the segment. */
   int64_t value; /* The index, or the bits of the float. */
 } kiln_fault;
 
