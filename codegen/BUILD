@@ -4,6 +4,7 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
+        "//codegen:__subpackages__",
         "//runtime:__subpackages__",
         "//tests:__subpackages__",
         "//tools:__subpackages__",

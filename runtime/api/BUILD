@@ -7,6 +7,7 @@ cc_library(
     deps = [
         "//runtime",
         "//runtime/ops",
+        "//runtime/ops/jagged",
         "//runtime/prewarm",
         "@fmt",
     ],

@@ -5,6 +5,7 @@
 #ifndef KILN_H_
 #define KILN_H_
 
+#include "kiln/jagged.h"
 #include "kiln/losses.h"
 #include "kiln/runtime.h"
 #include "kiln/scale.h"

@@ -4,6 +4,7 @@
 #define KILN_HPP_
 
 #include "kiln.h"
+#include "kiln/jagged.hpp"
 #include "kiln/runtime.hpp"
 #include "kiln/scale.hpp"
 

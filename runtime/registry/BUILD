@@ -8,6 +8,7 @@ cc_library(
         "//codegen",
         "//runtime",
         "//runtime/ops",
+        "//runtime/ops/jagged",
         "@fmt",
     ],
 )

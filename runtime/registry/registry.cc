@@ -1,4 +1,4 @@
-#include <array>
+#include <vector>
 
 #include "runtime/registry/operator.h"
 
@@ -7,10 +7,15 @@ namespace kiln::runtime {
 const Operator& cross_entropy_operator();
 const Operator& linear_cross_entropy_operator();
 const Operator& scale_operator();
+std::span<const Operator* const> jagged_operators();
 
 std::span<const Operator* const> all_operators() {
-  static const std::array operators = {&cross_entropy_operator(), &linear_cross_entropy_operator(),
-                                       &scale_operator()};
+  static const std::vector operators = [] {
+    std::vector all = {&cross_entropy_operator(), &linear_cross_entropy_operator(),
+                       &scale_operator()};
+    all.insert(all.end(), jagged_operators().begin(), jagged_operators().end());
+    return all;
+  }();
   return operators;
 }
 

@@ -36,6 +36,8 @@ class TensorSet {
  public:
   explicit TensorSet(Device& device) : device_(device) {}
 
+  Device& device() const { return device_; }
+
   const OwnedTensor& add_input(const std::string& name, DLDataType dtype,
                                const std::vector<std::int64_t>& shape);
 

@@ -47,6 +47,9 @@ const std::vector<Sample> kSamples = {
       {"dtype", "fp32"},
       {"top_k", "true"},
       {"linear_bias", "fp32"}}},
+    {"jagged_softmax", {{"width", "256"}}},
+    {"jagged_pointwise",
+     {{"width", "3"}, {"dtype", "fp16"}, {"expression", "maximum(erf(values), a) + randn(1, 2)"}}},
 };
 
 void expect_no_warning_or_spill(const Sample& sample, std::string_view arch) {

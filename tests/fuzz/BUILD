@@ -2,6 +2,7 @@
 # ordinary build, so that it cannot fall behind the code.
 FUZZED = {
     "cache_entry": "//runtime/cache",
+    "expression": "//codegen/jagged",
     "manifest": "//runtime/prewarm",
     "safetensors": "//tools/safetensors",
 }

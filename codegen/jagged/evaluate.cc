@@ -1,0 +1,180 @@
+#include "codegen/jagged/evaluate.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "codegen/arithmetic.h"
+#include "codegen/jagged/stages.h"
+
+namespace kiln::codegen {
+namespace {
+
+// The largest reducer's size.
+constexpr int kReducerBytes = 16;
+constexpr int kStaticSharedBytes = 48 * 1024;
+
+// It is the same on every device, so the workspace's size is too.
+struct EvaluateConfig {
+  int threads = 256;
+  int unroll = 1;
+  int steps = 1;
+  int team_columns = 64;
+  int resident_blocks = 1;
+  bool streams = false;
+  bool prefetches = false;
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    visit("threads", self.threads, "threads in a block");
+    visit("unroll", self.unroll, "accesses to each operand that a thread has in flight");
+    visit("steps", self.steps, "vectors that a thread takes from a full piece");
+    visit("prefetches", self.prefetches, "the L2 cache is asked for the next accesses");
+    visit("team_columns", self.team_columns, "the most results that a block merges");
+    visit("resident_blocks", self.resident_blocks,
+          "blocks that must fit a multiprocessor's registers");
+    visit("streams", self.streams, "the caches evict first what is not read again");
+  }
+};
+
+bool is_power_of_two_within(int value, int lowest, int highest) {
+  return value >= lowest && value <= highest && std::has_single_bit(static_cast<unsigned>(value));
+}
+
+// The registers that one step's loads fill.
+int words_per_step(const std::vector<NamedForm>& operands, int vector) {
+  int words = 0;
+  for (const auto& [name, form] : operands) {
+    if (form.written || form.fixed || form.addressing == Addressing::kNumber) continue;
+    words += ceil_div((form.splat ? 1 : vector) * size_of(form.dtype), 4);
+  }
+  return std::max(1, words);
+}
+
+int unroll_for(const std::vector<NamedForm>& operands, int vector) {
+  constexpr int kWordsInFlight = 32;
+  const unsigned affordable = kWordsInFlight / words_per_step(operands, vector);
+  return std::clamp<int>(std::bit_floor(affordable), 1, vector >= 4 ? 4 : 8);
+}
+
+int state_bytes_for(const Traversal& traversal, int reductions) {
+  return kReducerBytes * std::max(1, reductions + (traversal.scope == Scope::kBatch ? 1 : 0));
+}
+
+// Without what depends on the operands. Starting a piece costs a reduction several times what it
+// costs a pointwise kernel, so its pieces are larger.
+EvaluateConfig heuristic(const Traversal& traversal, int reductions) {
+  const bool reduces = reductions > 0;
+  return {.threads = traversal.scope == Scope::kRow ? 128 : 256,
+          .steps = (traversal.vector >= 4 ? 8 : 32) * (reduces ? 4 : 1),
+          .team_columns = state_bytes_for(traversal, reductions) <= 2 * kReducerBytes ? 128 : 64,
+          .streams = reduces,
+          .prefetches = reduces};
+}
+
+int reductions_in(std::string_view expression) {
+  return std::min(expression::most_reductions(expression), Stages::kMaxReductions);
+}
+
+void check(const EvaluateConfig& config, const Traversal& traversal, int state_bytes) {
+  const int merged = traversal.folds_vector ? 1 : config.team_columns;
+  require(is_power_of_two_within(config.threads, 64, 1024),
+          "threads must be a power of two from 64 to 1024");
+  require(is_power_of_two_within(config.unroll, 1, 16), "unroll must be a power of two up to 16");
+  require(is_power_of_two_within(config.steps, 1, 1024), "steps must be a power of two up to 1024");
+  require(is_power_of_two_within(config.team_columns, Traversal::kWidestVector, 256) &&
+              config.threads / device::kWarpSize * merged * state_bytes <= kStaticSharedBytes,
+          "team_columns must be a power of two from 8 to 256, and fit in shared memory");
+  require(config.resident_blocks >= 1 && config.resident_blocks <= 2048 / config.threads,
+          "that many blocks do not fit a multiprocessor");
+}
+
+Sizing sizing_for(const Traversal& traversal, int reductions, const EvaluateConfig& config) {
+  const int state_bytes = state_bytes_for(traversal, reductions);
+  check(config, traversal, state_bytes);
+  return {config.threads, {traversal.vector, config.steps, config.team_columns, state_bytes}};
+}
+
+// Clears the flags that make no difference, and refuses those that contradict each other.
+void normalise(OperandForm& form, const Traversal& traversal) {
+  if (traversal.scope == Scope::kElement) form.reduced = false;
+  if (form.reduced) {
+    require(!form.is_jagged() || form.is_table() || traversal.scope == Scope::kRow,
+            "a jagged operand cannot be reduced along its ragged axis");
+    form.fixed = true;
+    form.splat |= traversal.folds_vector;
+  }
+  if (form.written && !form.is_table()) {
+    form.fixed = form.reduced;
+    form.splat = form.reduced && traversal.folds_vector;
+  }
+  if (traversal.vector == 1) form.splat = false;
+  if (form.addressing == Addressing::kNumber) form = {form.dtype, form.addressing};
+}
+
+}  // namespace
+
+Sizing sizing_for(std::string_view expression, const Traversal& traversal,
+                  const Settings& overrides) {
+  const int reductions = reductions_in(expression);
+  return sizing_for(traversal, reductions,
+                    with_settings(heuristic(traversal, reductions), overrides));
+}
+
+EvaluateProblem EvaluateProblem::canonical() const {
+  require(is_power_of_two_within(traversal.vector, 1, Traversal::kWidestVector),
+          "vector must be 1, 2, 4 or 8");
+  EvaluateProblem problem = *this;
+  problem.traversal.folds_vector &= traversal.scope != Scope::kElement;
+  std::vector<NamedForm> forms = parse_operands(operands);
+  for (NamedForm& operand : forms) normalise(operand.form, problem.traversal);
+  problem.operands = text_of(forms);
+  const Stages checked(problem);
+  // What remains needs no escapes in a manifest.
+  std::ranges::replace_if(problem.expression, [](char c) { return c < ' '; }, ' ');
+  return problem;
+}
+
+EvaluateProblem EvaluateProblem::fallback() const {
+  EvaluateProblem problem = *this;
+  problem.traversal.vector = 1;
+  return problem.canonical();
+}
+
+Plan EvaluateProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
+  constexpr std::array kScopes = {"Scope::kElement", "Scope::kRow", "Scope::kSegment",
+                                  "Scope::kBatch"};
+  const Stages stages(*this);
+  const int reductions = reductions_in(expression);
+  EvaluateConfig config = heuristic(traversal, reductions);
+  config.unroll = unroll_for(stages.operands(), traversal.vector);
+  config = with_settings(config, overrides);
+  const PieceSizes pieces = sizing_for(traversal, reductions, config).pieces;
+
+  const std::size_t count = stages.operands().size();
+  KernelSpec kernel{.entry_point = "kiln_jagged_evaluate",
+                    .header = "jagged/evaluate.cuh",
+                    .instance = "Evaluate",
+                    .threads = config.threads,
+                    .resident_blocks = config.resident_blocks,
+                    .argument_bytes = sizeof(device::Walk) + count * sizeof(device::Operand)};
+  kernel.set_enum("kScope", kScopes.at(static_cast<std::size_t>(traversal.scope)));
+  kernel.set_number("kOperands", static_cast<int>(count));
+  kernel.set_number("kVector", traversal.vector);
+  kernel.set_number("kUnroll", config.unroll);
+  kernel.set_number("kColumnDims", traversal.strided ? device::kMaxColumnDims : 1);
+  kernel.set_number("kTeamColumns", config.team_columns);
+  kernel.set_number("kStateBytes", pieces.state_bytes);
+  kernel.set_flag("kFoldsVector", traversal.folds_vector);
+  kernel.set_flag("kStreams", config.streams);
+  kernel.set_flag("kPrefetches", config.prefetches);
+  stages.declare(kernel);
+  return {.launches = {{.kernel = std::move(kernel),
+                        .overlaps_previous = profile.overlaps_launches,
+                        .pieces = pieces}},
+          .config = describe(config)};
+}
+
+}  // namespace kiln::codegen

@@ -1,0 +1,187 @@
+#include "runtime/ops/jagged/evaluation.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "codegen/expression/lexer.h"
+#include "runtime/ops/reject.h"
+#include "runtime/support/digest.h"
+
+namespace kiln::runtime {
+namespace {
+
+using device::Addressing;
+
+constexpr std::size_t kMaxNameBytes = 64;
+
+const Request& with_checked_names(const Request& request) {
+  for (const Argument& argument : request.arguments) {
+    const std::string_view name(argument.name(), strnlen(argument.name(), kMaxNameBytes + 1));
+    if (name.size() > kMaxNameBytes || !codegen::expression::is_name(name)) {
+      codegen::reject_value("an operand's name", name,
+                            "up to 64 letters, digits and underscores, and start with a letter");
+    }
+  }
+  const auto is_tensor = [](const Argument& argument) {
+    return static_cast<bool>(argument.tensor);
+  };
+  if (std::ranges::none_of(request.arguments, is_tensor)) reject("an operand must be a tensor");
+  return request;
+}
+
+// Whether each thread reads just the elements that it would write in the same view.
+bool moves_with(const Placement& input, const Placement& output) {
+  return input.form.addressing == output.form.addressing && !input.form.is_table() &&
+         input.present == output.present &&
+         input.argument->tensor.values().is_same_view(output.argument->tensor.values());
+}
+
+}  // namespace
+
+Evaluation::Evaluation(const Request& request)
+    : request_(with_checked_names(request)), space_(request), layout_(space_) {}
+
+codegen::EvaluateProblem Evaluation::problem() const {
+  std::vector<codegen::NamedForm> forms;
+  for (int i = 0; const Argument& argument : request_.arguments)
+    forms.push_back({argument.name(), layout_.form_of(i++)});
+  return codegen::EvaluateProblem{std::string(request_.expression), codegen::text_of(forms),
+                                  layout_.traversal()}
+      .canonical();
+}
+
+// A digest of all that problem() is made from, which takes no allocation.
+codegen::PackedFields Evaluation::key() const {
+  std::array<char, device::kMaxOperands*(kMaxNameBytes + 1 + sizeof(codegen::OperandForm))> forms;
+  char* end = forms.data();
+  for (int i = 0; const Argument& argument : request_.arguments) {
+    const codegen::OperandForm form = layout_.form_of(i++);
+    end = std::copy_n(argument.name(), std::strlen(argument.name()) + 1, end);
+    end = std::copy_n(reinterpret_cast<const char*>(&form), sizeof form, end);
+  }
+  const Digest digest = Digest::of({request_.expression, {forms.data(), end}});
+  codegen::PackedFields key = codegen::pack_fields(layout_.traversal());
+  key[key.size() - 2] = digest.high;
+  key[key.size() - 1] = digest.low;
+  return key;
+}
+
+codegen::Phases Evaluation::phases_for(const codegen::Sizing& sizing) const {
+  return schedule_phases(layout_.traversal(), sizing, layout_.sizes(sizing.pieces.vector));
+}
+
+std::size_t Evaluation::workspace_bytes(const codegen::Settings& config) const {
+  codegen::Traversal traversal = layout_.traversal();
+  if (traversal.scope < device::Scope::kSegment) return 0;
+  std::size_t bytes = 0;
+  for (const int vector : {traversal.vector, 1}) {
+    traversal.vector = vector;
+    bytes = std::max(
+        bytes, phases_for(sizing_for(request_.expression, traversal, config)).workspace_bytes);
+  }
+  return bytes;
+}
+
+void Evaluation::check_memory(Operands& operands) {
+  const auto& placements = space_.placements;
+  for (const Placement& input : placements) {
+    if (!input.argument->tensor || input.form.written) continue;
+    // An input that is overwritten in place is checked as that output.
+    const bool is_overwritten = std::ranges::any_of(placements, [&](const Placement& output) {
+      return output.form.written && !output.form.reduced && moves_with(input, output);
+    });
+    is_in_place_ |= is_overwritten;
+    if (!is_overwritten) operands.read(input.argument->tensor.values());
+  }
+  for (const Placement& placement : placements) placement.argument->tensor.read_structure(operands);
+  for (const Placement& output : placements) {
+    if (output.form.written) operands.write(output.argument->tensor.values());
+  }
+}
+
+std::size_t Evaluation::prepare(Runtime& runtime, const kiln_call& call) {
+  Operands operands;
+  check_memory(operands);
+  const StatusWord status(call);
+  operands.write(status.tensor());
+  // A bad expression is a bad argument, so it comes before any complaint about the device.
+  try {
+    executor_ = &runtime.executor(operands.device(), call.stream);
+  } catch (const std::exception&) {
+    problem();
+    throw;
+  }
+  plan_ = &executor_->plan_for<codegen::EvaluateProblem>(key(), [&] { return problem(); });
+  const codegen::Launch& launch = plan_->plan().launches.front();
+  phases_ = phases_for({launch.kernel.threads, launch.pieces});
+  Workspace::check(call, phases_.workspace_bytes, operands);
+  return phases_.workspace_bytes;
+}
+
+device::Operand Evaluation::operand(int number, int vector) const {
+  const Placement& placement = space_.placements[number];
+  const JaggedTensor& tensor = placement.argument->tensor;
+  device::Operand operand{};
+  if (placement.form.addressing == Addressing::kNumber) {
+    if (const double* real = std::get_if<double>(&placement.argument->number)) {
+      operand.real = static_cast<float>(*real);
+    } else {
+      operand.integer = std::get<std::int64_t>(placement.argument->number);
+    }
+    return operand;
+  }
+  operand.data = tensor.values().data();
+  operand.strides = layout_.strides_of(number, vector);
+  if (tensor.is_jagged()) operand.segments = tensor.segments();
+  for (int axis = 0; axis < placement.subscripts; ++axis) {
+    const bool is_ragged = tensor.is_jagged() && axis == tensor.ragged_axis();
+    operand.subscripts[axis] = {is_ragged ? -1 : tensor.extent(axis), tensor.stride(axis)};
+  }
+  return operand;
+}
+
+void Evaluation::launch(const kiln_call& call, void* workspace) const {
+  const codegen::Launch& launch = plan_->plan().launches.front();
+  const int vector = launch.pieces.vector;
+  device::EvaluateArguments<device::kMaxOperands> arguments;  // The kernel takes what is filled in.
+  arguments.walk = {.segments = space_.segments,
+                    .columns = layout_.sizes(vector).columns,
+                    .schedule = {},
+                    .flat_index = layout_.numbering(ColumnLayout::kFlatIndex, vector),
+                    .reduced_index = layout_.numbering(ColumnLayout::kReducedIndex, vector),
+                    .longest = space_.longest,
+                    .pads = space_.is_padded,
+                    .keeps_holes = request_.keeps_holes || is_in_place_,
+                    .partials = workspace,
+                    .fault = StatusWord(call).on(device())};
+  for (int i = 0; i < space_.placements.size(); ++i) arguments.operands[i] = operand(i, vector);
+  for (bool follows_own_kernel = false; const auto& [schedule, blocks] : phases_.grids) {
+    if (blocks == 0) continue;
+    arguments.walk.schedule = schedule;
+    // Only a kernel of this call may be overlapped. The caller's might still be writing an input.
+    plan_->kernel(0).launch(blocks, &arguments, call.stream,
+                            launch.overlaps_previous && follows_own_kernel);
+    follows_own_kernel = true;
+  }
+}
+
+void evaluate(Runtime& runtime, const Requests& requests, const kiln_call& call) {
+  FixedList<Evaluation, Requests::kCapacity> evaluations;
+  for (const Request& request : requests) evaluations.add(request);
+  std::size_t bytes = 0;
+  for (Evaluation& evaluation : evaluations)
+    bytes = std::max(bytes, evaluation.prepare(runtime, call));
+  const Workspace workspace(evaluations[0].device(), call, bytes);
+  for (const Evaluation& evaluation : evaluations) evaluation.launch(call, workspace.at<void>(0));
+}
+
+std::size_t workspace_bytes_for(const Requests& requests, const codegen::Settings& config) {
+  std::size_t bytes = 0;
+  for (const Request& request : requests)
+    bytes = std::max(bytes, Evaluation(request).workspace_bytes(config));
+  return bytes;
+}
+
+}  // namespace kiln::runtime

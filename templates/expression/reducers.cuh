@@ -1,0 +1,144 @@
+// The reductions of the expression language. Each starts as that of no elements, and takes more
+// with add() or merge(). Their sizes are powers of two with no padding, so that they can be
+// shuffled.
+#pragma once
+
+#include "templates/common/lanes.cuh"
+#include "templates/expression/functions.cuh"
+
+namespace kiln::device {
+
+template <class T>
+struct Sum {
+  T value = 0;
+
+  KILN_DEVICE void add(T x) { value = plus(value, x); }
+  KILN_DEVICE void merge(const Sum& other) { add(other.value); }
+};
+
+template <class T>
+struct Product {
+  T value = 1;
+
+  KILN_DEVICE void add(T x) { value = times(value, x); }
+  KILN_DEVICE void merge(const Product& other) { add(other.value); }
+};
+
+// The value that every other beats or equals.
+template <class T, bool kLargest>
+KILN_DEVICE T worst() {
+  if constexpr (kSame<T, float>) {
+    return kLargest ? -infinity() : infinity();
+  } else {
+    constexpr i64 kHighest = 0x7fffffffffffffff;
+    return kLargest ? -kHighest - 1 : kHighest;
+  }
+}
+
+template <class T, bool kLargest>
+struct Extreme {
+  T value = worst<T, kLargest>();
+
+  KILN_DEVICE void add(T x) { value = kLargest ? maximum(value, x) : minimum(value, x); }
+  KILN_DEVICE void merge(const Extreme& other) { add(other.value); }
+};
+
+// Where the extreme is. NaN beats every number, and the lowest index wins a tie.
+template <class T, bool kLargest>
+struct ExtremeIndex {
+  u64 index = ~u64{0};  // It loses every tie, and reads as -1.
+  T values[sizeof(u64) / sizeof(T)] = {worst<T, kLargest>()};  // Any but the first are padding.
+
+  KILN_DEVICE void add(i64 at, T x) {
+    const T best = values[0];
+    // Without && and ||, which would become branches.
+    const bool beats = (kLargest ? !(x <= best) : !(x >= best)) & (best == best);
+    const bool loses = (kLargest ? !(best <= x) : !(best >= x)) & (x == x);
+    const bool wins = beats | (!loses & (static_cast<u64>(at) < index));
+    index = wins ? at : index;
+    values[0] = wins ? x : best;
+  }
+  KILN_DEVICE void merge(const ExtremeIndex& other) { add(other.index, other.values[0]); }
+};
+
+template <class T>
+using Largest = Extreme<T, true>;
+template <class T>
+using Smallest = Extreme<T, false>;
+template <class T>
+using LargestIndex = ExtremeIndex<T, true>;
+template <class T>
+using SmallestIndex = ExtremeIndex<T, false>;
+
+// The sum of exp(x - max). Here each element is a vector's own, so unlike OnlineSoftmax it has no
+// batch to share a new maximum with, and spends its one exponential on whichever side is lower.
+template <class T>
+struct Exponentials {
+  T max = -kLargestFloat;  // Not -inf, from which a masked element would differ by NaN.
+  T sum = 0;
+
+  KILN_DEVICE void add(T x) { merge({x, 1}); }
+
+  KILN_DEVICE void merge(const Exponentials& other) {
+    const T factor = fast_exp(-fabsf(other.max - max));
+    sum = other.max > max ? multiply_add(sum, factor, other.sum)
+                          : multiply_add(other.sum, factor, sum);
+    max = larger(max, other.max);
+  }
+
+  // An element of +inf spoils the whole softmax, as it does PyTorch's.
+  KILN_DEVICE T total() const { return sum + (max - max); }
+};
+
+// The sum of squared deviations from a running mean, which a large common offset does not spoil.
+template <class T>
+struct Deviations {
+  T count = 0;
+  T mean = 0;
+  T squares = 0;
+  T padding = 0;
+
+  KILN_DEVICE void add(T x) {
+    const T deviation = x - mean;
+    count += 1;
+    mean = multiply_add(deviation, fast_reciprocal(count), mean);
+    squares = multiply_add(deviation, x - mean, squares);
+  }
+
+  KILN_DEVICE void merge(const Deviations& other) {
+    if (other.count == 0) return;
+    const T distance = other.mean - mean;
+    const T move = distance * (other.count * fast_reciprocal(count + other.count));
+    squares += multiply_add(move * count, distance, other.squares);
+    mean += move;
+    count += other.count;
+  }
+};
+
+// The number tells apart two reductions of one kind.
+template <int kNumber, class Reducer>
+struct Fold : Reducer {
+  KILN_DEVICE void merge(const Fold& other) { Reducer::merge(other); }
+  KILN_DEVICE void merge_lane(int mask) {
+    Reducer::merge(shuffle_xor(static_cast<const Reducer&>(*this), mask));
+  }
+};
+
+// All the reductions behind one result.
+template <class... All>
+struct Folds : All... {
+  static constexpr bool kEmpty = sizeof...(All) == 0;
+
+  KILN_DEVICE void merge([[maybe_unused]] const Folds& other) { (All::merge(other), ...); }
+  KILN_DEVICE void merge_lane([[maybe_unused]] int mask) { (All::merge_lane(mask), ...); }
+};
+
+// A single state takes all the items, and several take one each.
+template <class Which, class States, class... All>
+KILN_DEVICE void add_to(States& states, const All&... operands) {
+#pragma unroll
+  for (int i = 0; i < widest<States, All...>(); ++i)
+    static_cast<Which&>(states[i]).add(operands[i]...);
+}
+
+}  // namespace kiln::device

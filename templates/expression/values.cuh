@@ -1,0 +1,54 @@
+// What an expression computes with: a few neighbouring elements at a time, as bool, i64 or float.
+#pragma once
+
+#include "templates/common/numeric.cuh"
+
+namespace kiln::device {
+
+// A single item stands for any number of equal ones, and costs only one register.
+template <class T, int kSize>
+struct Values {
+  static constexpr int kCount = kSize;
+  T items[kSize];
+
+  KILN_DEVICE T& operator[](int i) { return items[kSize == 1 ? 0 : i]; }
+  KILN_DEVICE const T& operator[](int i) const { return items[kSize == 1 ? 0 : i]; }
+};
+
+template <class T>
+KILN_DEVICE Values<T, 1> uniform(T value) {
+  return {{value}};
+}
+
+template <class... All>
+KILN_DEVICE constexpr int widest() {
+  int count = 1;
+  ((count = greater(count, All::kCount)), ...);
+  return count;
+}
+
+// Item i is item(i).
+template <int kCount, class Item>
+KILN_DEVICE auto generate(Item item) {
+  Values<decltype(item(0)), kCount> result;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) result[i] = item(i);
+  return result;
+}
+
+template <class Function, class... All>
+KILN_DEVICE auto each(Function function, const All&... operands) {
+  return generate<widest<All...>()>([&](int i) { return function(operands[i]...); });
+}
+
+// As a C++ cast, except that a float past the integers saturates and NaN gives 0.
+template <class To, class From>
+KILN_DEVICE To convert(From value) {
+  if constexpr (kSame<To, i64> && kSame<From, float>) {
+    return value == value ? static_cast<i64>(value) : 0;
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,139 @@
+// What the jagged kernels are launched with. Both sides compile this file.
+#pragma once
+
+#include "templates/common/operands.h"
+
+namespace kiln::device {
+
+inline constexpr int kMaxOperands = 16;
+inline constexpr int kMaxSubscripts = 4;
+
+// Regular axes that remain after merging those whose strides allow it.
+inline constexpr int kMaxColumnDims = 4;
+
+// Contiguous int32 or int64.
+struct Indices {
+  const void* data;
+  bool wide;
+};
+
+// The structure of a jagged tensor. With no offsets, the segments share the rows equally.
+struct Segments {
+  Indices offsets;
+  Indices lengths;
+  i64 rows;
+  i64 equal_length;
+  int count;
+};
+
+// What one result of an expression's reductions covers, beside any regular axes.
+enum class Scope : unsigned char { kElement, kRow, kSegment, kBatch };
+
+// How an operand's elements are found.
+enum class Addressing : unsigned char {
+  kJagged,       // By the structure that the kernel walks.
+  kOther,        // By a structure of its own.
+  kDense,        // By segment and position.
+  kNumber,       // It is among the arguments.
+  kTable,        // By subscripts, and then as kDense.
+  kJaggedTable,  // The same, where two of the subscripts are a segment and a position in it.
+};
+
+// In elements.
+struct Strides {
+  i64 origin;    // Times the segment's first row, or its number if the operand is dense.
+  i64 position;  // Along the ragged axis.
+  i64 step;  // Along the axis that is walked: the ragged one, or with Scope::kRow a regular one.
+  i64 columns[kMaxColumnDims];
+};
+
+struct Subscript {
+  i64 extent;  // Negative for the ragged axis.
+  i64 stride;
+};
+
+struct Operand {
+  union {
+    void* data;
+    i64 integer;
+    float real;
+  };
+  Strides strides;
+  Segments segments;
+  Subscript subscripts[kMaxSubscripts];
+};
+
+// An element's number in some order: the offset that it would have with these strides.
+struct Numbering {
+  Strides strides;
+  i64 item;  // Within a vector.
+};
+
+// The regular axes, flattened. The first dimension counts vectors. Those of its kind come next,
+// where the two kinds are those that results keep and those that reductions fold.
+struct Columns {
+  u32 extents[kMaxColumnDims];
+  u32 kept;
+  u32 folded;
+  i64 folded_elements;
+};
+
+// A result that covers several pieces takes three launches. The last starts with the others, which
+// need neither of the first two and so can run beside them.
+enum class Phase : unsigned char {
+  kPartial,  // Reduces each of its pieces.
+  kMerge,    // Merges what those gave.
+  kFinish,   // Writes the elements, and does all the work for results of one piece.
+};
+
+// A grid is slots x groups crews. A slot names pieces, and a group some of the kept columns.
+struct Schedule {
+  Phase phase;
+  int column_shift;   // A crew has 2^column_shift lanes across the columns,
+  int step_shift;     // and 2^step_shift along the walk.
+  int whole_shift;    // A segment is long if it spans more than 2^whole_shift rows.
+  int tile_shift;     // A tile of this launch has 2^tile_shift rows,
+  int partial_shift;  // and a tile of Phase::kPartial has 2^partial_shift.
+  int row_steps;      // The walk's length with Scope::kRow.
+  u32 groups;
+  u32 whole_slots;  // For short segments. A slot for each tile follows them.
+  u32 tiles;
+  u32 workers;  // The slots among which Scope::kBatch deals the others out.
+};
+
+struct Walk {
+  Segments segments;
+  Columns columns;
+  Schedule schedule;
+  Numbering flat_index;
+  Numbering reduced_index;
+  i64 longest;  // The most rows that the dense operands have for a segment.
+  bool pads;    // Jagged operands may be shorter, and read as 0 past their ends.
+  bool keeps_holes;
+  void* partials;
+  Fault* fault;
+};
+
+// A launch copies only as many operands as its kernel has.
+template <int kOperands>
+struct EvaluateArguments {
+  Walk walk;
+  Operand operands[kOperands];
+};
+
+// A block of the running sum takes whole rounds of this many lengths.
+inline constexpr int kScanThreads = 256;
+inline constexpr int kScanItems = 4;
+
+struct OffsetsArguments {
+  const void* lengths;
+  i64 stride;
+  i64 count;
+  i64 per_block;
+  void* offsets;
+  i64* block_sums;
+  bool only_sums;  // The first of two launches writes block_sums alone.
+  Fault* fault;
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,73 @@
+// Reading the structure of a jagged tensor, which may hold anything.
+#pragma once
+
+#include "templates/common/numeric.cuh"
+#include "templates/common/operands.cuh"
+#include "templates/jagged/arguments.h"
+
+namespace kiln::device {
+
+// Rows start to start + span lie within the values. The first `length` are the segment's, and the
+// rest are a hole. A bad segment has no length.
+struct Segment {
+  i64 start;
+  i64 length;
+  i64 span;
+  bool bad;
+};
+
+KILN_RARE void report_bad_data(Fault* fault, FaultKind kind, i64 row, i64 value) {
+  report_fault(fault, kind, row, value);
+}
+
+KILN_DEVICE i64 read(const Indices& indices, int i) {
+  return indices.wide ? static_cast<const i64*>(indices.data)[i]
+                      : static_cast<const i32*>(indices.data)[i];
+}
+
+KILN_DEVICE Segment segment_at(const Segments& segments, int number, Fault* fault) {
+  if (segments.offsets.data == nullptr) {
+    const i64 length = segments.equal_length;
+    return {number * length, length, length, false};
+  }
+  const i64 start = read(segments.offsets, number);
+  const i64 end = read(segments.offsets, number + 1);
+  const bool has_lengths = segments.lengths.data != nullptr;
+  const i64 length = has_lengths ? read(segments.lengths, number) : 0;
+  if (start < 0 || end < start || end > segments.rows) {
+    const bool blames_start = start < 0 || start > segments.rows;
+    report_bad_data(fault, FaultKind::kOffset, number, blames_start ? start : end);
+    return {0, 0, 0, true};
+  }
+  const i64 span = end - start;
+  if (length < 0 || length > span) {
+    report_bad_data(fault, FaultKind::kLength, number, length);
+    return {start, 0, span, true};
+  }
+  return {start, has_lengths ? length : span, span, false};
+}
+
+// The rows before the first segment, or those after the last, as a hole.
+KILN_DEVICE Segment margin(const Segments& segments, bool before) {
+  if (segments.offsets.data == nullptr) return {};
+  const i64 offset = read(segments.offsets, before ? 0 : segments.count);
+  const i64 edge = lesser(greater<i64>(offset, 0), segments.rows);
+  return before ? Segment{0, 0, edge, false} : Segment{edge, 0, segments.rows - edge, false};
+}
+
+// The segment whose span has `row`. The margins are -1 and the count.
+KILN_DEVICE int segment_with(const Segments& segments, i64 row) {
+  if (segments.offsets.data == nullptr) return static_cast<int>(row / segments.equal_length);
+  int low = -1;
+  for (int high = segments.count; low < high;) {
+    const int middle = high - (high - low) / 2;
+    if (read(segments.offsets, middle) <= row) {
+      low = middle;
+    } else {
+      high = middle - 1;
+    }
+  }
+  return low;
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,51 @@
+load("//tests/support:kernel_test.bzl", "kernel_test")
+
+cc_library(
+    name = "batch",
+    testonly = True,
+    srcs = ["batch.cc"],
+    hdrs = ["batch.h"],
+    deps = ["//tests/support"],
+)
+
+kernel_test(
+    name = "jagged_sweep",
+    srcs = ["sweep_test.cc"],
+    deps = [
+        ":batch",
+        "//tests/reference",
+    ],
+)
+
+kernel_test(
+    name = "jagged_expressions",
+    srcs = [
+        "edges_test.cc",
+        "functions_test.cc",
+        "loss_test.cc",
+        "movement_test.cc",
+    ],
+    deps = [
+        ":batch",
+        "//tests/reference",
+    ],
+)
+
+kernel_test(
+    name = "jagged_large",
+    srcs = ["large_test.cc"],
+    targets = ["gpu"],
+    deps = [
+        ":batch",
+        "//tools/bench",
+    ],
+)
+
+cc_test(
+    name = "arguments_test",
+    srcs = [
+        "arguments_test.cc",
+        "views_test.cc",
+    ],
+    deps = ["//tests/operators:arguments_test"],
+)
