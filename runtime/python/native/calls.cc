@@ -11,6 +11,7 @@ namespace {
 const std::vector<Function>& all_functions() {
   static const std::vector<Function> functions = [] {
     std::vector<Function> all;
+    add_jagged(all);
     add_losses(all);
     add_scale(all);
     return all;
@@ -22,10 +23,7 @@ const Function& find_function(Reader& reader, PyObject* name) {
   const char* text = nullptr;
   reader.name = "function";
   read(reader, name, text);
-  for (const Function& function : all_functions()) {
-    if (std::string_view(function.name) == text) return function;
-  }
-  raise_status(KILN_INVALID_ARGUMENT, ("there is no function " + std::string(text)).c_str());
+  return function_named(text);
 }
 
 // The bytes of an array that is given as a workspace.
@@ -62,6 +60,13 @@ struct Call {
 };
 
 }  // namespace
+
+const Function& function_named(const char* name) {
+  for (const Function& function : all_functions()) {
+    if (std::string_view(function.name) == name) return function;
+  }
+  raise_status(KILN_INVALID_ARGUMENT, ("there is no function " + std::string(name)).c_str());
+}
 
 CallOptions::CallOptions(Reader& reader, PyObject* arguments) : reader_(reader) {
   static PyObject* const key = own(PyUnicode_InternFromString("stream")).release();

@@ -1,0 +1,197 @@
+"""Operators that copy whole segments. Those that must learn a size from the device wait for it."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from kiln._errors import ArgumentError
+from kiln.torch.jagged._parts import Parts, Step, call, differentiable
+
+# Where one source goes, as a view of the output's values.
+Destination = Callable[[Tensor], Parts]
+
+
+def offsets_from_lengths(lengths: Tensor, dtype: torch.dtype = torch.int64) -> Tensor:
+    offsets = lengths.new_empty(lengths.numel() + 1, dtype=dtype)
+    call("offsets", lengths=lengths, offsets=offsets)
+    return offsets
+
+
+def to_padded(input: Tensor, padding: float = 0, length: int | None = None) -> Tensor:
+    """Longer segments are cut off. With no `length` it takes the longest, and may wait for that."""
+    parts = Parts.of_jagged(input)
+    shape = parts.shape
+    if length is None:
+        length = getattr(input, "_maybe_max_seqlen", None)
+    if length is None:
+        length = int(parts.segment_lengths().max()) if shape[0] else 0
+    shape[parts.ragged_dim] = length
+
+    def backward(upstream: Tensor, _: object) -> list[Tensor]:
+        kept = parts.empty()._replace(lengths=parts.segment_lengths().clamp(max=length))
+        call("copy", input=upstream, out=kept)
+        return [kept.values]
+
+    def run(values: Tensor) -> Step:
+        out = values.new_empty(shape)
+        call("copy", input=parts.over(values), padding=padding, out=out)
+        return Step(out, backward)
+
+    return differentiable(run, parts.values)
+
+
+def from_padded(
+    padded: Tensor, offsets: Tensor, ragged_dim: int = 1, rows: int | None = None
+) -> Tensor:
+    """`rows` is the last offset, which it otherwise waits for."""
+    ragged_dim = Parts(padded).axis(ragged_dim)
+    shape = list(padded.shape)
+    shape[ragged_dim] = int(offsets[-1]) if rows is None else rows
+
+    def place(values: Tensor) -> Parts:
+        return Parts(values, offsets, None, ragged_dim)
+
+    return place(_assemble(shape[1:], [Parts(padded)], [place])).tensor()
+
+
+def compact(input: Tensor, rows: int | None = None) -> Tensor:
+    """Removes the holes. `rows` is the sum of the lengths, which it otherwise waits for."""
+    return _compact(Parts.of_jagged(input), rows)
+
+
+def last_rows(input: Tensor, count: int, rows: int | None = None) -> Tensor:
+    """Each segment's last `count` rows, compacted as by `compact`."""
+    if count < 0:
+        raise ArgumentError(f"last_rows: count is {count}, but must be at least 0")
+    parts = Parts.of_jagged(input)
+    lengths = parts.segment_lengths()
+    kept = lengths.clamp(max=count)
+    return _compact(_within(parts, lengths - kept, kept), rows)
+
+
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Along any axis. For the batch and the ragged one, it waits if an input has holes."""
+    sources = _all_parts(tensors)
+    first = sources[0]
+    axis = first.axis(dim)
+    shape = first.shape
+    places: list[Destination] = []
+    if axis not in (0, first.ragged_dim):
+        extents = [source.shape[axis] for source in sources]
+        shape[axis] = sum(extents)
+        places = [
+            lambda v, i=i: first.over(v.split(extents, axis - 1)[i]) for i in range(len(sources))
+        ]  # type: ignore[misc]
+        return first.over(_assemble(shape[1:], sources, places)).tensor(tensors[0])
+
+    lengths = [source.segment_lengths() for source in sources]
+    offsets = offsets_from_lengths(torch.cat(lengths) if axis == 0 else torch.stack(lengths).sum(0))
+    has_holes = any(source.lengths is not None for source in sources)
+    rows = sum(source.shape[first.ragged_dim] for source in sources)
+    shape[first.ragged_dim] = int(offsets[-1]) if has_holes else rows
+    whole = first._replace(offsets=offsets, lengths=None)
+    if axis == 0:
+        edges = itertools.pairwise([0, *itertools.accumulate(map(len, lengths))])
+        places = [whole._replace(offsets=offsets[a : b + 1]).over for a, b in edges]
+    else:
+        skipped = itertools.accumulate(lengths, initial=torch.zeros_like(lengths[0]))
+        places = [_within(whole, *pair).over for pair in zip(skipped, lengths, strict=False)]
+    return whole.over(_assemble(shape[1:], sources, places)).tensor()
+
+
+def stack(tensors: Sequence[Tensor], dim: int) -> Tensor:
+    """Along a new regular axis, which may come before the ragged one."""
+    sources = _all_parts(tensors)
+    axis = sources[0].axis(dim, extra=1)
+    if axis == 0:
+        raise ArgumentError("stack: dim is 0, but the batch must stay first; use cat")
+    layers = [
+        source._replace(
+            values=source.values.unsqueeze(axis - 1),
+            ragged_dim=source.ragged_dim + (axis <= source.ragged_dim),
+        ).tensor(tensor)
+        for source, tensor in zip(sources, tensors, strict=True)
+    ]
+    return cat(layers, axis)
+
+
+def select(input: Tensor, index: int) -> Tensor:
+    """One segment, as a dense view. It waits for two integers."""
+    parts = Parts.of_jagged(input)
+    index = range(parts.shape[0])[index]
+    length = (
+        parts.starts[index : index + 2].diff()[0] if parts.lengths is None else parts.lengths[index]
+    )
+    start, count = torch.stack([parts.starts[index], length]).tolist()
+    return parts.values.narrow(parts.ragged_dim - 1, start, count)
+
+
+def chunk(input: Tensor, chunks: int) -> list[Tensor]:
+    """Runs of segments, as views with offsets from 0. It waits once."""
+    if chunks < 1:
+        raise ArgumentError(f"chunk: chunks is {chunks}, but must be at least 1")
+    parts = Parts.of_jagged(input)
+    batch = parts.shape[0]
+    edges = [*range(0, max(batch, 1), max(-(-batch // chunks), 1)), batch]
+    rows = parts.starts[edges].tolist()
+    return [
+        Parts(
+            parts.values.narrow(parts.ragged_dim - 1, start, end - start),
+            parts.starts[first : last + 1] - start,
+            None if parts.lengths is None else parts.lengths[first:last],
+            parts.ragged_dim,
+        ).tensor()
+        for (first, start), (last, end) in itertools.pairwise(zip(edges, rows, strict=True))
+    ]
+
+
+def _all_parts(tensors: Sequence[Tensor]) -> list[Parts]:
+    if not tensors:
+        raise ArgumentError("tensors is empty, but must have a jagged tensor")
+    sources = [Parts.of_jagged(tensor, "each of tensors") for tensor in tensors]
+    if len({(len(source.shape), source.ragged_dim) for source in sources}) > 1:
+        raise ArgumentError("the tensors must have the same dimensions, and the same one ragged")
+    return sources
+
+
+def _within(parts: Parts, skipped: Tensor, lengths: Tensor) -> Parts:
+    """The view of `lengths` rows of each segment, after the first `skipped`."""
+    return parts._replace(
+        offsets=parts.starts + torch.nn.functional.pad(skipped, (0, 1)), lengths=lengths
+    )
+
+
+def _compact(parts: Parts, rows: int | None) -> Tensor:
+    packed = parts._replace(offsets=offsets_from_lengths(parts.segment_lengths()), lengths=None)
+    shape = parts.shape
+    shape[parts.ragged_dim] = int(packed.starts[-1]) if rows is None else rows
+    return packed.over(_assemble(shape[1:], [parts], [packed.over])).tensor()
+
+
+def _assemble(
+    shape: Sequence[int], sources: Sequence[Parts], places: Sequence[Destination]
+) -> Tensor:
+    """New values of this shape, with each source copied to its place."""
+    dtype = sources[0].values.dtype
+    for source in sources:
+        dtype = torch.promote_types(dtype, source.values.dtype)
+
+    def backward(upstream: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
+        gradients = [s.empty() if w else None for s, w in zip(sources, wanted, strict=True)]
+        for gradient, place in zip(gradients, places, strict=True):
+            if gradient is not None:
+                call("copy", input=place(upstream), out=gradient)
+        return [None if gradient is None else gradient.values for gradient in gradients]
+
+    def run(*values: Tensor) -> Step:
+        out = values[0].new_empty(shape, dtype=dtype)
+        for number, (source, place) in enumerate(zip(sources, places, strict=True)):
+            # The first copy zeroes all that it does not fill, unless it sees only some columns.
+            target = place(out)
+            keeps = number > 0 and target.values.shape == out.shape
+            call("copy", input=source.over(values[number]), out=target, keep_holes=keeps)
+        return Step(out, backward)
+
+    return differentiable(run, *(source.values for source in sources))

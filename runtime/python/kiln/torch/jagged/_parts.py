@@ -1,0 +1,117 @@
+"""Between PyTorch's jagged tensors and the library's, and between autograd and its calls."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from kiln._errors import ArgumentError
+from kiln._runtime import get_runtime
+
+
+class Parts(NamedTuple):
+    """A kiln_jagged_tensor: dense if it has no offsets."""
+
+    values: Tensor
+    offsets: Tensor | None = None
+    lengths: Tensor | None = None
+    ragged_dim: int = 1
+
+    @classmethod
+    def of(cls, tensor: Tensor, name: str = "input") -> "Parts":
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
+        if not tensor.is_nested:
+            return cls(tensor)
+        if tensor.layout != torch.jagged:
+            raise ArgumentError(f"{name} is nested, but its layout must be torch.jagged")
+        nested: Any = tensor
+        return cls(nested.values(), nested.offsets(), nested.lengths(), nested._ragged_idx)
+
+    @classmethod
+    def of_jagged(cls, tensor: Tensor, name: str = "input") -> "Parts":
+        parts = cls.of(tensor, name)
+        if parts.offsets is None:
+            raise ArgumentError(f"{name} is dense, but must be jagged")
+        return parts
+
+    @property
+    def shape(self) -> list[int]:
+        """The logical one, with all the rows as the ragged extent."""
+        batch = [] if self.offsets is None else [self.offsets.numel() - 1]
+        return [*batch, *self.values.shape]
+
+    @property
+    def starts(self) -> Tensor:
+        """The offsets, of a tensor that is known to be jagged."""
+        assert self.offsets is not None
+        return self.offsets
+
+    def segment_lengths(self) -> Tensor:
+        return self.starts.diff() if self.lengths is None else self.lengths
+
+    def axis(self, dim: int, extra: int = 0) -> int:
+        rank = len(self.shape) + extra
+        if not -rank <= dim < rank:
+            raise ArgumentError(f"dim is {dim}, but there are {rank} dimensions")
+        return dim % rank
+
+    def over(self, values: Tensor) -> "Parts":
+        return self._replace(values=values)
+
+    def empty(self, dtype: torch.dtype | None = None) -> "Parts":
+        return self.over(torch.empty_like(self.values, dtype=dtype))
+
+    def with_ragged_dim(self, dim: int) -> "Parts":
+        values = self.values.movedim(self.ragged_dim - 1, dim - 1)
+        return self._replace(values=values, ragged_dim=dim)
+
+    def tensor(self, like: Tensor | None = None) -> Tensor:
+        """With no copy. `like` has the same structure, and lends the bounds that it has cached."""
+        if self.offsets is None:
+            return self.values
+        shortest = getattr(like, "_maybe_min_seqlen", None)
+        longest = getattr(like, "_maybe_max_seqlen", None)
+        return torch.nested.nested_tensor_from_jagged(
+            self.values, self.offsets, self.lengths, self.ragged_dim, shortest, longest
+        )
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def call(function: str, **arguments: Any) -> None:
+    get_runtime().call(f"jagged_{function}", **arguments)
+
+
+def evaluate(expression: str, out: Parts, dims: Sequence[int] = (), /, **inputs: Any) -> Tensor:
+    """Writes `out`, whose values it returns."""
+    call("evaluate", expression=expression, inputs=inputs, dims=tuple(dims), outputs={"out": out})
+    return out.values
+
+
+class Step(NamedTuple):
+    """What a forward pass gives. `backward` takes the upstream gradient, which inputs want one, and `saved`."""
+
+    out: Tensor
+    backward: Callable[..., Sequence[Tensor | None]]
+    saved: Sequence[Tensor | None] = ()
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, run: Callable[..., Step], *inputs: Tensor | None) -> Tensor:
+        step = run(*inputs)
+        ctx.pull_back = step.backward
+        ctx.save_for_backward(*step.saved)
+        return step.out
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *ctx.pull_back(upstream, ctx.needs_input_grad[1:], *ctx.saved_tensors)
+
+
+def differentiable(run: Callable[..., Step], *inputs: Tensor | None) -> Tensor:
+    """run(*inputs).out, with its gradient. A backward must not hold on to that tensor but by `saved`."""
+    out: Tensor = _Differentiable.apply(run, *inputs)  # type: ignore[no-untyped-call]
+    return out

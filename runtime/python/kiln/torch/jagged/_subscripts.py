@@ -1,0 +1,94 @@
+"""Operators that read or write by index."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from kiln._errors import ArgumentError
+from kiln.torch.jagged._movement import offsets_from_lengths
+from kiln.torch.jagged._parts import Parts, Step, differentiable, evaluate
+
+
+def select_segments(input: Tensor, index: Tensor, rows: int | None = None) -> Tensor:
+    """The segments that `index` lists, in any order and with repeats.
+
+    `rows` is the sum of their lengths, which it otherwise waits for.
+    """
+    given = Parts.of_jagged(input)
+    parts = given.with_ragged_dim(1)
+    lengths = Parts(index.new_empty(index.shape, dtype=torch.int64))
+    offsets = offsets_from_lengths(
+        evaluate("all[i]", lengths, all=parts.segment_lengths(), i=index)
+    )
+    shape = [int(offsets[-1]) if rows is None else rows, *parts.values.shape[1:]]
+    column = index.reshape(-1, *[1] * len(shape))
+
+    def backward(upstream: Tensor, _: object) -> list[Tensor]:
+        sums = parts.over(torch.zeros_like(parts.values, dtype=torch.float32))
+        return [evaluate("out[i, position] += g", sums, g=Parts(upstream, offsets), i=column)]
+
+    def run(values: Tensor) -> Step:
+        out = Parts(values.new_empty(shape), offsets)
+        return Step(evaluate("x[i, position]", out, x=parts.over(values), i=column), backward)
+
+    return (
+        Parts(differentiable(run, parts.values), offsets).with_ragged_dim(given.ragged_dim).tensor()
+    )
+
+
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """The marked elements of each segment of shape (B, j), in order. It waits for their number."""
+    parts = Parts.of_jagged(input)
+    if len(parts.shape) != 2:
+        raise ArgumentError(
+            f"masked_select: input has {len(parts.shape)} dimensions, but must have 2"
+        )
+    marks = parts.over(
+        evaluate("mask", parts.empty(torch.bool), mask=Parts.of_jagged(mask, "mask"))
+    )
+    ranks = offsets_from_lengths(marks.values)
+    offsets = evaluate(
+        "ranks[old]", Parts(ranks.new_empty(parts.starts.shape)), ranks=ranks, old=parts.starts
+    )
+    rank = parts.over(ranks[:-1])
+
+    def backward(upstream: Tensor, _: object) -> list[Tensor]:
+        return [
+            evaluate("where(mark, g[rank], 0)", parts.empty(), mark=marks, g=upstream, rank=rank)
+        ]
+
+    def run(values: Tensor) -> Step:
+        out = Parts(values.new_empty(int(ranks[-1])))
+        evaluate("out[rank] = x if mark", out, x=parts.over(values), mark=marks, rank=rank)
+        return Step(out.values, backward)
+
+    return Parts(differentiable(run, parts.values), offsets).tensor()
+
+
+def index_put(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """A copy with `values` at `indices`, which are for the leading axes as far as the ragged one."""
+    parts = Parts.of_jagged(input)
+    leading = torch.broadcast_shapes(*(index.shape for index in indices))  # type: ignore[no-untyped-call]
+    trailing = parts.shape[len(indices) :]
+    keys = {f"i{n}": i.reshape([*i.shape, *[1] * len(trailing)]) for n, i in enumerate(indices)}
+    at = f"[{', '.join(keys)}]"
+    widens = accumulate and input.is_floating_point()
+
+    def backward(upstream: Tensor, _: object) -> list[Tensor]:
+        taken = Parts(upstream.new_empty([*leading, *trailing]))
+        evaluate(f"g{at}", taken, g=parts.over(upstream), **keys)
+        if not accumulate:
+            upstream = evaluate(f"out{at} = 0", parts.over(upstream.clone()), **keys)
+        return [upstream, taken.values]
+
+    def run(old: Tensor, new: Tensor) -> Step:
+        out = parts.over(old.to(torch.float32 if widens else old.dtype, copy=True))
+        evaluate(f"out{at} {'+=' if accumulate else '='} new", out, new=new, **keys)
+        return Step(out.values.to(old.dtype), backward)
+
+    return parts.over(
+        differentiable(run, parts.values, values.expand([*leading, *trailing]))
+    ).tensor(input)

@@ -1,0 +1,285 @@
+"""kiln.torch.jagged against PyTorch's dense operators on each segment, in float64."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import kiln
+from kiln.torch import check_faults, jagged
+
+pytestmark = pytest.mark.usefixtures("poisoned")
+
+LENGTHS = [3, 0, 70, 1, 5]
+
+
+def nest(device, lengths=LENGTHS, trailing=(8,), holes=True, make=torch.randn):
+    """With NaN, or a bad index, in the holes."""
+    lengths = torch.tensor(lengths)
+    offsets = F.pad((lengths + 2 * holes).cumsum(0), (1, 0)) + holes
+    values = make(int(offsets[-1]) + holes, *trailing)
+    for start, end in zip(
+        [0, *(offsets[:-1] + lengths)], [*offsets[:-1], len(values)], strict=True
+    ):
+        values[start:end] = torch.nan if values.is_floating_point() else 10**6
+    values = values.to(device).requires_grad_(values.is_floating_point())
+    lengths = lengths.to(device) if holes else None
+    return torch.nested.nested_tensor_from_jagged(values, offsets.to(device), lengths)
+
+
+def segments(nested):
+    lengths = nested.offsets().diff() if nested.lengths() is None else nested.lengths()
+    pairs = zip(nested.offsets().tolist(), lengths.tolist(), strict=False)
+    return [nested.values().narrow(nested._ragged_idx - 1, *pair) for pair in pairs]
+
+
+def flat(result):
+    parts = (
+        result if isinstance(result, list) else segments(result) if result.is_nested else [result]
+    )
+    return torch.cat([part.reshape(-1) for part in parts])
+
+
+def compare(ours, theirs, *inputs):
+    """`theirs` takes a list of segments for each jagged input. Gradients are compared too."""
+
+    def widen(tensor):
+        return (
+            tensor.detach().cpu().double().requires_grad_()
+            if tensor.is_floating_point()
+            else tensor.cpu()
+        )
+
+    copies = [list(map(widen, segments(x))) if x.is_nested else widen(x) for x in inputs]
+    actual, expected = flat(ours(*inputs)), flat(theirs(*copies))
+    check_faults(inputs[0].device)
+    close = {
+        "check_dtype": False,
+        "check_device": False,
+        "rtol": 1e-5,
+        "atol": 1e-5,
+        "equal_nan": True,
+    }
+    torch.testing.assert_close(actual, expected, **close)
+    if not expected.requires_grad:
+        return
+    upstream = torch.randn(expected.shape) * expected.detach().isfinite()
+    expected.backward(upstream.double())
+    pairs = [pair for pair in zip(inputs, copies, strict=True) if pair[0].requires_grad]
+    gradients = torch.autograd.grad(actual, [x for x, _ in pairs], upstream.to(actual))
+    for gradient, (_, copy) in zip(gradients, pairs, strict=True):
+        leaves = copy if isinstance(copy, list) else [copy]
+        wanted = [torch.zeros_like(x) if x.grad is None else x.grad for x in leaves]
+        torch.testing.assert_close(flat(gradient), flat(wanted), **close)
+        assert not (gradient.values() if gradient.is_nested else gradient).isnan().any()
+
+
+def each(function):
+    return lambda xs, *rest: [function(x, *rest) for x in xs]
+
+
+def leaf(device, *shape):
+    return torch.randn(shape, device=device, requires_grad=True)
+
+
+def test_pointwise_broadcasts_and_differentiates_every_operand(device):
+    def ours(x, row, scale, bias, table, padded):
+        text = "t = x * scale + bias; gelu(t) * row + table * padded * half"
+        return jagged.pointwise(
+            text, x=x, row=row, scale=scale, bias=bias, table=table, padded=padded, half=0.5
+        )
+
+    def theirs(xs, rows, scale, bias, table, padded):
+        return [
+            F.gelu(x * scale[b] + bias) * rows[b] + table[: len(x)] * padded[b, : len(x)] / 2
+            for b, x in enumerate(xs)
+        ]
+
+    dense = [leaf(device, *shape) for shape in [(5, 1, 8), (8,), (72, 8), (5, 70, 1)]]
+    compare(ours, theirs, nest(device), nest(device, trailing=(1,), holes=False), *dense)
+
+
+def test_results_share_memory_and_structure_with_pytorch(device):
+    x = nest(device, holes=False)
+    y = jagged.softmax(x, 1)
+    assert y.shape == x.shape and y.offsets() is x.offsets()
+    torch.testing.assert_close(
+        jagged.sum(y * 2 + x - x, 1)[2], torch.full((8,), 2.0, device=device)
+    )
+
+
+def test_dropout_scales_the_same_survivors_in_both_directions(device):
+    x = nest(device, [500, 700], holes=False)
+    y = jagged.dropout(x, 0.25)
+    kept = y.values() != 0
+    assert abs(kept.float().mean() - 0.75) < 0.025
+    torch.testing.assert_close(y.values(), x.values() * kept / 0.75)
+    torch.testing.assert_close(torch.autograd.grad(y.values().sum(), x)[0].values(), kept / 0.75)
+    assert not torch.equal(jagged.dropout(x, 0.25).values(), y.values())
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "amax"])
+def test_reductions(device, name):
+    ours, theirs = getattr(jagged, name), getattr(torch, name)
+    x = nest(device, [3, 70, 2])
+    compare(lambda x: ours(x, 1), each(lambda x: theirs(x, 0)), x)
+    compare(lambda x: ours(x, -1, keepdim=True), each(lambda x: theirs(x, 1)), x)
+    compare(ours, lambda xs: theirs(torch.cat(xs)), x)
+
+
+def test_extremes_have_indices_within_their_segments(device):
+    x = nest(device, [3, 70, 2])
+    compare(lambda x: jagged.min(x, 1).values, each(lambda x: x.min(0).values), x)
+    compare(lambda x: jagged.argmax(x, 1), each(lambda x: x.argmax(0)), x)
+    compare(
+        lambda x: jagged.any(jagged.pointwise("x > 1", dtype=torch.bool, x=x), 1),
+        each(lambda x: (x > 1).any(0)),
+        x,
+    )
+
+
+def test_softmax_along_any_axis(device):
+    compare(lambda x: jagged.softmax(x, 1), each(lambda x: x.softmax(0)), nest(device))
+    compare(
+        lambda x: jagged.log_softmax(x.transpose(1, 2), 2),
+        each(lambda x: x.T.log_softmax(1)),
+        nest(device, holes=False),
+    )
+    compare(lambda x: jagged.softmax(x, -1), lambda x: x.softmax(-1), leaf(device, 3, 5, 8))
+
+
+def test_norms(device):
+    x, weight, bias = nest(device), leaf(device, 8), leaf(device, 8)
+    compare(
+        lambda x, w, b: jagged.layer_norm(x, x.shape[1:], w, b),
+        each(lambda x, w, b: F.layer_norm(x, x.shape) * w + b),
+        x,
+        weight,
+        bias,
+    )
+    compare(
+        lambda x, w: jagged.rms_norm(x, [8], w, 1e-3),
+        each(lambda x, w: F.rms_norm(x, [8], w, 1e-3)),
+        x,
+        weight,
+    )
+
+
+@pytest.mark.parametrize("length", [None, 4])
+def test_padding(device, length):
+    def padded(x):
+        return F.pad(x[:length], (0, 0, 0, (length or 70) - len(x[:length])), value=-1)
+
+    compare(lambda x: jagged.to_padded(x, -1, length), each(padded), nest(device))
+    offsets = jagged.offsets_from_lengths(torch.tensor([2, 0, 4], device=device))
+    compare(
+        lambda p: jagged.from_padded(p, offsets), lambda p: [p[0, :2], p[2]], leaf(device, 3, 4, 8)
+    )
+
+
+def test_movement(device):
+    x, other = nest(device), nest(device, [1, 0, 0, 4, 9], holes=False)
+    twin = nest(device, holes=False)
+
+    def pairwise(join, dim):
+        return lambda a, b: [join(pair, dim) for pair in zip(a, b, strict=True)]
+
+    compare(jagged.compact, list, x)
+    compare(lambda x: jagged.last_rows(x, 2), each(lambda x: x[-2:]), x)
+    compare(lambda *xs: jagged.cat(xs, 0), lambda a, b: a + b, x, other)
+    compare(lambda *xs: jagged.cat(xs, 1), pairwise(torch.cat, 0), x, other)
+    compare(lambda *xs: jagged.cat(xs, 2), pairwise(torch.cat, 1), x, twin)
+    compare(lambda *xs: jagged.stack(xs, 1), pairwise(torch.stack, 0), x, twin)
+    compare(lambda x: jagged.select(x, -3), lambda xs: xs[2], x)
+    compare(lambda x: jagged.chunk(x, 2)[1], lambda xs: xs[3:], x)
+    assert [len(part) for part in jagged.cat([x, other], 1).unbind()] == [4, 0, 70, 5, 14]
+
+
+def test_subscripts(device):
+    x = nest(device)
+    index = torch.tensor([4, 1, -1, 2], device=device)
+    compare(jagged.select_segments, lambda xs, index: [xs[i] for i in index], x, index)
+
+    def masked(x):
+        return jagged.masked_select(x, jagged.pointwise("x > 0", dtype=torch.bool, x=x))
+
+    compare(masked, each(lambda x: x[x > 0]), nest(device, trailing=()))
+    at = [torch.tensor(i, device=device) for i in ([2, 0], [69, -1])]
+    for accumulate in (False, True):
+
+        def put(xs, rows, accumulate=accumulate):
+            xs = [x.clone() for x in xs]
+            for b, row in zip((2, 0), rows, strict=True):
+                xs[b][-1] = row + xs[b][-1] * accumulate
+            return xs
+
+        compare(
+            lambda x, rows, a=accumulate: jagged.index_put(x, at, rows, a),
+            put,
+            x,
+            leaf(device, 2, 8),
+        )
+
+
+def test_embeddings(device):
+    ids = nest(device, trailing=(), make=lambda *shape: torch.randint(6, shape))
+    table, weights = leaf(device, 6, 8), nest(device, trailing=())
+    compare(
+        lambda i, t: jagged.embedding(i, t, 2, scale_grad_by_freq=True),
+        lambda i, t: F.embedding(torch.cat(i), t, 2, scale_grad_by_freq=True),
+        ids,
+        table,
+    )
+    compare(jagged.embedding_bag, each(lambda i, t: t[i].sum(0) / max(len(i), 1)), ids, table)
+    compare(
+        lambda i, t, w: jagged.embedding_bag(i, t, mode="sum", per_sample_weights=w),
+        lambda ids, t, ws: [w @ t[i] for i, w in zip(ids, ws, strict=True)],
+        ids,
+        table,
+        weights,
+    )
+
+
+def test_losses_shift_and_sum_within_segments(device):
+    target = nest(device, trailing=(), holes=False, make=lambda *shape: torch.randint(8, shape))
+
+    def by_segment(logits, targets):
+        pairs = zip(logits, targets, strict=True)
+        return [F.cross_entropy(x[:-1], t[1:], reduction="sum") for x, t in pairs]
+
+    compare(
+        lambda x, t: jagged.cross_entropy(x, t, shift=1, reduction="segment"),
+        by_segment,
+        nest(device),
+        target,
+    )
+    compare(
+        lambda x, w, t: jagged.linear_cross_entropy(x, w, t, shift=1),
+        lambda xs, w, t: sum(by_segment([x @ w.T for x in xs], t)) / 75,
+        nest(device),
+        leaf(device, 8, 8),
+        target,
+    )
+
+
+def test_the_c_functions_loss_is_bound(device):
+    logits = torch.zeros(3, 8, device=device)
+    sums = torch.empty(2, device=device)
+    loss = {"logits": logits, "target": torch.tensor([0, 1, 2], device=device), "reduction": "none"}
+    offsets = torch.tensor([0, 2, 3], device=device)
+    kiln.get_runtime().call(
+        "jagged_loss", cross_entropy=loss, offsets=offsets, shift=1, segment_loss=sums
+    )
+    torch.testing.assert_close(sums.cpu(), torch.tensor([8.0, 1.0]).log())
+
+
+def test_bad_input_is_named(device):
+    x = nest(device)
+    with pytest.raises(kiln.ArgumentError, match="unknown name 'z'"):
+        jagged.pointwise("x + z", x=x)
+    with pytest.raises(kiln.ArgumentError, match="dim is 3"):
+        jagged.sum(x, 3)
+    with pytest.raises(kiln.ArgumentError, match="must be jagged"):
+        jagged.compact(x.values())
+    jagged.pointwise("x + y", x=x, y=nest(device, [3, 0, 70, 2, 5]))
+    with pytest.raises(kiln.BadDataError, match="segment 3 has the length 1"):
+        check_faults(device)
