@@ -16,6 +16,7 @@ import torch
 
 import cross_entropy
 import filtering
+import jagged
 import kiln
 import linear_cross_entropy
 import report
@@ -28,6 +29,7 @@ SUITES = {
     "long": linear_cross_entropy.long_cases,
     "workspaces": filtering.workspace_cases,
     "filtering": filtering.cases,
+    "jagged": jagged.cases,
 }
 
 

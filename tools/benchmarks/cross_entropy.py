@@ -9,7 +9,7 @@ from torch import Tensor
 
 import kiln.torch
 import peers
-from harness import Case, Contender, Work
+from harness import Case, Contender, Work, copy_of
 
 SHAPES = [
     (262144, 1024),
@@ -24,11 +24,6 @@ SHAPES = [
 def _problem(rows: int, classes: int) -> tuple[Tensor, Tensor]:
     logits = (2 * torch.randn(rows, classes, device="cuda")).bfloat16()
     return logits, torch.randint(classes, (rows,), device="cuda")
-
-
-def _copy(moved_bytes: int) -> Work:
-    source = torch.zeros(moved_bytes // 2, dtype=torch.uint8, device="cuda")
-    return functools.partial(torch.empty_like(source).copy_, source)
 
 
 def _alone(loss: peers.Loss, logits: Tensor, target: Tensor) -> Work:
@@ -46,7 +41,7 @@ def _cases_at(rows: int, classes: int) -> Iterator[Case]:
     losses: dict[str, peers.Loss] = {"Kiln": kiln.torch.cross_entropy, **peers.cross_entropy()}
     for task, passes, make in (("loss", 1, _alone), ("loss and gradient", 2, _with_gradient)):
         exact = functools.cache(make(F.cross_entropy, logits.float(), target))
-        contenders = [Contender("copy", _copy(passes * logits.nbytes))]
+        contenders = [Contender("copy", copy_of(passes * logits.nbytes))]
         contenders += [
             Contender(n, make(loss, logits, target), exact) for n, loss in losses.items()
         ]

@@ -1,5 +1,6 @@
 """Measures the contenders of a case beside one another."""
 
+import functools
 import math
 import random
 import statistics
@@ -52,6 +53,12 @@ class Result:
     peak_mib: float
     errors: list[float]  # For each output, the norm of its error over its norm.
     figures: dict[str, float]
+
+
+def copy_of(moved_bytes: int) -> Work:
+    """A copy that reads half of these bytes and writes the other half."""
+    source = torch.zeros(moved_bytes // 2, dtype=torch.uint8, device="cuda")
+    return functools.partial(torch.empty_like(source).copy_, source)
 
 
 def measure(case: Case) -> list[Result]:
