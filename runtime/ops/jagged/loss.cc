@@ -30,11 +30,11 @@ void run(Runtime& runtime, const Linear& loss, const kiln_call& call, bool backw
   (backward ? linear_cross_entropy_backward : linear_cross_entropy)(runtime, loss, call);
 }
 
-codegen::WorkspaceBytes bytes_for(const Plain& loss, bool /*backward*/) {
+WorkspaceBytes bytes_for(const Plain& loss, bool /*backward*/) {
   const std::size_t bytes = cross_entropy_workspace_bytes(loss);
   return {bytes, bytes};
 }
-codegen::WorkspaceBytes bytes_for(const Linear& loss, bool backward) {
+WorkspaceBytes bytes_for(const Linear& loss, bool backward) {
   return linear_cross_entropy_workspace_bytes(loss, backward);
 }
 
@@ -156,14 +156,14 @@ void jagged_loss(Runtime& runtime, const kiln_jagged_loss_args& args, const Loss
 }
 
 template <class Loss>
-codegen::WorkspaceBytes jagged_loss_workspace_bytes(const Runtime& runtime,
-                                                    const kiln_jagged_loss_args& args,
-                                                    const Loss& loss, bool backward) {
+WorkspaceBytes jagged_loss_workspace_bytes(const Runtime& runtime,
+                                           const kiln_jagged_loss_args& args, const Loss& loss,
+                                           bool backward) {
   const JaggedLoss<Loss> jagged(args, loss, backward);
   const codegen::Settings& config = runtime.options().config;
   const std::size_t around = std::max(workspace_bytes_for(jagged.before(), config),
                                       workspace_bytes_for(jagged.after(), config));
-  const codegen::WorkspaceBytes bytes = bytes_for(jagged.loss(), backward);
+  const WorkspaceBytes bytes = bytes_for(jagged.loss(), backward);
   return {jagged.scratch_bytes() + std::max(around, bytes.minimum),
           jagged.scratch_bytes() + std::max(around, bytes.preferred)};
 }
@@ -172,11 +172,9 @@ template void jagged_loss(Runtime&, const kiln_jagged_loss_args&, const Plain&, 
                           bool);
 template void jagged_loss(Runtime&, const kiln_jagged_loss_args&, const Linear&, const kiln_call&,
                           bool);
-template codegen::WorkspaceBytes jagged_loss_workspace_bytes(const Runtime&,
-                                                             const kiln_jagged_loss_args&,
-                                                             const Plain&, bool);
-template codegen::WorkspaceBytes jagged_loss_workspace_bytes(const Runtime&,
-                                                             const kiln_jagged_loss_args&,
-                                                             const Linear&, bool);
+template WorkspaceBytes jagged_loss_workspace_bytes(const Runtime&, const kiln_jagged_loss_args&,
+                                                    const Plain&, bool);
+template WorkspaceBytes jagged_loss_workspace_bytes(const Runtime&, const kiln_jagged_loss_args&,
+                                                    const Linear&, bool);
 
 }  // namespace kiln::runtime

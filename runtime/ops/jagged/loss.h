@@ -1,8 +1,8 @@
 // The losses on jagged input. kiln/jagged.h describes the arguments.
 #pragma once
 
-#include "codegen/linear_schedule.h"
 #include "kiln/jagged.h"
+#include "runtime/ops/linear_cross_entropy.h"
 #include "runtime/runtime.h"
 
 namespace kiln::runtime {
@@ -13,8 +13,8 @@ void jagged_loss(Runtime& runtime, const kiln_jagged_loss_args& args, const Loss
                  const kiln_call& call, bool backward);
 
 template <class Loss>
-codegen::WorkspaceBytes jagged_loss_workspace_bytes(const Runtime& runtime,
-                                                    const kiln_jagged_loss_args& args,
-                                                    const Loss& loss, bool backward);
+WorkspaceBytes jagged_loss_workspace_bytes(const Runtime& runtime,
+                                           const kiln_jagged_loss_args& args, const Loss& loss,
+                                           bool backward);
 
 }  // namespace kiln::runtime
