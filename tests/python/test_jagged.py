@@ -3,6 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils.checkpoint import checkpoint
 
 import kiln
 from kiln.torch import check_faults, jagged
@@ -30,6 +32,13 @@ def segments(nested):
     lengths = nested.offsets().diff() if nested.lengths() is None else nested.lengths()
     pairs = zip(nested.offsets().tolist(), lengths.tolist(), strict=False)
     return [nested.values().narrow(nested._ragged_idx - 1, *pair) for pair in pairs]
+
+
+def holes_of(nested):
+    unused = torch.ones(len(nested.values()), dtype=torch.bool)
+    for start, length in zip(nested.offsets(), nested.lengths(), strict=False):
+        unused[start : start + length] = False
+    return nested.values().cpu()[unused]
 
 
 def flat(result):
@@ -98,6 +107,35 @@ def test_pointwise_broadcasts_and_differentiates_every_operand(device):
     compare(ours, theirs, nest(device), nest(device, trailing=(1,), holes=False), *dense)
 
 
+def test_pointwise_differentiates_whatever_the_names_are(device):
+    compare(
+        lambda x, w: jagged.pointwise("out = x * grad_output;\t", x=x, grad_output=w),
+        each(torch.mul),
+        nest(device),
+        leaf(device, 8),
+    )
+
+
+def test_random_numbers_are_the_same_in_the_gradient_of_another_structure(device):
+    x, y = nest(device), nest(device, holes=False)
+    noise = segments(jagged.pointwise("rand(1, 0)", x=x.detach()))
+    compare(
+        lambda x, y: jagged.pointwise("(x + y) * rand(1, 0)", x=x, y=y),
+        lambda xs, ys: [(x + y) * r.cpu() for x, y, r in zip(xs, ys, noise, strict=True)],
+        x,
+        y,
+    )
+
+
+def test_integers_become_floats_as_in_pytorch(device):
+    x = nest(device, [25, 3], trailing=(), make=lambda *shape: torch.randint(8, 16, shape))
+    compare(lambda x: jagged.pointwise("x * s", x=x, s=0.5), each(lambda x: x.double() / 2), x)
+    compare(lambda x: jagged.prod(x, 1, dtype=torch.float32), each(lambda x: x.double().prod()), x)
+    compare(lambda x: jagged.softmax(x, 1, torch.float32), each(lambda x: x.double().softmax(0)), x)
+    with pytest.raises(kiln.ArgumentError, match="dtype must be given"):
+        jagged.pointwise("x / 2", x=x)
+
+
 def test_results_share_memory_and_structure_with_pytorch(device):
     x = nest(device, holes=False)
     y = jagged.softmax(x, 1)
@@ -129,6 +167,7 @@ def test_reductions(device, name):
 def test_extremes_have_indices_within_their_segments(device):
     x = nest(device, [3, 70, 2])
     compare(lambda x: jagged.min(x, 1).values, each(lambda x: x.min(0).values), x)
+    compare(jagged.max, lambda xs: torch.cat(xs).max(), x)
     compare(lambda x: jagged.argmax(x, 1), each(lambda x: x.argmax(0)), x)
     compare(
         lambda x: jagged.any(jagged.pointwise("x > 1", dtype=torch.bool, x=x), 1),
@@ -189,7 +228,9 @@ def test_movement(device):
     compare(lambda *xs: jagged.cat(xs, 1), pairwise(torch.cat, 0), x, other)
     compare(lambda *xs: jagged.cat(xs, 2), pairwise(torch.cat, 1), x, twin)
     compare(lambda *xs: jagged.stack(xs, 1), pairwise(torch.stack, 0), x, twin)
-    compare(lambda x: jagged.select(x, -3), lambda xs: xs[2], x)
+    compare(lambda x: jagged.select(x, 0, -3), lambda xs: xs[2], x)
+    compare(lambda x: jagged.select(x.transpose(1, 2), 1, 3), each(lambda x: x[:, 3]), x)
+    compare(lambda x: jagged.chunk(x, 3, -1)[2], each(lambda x: x[:, 6:]), x)
     compare(lambda x: jagged.chunk(x, 2)[1], lambda xs: xs[3:], x)
     assert [len(part) for part in jagged.cat([x, other], 1).unbind()] == [4, 0, 70, 5, 14]
 
@@ -218,6 +259,7 @@ def test_subscripts(device):
             x,
             leaf(device, 2, 8),
         )
+    assert not holes_of(jagged.index_put(x, at, leaf(device, 2, 8))).any()
 
 
 def test_embeddings(device):
@@ -237,6 +279,71 @@ def test_embeddings(device):
         table,
         weights,
     )
+
+
+@pytest.mark.parametrize("padding", [None, 2, -1])
+def test_negative_indices_have_the_gradients_of_their_rows(device, padding):
+    ids = nest(device, trailing=(), make=lambda *shape: torch.randint(-6, 6, shape))
+    compare(
+        lambda i, t: jagged.embedding(i, t, padding),
+        lambda i, t: F.embedding(torch.cat(i) % 6, t, padding),
+        ids,
+        leaf(device, 6, 8),
+    )
+
+
+def test_indices_that_change_before_the_backward_pass_are_noticed(device):
+    ids = nest(device, trailing=(), make=lambda *shape: torch.randint(6, shape))
+    index = torch.tensor([0, 2], device=device)
+    x, table = nest(device), leaf(device, 6, 8)
+    results = [
+        jagged.embedding(ids, table).values(),
+        jagged.embedding_bag(ids, table),
+        jagged.select_segments(x, index).values(),
+        jagged.index_put(x, [index, index], table[0]).values(),
+    ]
+    ids.values().zero_()
+    index.zero_()
+    for result in results:
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            result.sum().backward()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        jagged.dropout,
+        jagged.to_padded,
+        jagged.compact,
+        lambda x: jagged.sum(x, 1),
+        lambda x: jagged.rms_norm(x, [8]),
+        lambda x: jagged.cat([x, x], 0),
+        lambda x: jagged.cat([x, x], 1),
+        lambda x: jagged.cat([x, x], 2),
+        lambda x: jagged.select_segments(x, x.offsets()[:1]),
+        lambda x: jagged.index_put(x, [x.offsets()[:1]] * 2, x.values().new_zeros(())),
+    ],
+)
+def test_checkpointing_frees_the_input(device, function):
+    x = nest(device, holes=False)
+    storages = []
+
+    def layer(values):
+        values = values * 2
+        storages.append(StorageWeakRef(values.untyped_storage()))
+        return function(torch.nested.nested_tensor_from_jagged(values, x.offsets()))
+
+    result = checkpoint(layer, x.values(), use_reentrant=False)
+    assert result.requires_grad and storages[0].expired()
+
+
+def test_the_loss_of_a_bad_segment_is_nan(device):
+    target = nest(device, [3, 2, 1], (), make=lambda *shape: torch.randint(8, shape))
+    logits = nest(device, [3, 4, 1])
+    losses = jagged.cross_entropy(logits, target, reduction="segment")
+    assert losses.isnan().tolist() == [False, True, False]
+    with pytest.raises(kiln.BadDataError, match="segment 1 has the length 4"):
+        check_faults(device)
 
 
 def test_losses_shift_and_sum_within_segments(device):
@@ -280,6 +387,16 @@ def test_bad_input_is_named(device):
         jagged.sum(x, 3)
     with pytest.raises(kiln.ArgumentError, match="must be jagged"):
         jagged.compact(x.values())
+    with pytest.raises(kiln.ArgumentError, match="has a subscript"):
+        jagged.pointwise("x[batch, 0]", x=x)
+    with pytest.raises(kiln.ArgumentError, match="index is 5, but must be from -5 to 4"):
+        jagged.select(x, 0, 5)
+    with pytest.raises(kiln.ArgumentError, match="same number of segments"):
+        jagged.cat([x, nest(device, [1])], 1)
+    with pytest.raises(kiln.ArgumentError, match="target has dtype torch.float32"):
+        jagged.cross_entropy(x, nest(device, trailing=()))
+    with pytest.raises(kiln.ArgumentError, match="returns is given"):
+        jagged.cross_entropy(x, x, returns=("loss", "entropy"))
     jagged.pointwise("x + y", x=x, y=nest(device, [3, 0, 70, 2, 5]))
     with pytest.raises(kiln.BadDataError, match="segment 3 has the length 1"):
         check_faults(device)

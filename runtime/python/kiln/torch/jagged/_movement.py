@@ -1,5 +1,6 @@
 """Operators that copy whole segments. Those that must learn a size from the device wait for it."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln.torch.jagged._parts import Parts, Step, call, differentiable
+from kiln.torch.jagged._parts import Parts, Step, Structure, call, copy, differentiable, wrapped
 
 # Where one source goes, as a view of the output's values.
 Destination = Callable[[Tensor], Parts]
@@ -27,12 +28,15 @@ def to_padded(input: Tensor, padding: float = 0, length: int | None = None) -> T
         length = getattr(input, "_maybe_max_seqlen", None)
     if length is None:
         length = int(parts.segment_lengths().max()) if shape[0] else 0
+    if length < 0:
+        raise ArgumentError(f"to_padded: length is {length}, but must be at least 0")
     shape[parts.ragged_dim] = length
+    structure, packed = parts.structure, parts.values.shape
 
     def backward(upstream: Tensor, _: object) -> list[Tensor]:
-        kept = parts.empty()._replace(lengths=parts.segment_lengths().clamp(max=length))
-        call("copy", input=upstream, out=kept)
-        return [kept.values]
+        whole = structure.over(upstream.new_empty(packed))
+        kept = whole._replace(lengths=whole.segment_lengths().clamp(max=length))
+        return [copy(Parts(upstream), kept)]
 
     def run(values: Tensor) -> Step:
         out = values.new_empty(shape)
@@ -47,12 +51,11 @@ def from_padded(
 ) -> Tensor:
     """`rows` is the last offset, which it otherwise waits for."""
     ragged_dim = Parts(padded).axis(ragged_dim)
+    if ragged_dim == 0:
+        raise ArgumentError("from_padded: ragged_dim is 0, but the batch cannot be ragged")
     shape = list(padded.shape)
     shape[ragged_dim] = int(offsets[-1]) if rows is None else rows
-
-    def place(values: Tensor) -> Parts:
-        return Parts(values, offsets, None, ragged_dim)
-
+    place = Structure(offsets, None, ragged_dim).over
     return place(_assemble(shape[1:], [Parts(padded)], [place])).tensor()
 
 
@@ -77,13 +80,17 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     first = sources[0]
     axis = first.axis(dim)
     shape = first.shape
+    if axis != 0 and any(source.shape[0] != shape[0] for source in sources):
+        raise ArgumentError("the tensors must have the same number of segments")
     places: list[Destination] = []
     if axis not in (0, first.ragged_dim):
         extents = [source.shape[axis] for source in sources]
         shape[axis] = sum(extents)
+        starts = itertools.accumulate(extents, initial=0)
         places = [
-            lambda v, i=i: first.over(v.split(extents, axis - 1)[i]) for i in range(len(sources))
-        ]  # type: ignore[misc]
+            functools.partial(_columns, first.structure, axis, start, extent)
+            for start, extent in zip(starts, extents, strict=False)
+        ]
         return first.over(_assemble(shape[1:], sources, places)).tensor(tensors[0])
 
     lengths = [source.segment_lengths() for source in sources]
@@ -94,10 +101,11 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     whole = first._replace(offsets=offsets, lengths=None)
     if axis == 0:
         edges = itertools.pairwise([0, *itertools.accumulate(map(len, lengths))])
-        places = [whole._replace(offsets=offsets[a : b + 1]).over for a, b in edges]
+        places = [Structure(offsets[a : b + 1], None, first.ragged_dim).over for a, b in edges]
     else:
         skipped = itertools.accumulate(lengths, initial=torch.zeros_like(lengths[0]))
-        places = [_within(whole, *pair).over for pair in zip(skipped, lengths, strict=False)]
+        pairs = zip(skipped, lengths, strict=False)
+        places = [_within(whole, *pair).structure.over for pair in pairs]
     return whole.over(_assemble(shape[1:], sources, places)).tensor()
 
 
@@ -117,10 +125,16 @@ def stack(tensors: Sequence[Tensor], dim: int) -> Tensor:
     return cat(layers, axis)
 
 
-def select(input: Tensor, index: int) -> Tensor:
-    """One segment, as a dense view. It waits for two integers."""
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """A view. Along the batch it is one dense segment, and waits for two integers."""
     parts = Parts.of_jagged(input)
-    index = range(parts.shape[0])[index]
+    axis = _whole_axis("select", parts, dim)
+    index = wrapped("select: index", index, parts.shape[axis])
+    if axis > 0:
+        return parts._replace(
+            values=parts.values.select(axis - 1, index),
+            ragged_dim=parts.ragged_dim - (axis < parts.ragged_dim),
+        ).tensor(input)
     length = (
         parts.starts[index : index + 2].diff()[0] if parts.lengths is None else parts.lengths[index]
     )
@@ -128,11 +142,14 @@ def select(input: Tensor, index: int) -> Tensor:
     return parts.values.narrow(parts.ragged_dim - 1, start, count)
 
 
-def chunk(input: Tensor, chunks: int) -> list[Tensor]:
-    """Runs of segments, as views with offsets from 0. It waits once."""
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
+    """Views. Along the batch they have offsets from 0, and it waits once."""
     if chunks < 1:
         raise ArgumentError(f"chunk: chunks is {chunks}, but must be at least 1")
     parts = Parts.of_jagged(input)
+    axis = _whole_axis("chunk", parts, dim)
+    if axis > 0:
+        return [parts.over(view).tensor(input) for view in parts.values.chunk(chunks, axis - 1)]
     batch = parts.shape[0]
     edges = [*range(0, max(batch, 1), max(-(-batch // chunks), 1)), batch]
     rows = parts.starts[edges].tolist()
@@ -156,6 +173,17 @@ def _all_parts(tensors: Sequence[Tensor]) -> list[Parts]:
     return sources
 
 
+def _whole_axis(function: str, parts: Parts, dim: int) -> int:
+    axis = parts.axis(dim)
+    if axis == parts.ragged_dim:
+        raise ArgumentError(f"{function}: dim is {dim}, but must not be the ragged axis")
+    return axis
+
+
+def _columns(structure: Structure, axis: int, start: int, extent: int, values: Tensor) -> Parts:
+    return structure.over(values.narrow(axis - 1, start, extent))
+
+
 def _within(parts: Parts, skipped: Tensor, lengths: Tensor) -> Parts:
     """The view of `lengths` rows of each segment, after the first `skipped`."""
     return parts._replace(
@@ -167,7 +195,7 @@ def _compact(parts: Parts, rows: int | None) -> Tensor:
     packed = parts._replace(offsets=offsets_from_lengths(parts.segment_lengths()), lengths=None)
     shape = parts.shape
     shape[parts.ragged_dim] = int(packed.starts[-1]) if rows is None else rows
-    return packed.over(_assemble(shape[1:], [parts], [packed.over])).tensor()
+    return packed.over(_assemble(shape[1:], [parts], [packed.structure.over])).tensor()
 
 
 def _assemble(
@@ -177,13 +205,13 @@ def _assemble(
     dtype = sources[0].values.dtype
     for source in sources:
         dtype = torch.promote_types(dtype, source.values.dtype)
+    forms = [(source.structure, source.values.shape) for source in sources]
 
     def backward(upstream: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
-        gradients = [s.empty() if w else None for s, w in zip(sources, wanted, strict=True)]
-        for gradient, place in zip(gradients, places, strict=True):
-            if gradient is not None:
-                call("copy", input=place(upstream), out=gradient)
-        return [None if gradient is None else gradient.values for gradient in gradients]
+        return [
+            copy(place(upstream), structure.over(upstream.new_empty(size))) if is_wanted else None
+            for (structure, size), place, is_wanted in zip(forms, places, wanted, strict=True)
+        ]
 
     def run(*values: Tensor) -> Step:
         out = values[0].new_empty(shape, dtype=dtype)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kiln._errors import ArgumentError
 from kiln.torch.jagged._parts import Parts, Step, call, differentiable
-from kiln.torch.jagged._reduce import Dims, axes_of, empty_result
+from kiln.torch.jagged._reduce import Dims, axes_of, cast_kind, empty_result
 
 
 def softmax(input: Tensor, dim: Dims, dtype: torch.dtype | None = None) -> Tensor:
@@ -40,12 +40,13 @@ def rms_norm(
 
 
 def _softmax(op: str, input: Tensor, dim: Dims, dtype: torch.dtype | None) -> Tensor:
+    input = cast_kind(input, dtype)
     parts = Parts.of(input)
     options = {"op": op, "dims": axes_of(parts, dim)}
-    structure, input_dtype = parts[1:], input.dtype
+    structure, input_dtype = parts.structure, input.dtype
 
     def backward(upstream: Tensor, _: object, out: Tensor) -> list[Tensor]:
-        saved = Parts(out, *structure)
+        saved = structure.over(out)
         gradient = saved.empty(input_dtype)
         call(
             "normalize_backward",
@@ -82,10 +83,16 @@ def _norm(
     axes = axes_of(parts, range(-count, 0))
     names = ("mean", "rstd") if op == "layer_norm" else ("rstd",)
     statistics = {name: empty_result(parts, axes, True, torch.float32) for name in names}
-    options = {"op": op, "dims": axes, "eps": eps, **statistics}
+    options = {"op": op, "dims": axes, "eps": eps}
+    structure, of_statistics = parts.structure, statistics["rstd"].structure
 
     def backward(
-        upstream: Tensor, wanted: Sequence[bool], values: Tensor, weight: Tensor | None
+        upstream: Tensor,
+        wanted: Sequence[bool],
+        values: Tensor,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        *saved: Tensor,
     ) -> list[Tensor | None]:
         grad_values, grad_weight, grad_bias = gradients = [
             torch.empty_like(like) if is_wanted and like is not None else None
@@ -93,19 +100,22 @@ def _norm(
         ]
         call(
             "normalize_backward",
-            input=parts.over(values),
+            input=structure.over(values),
             weight=weight,
-            grad_output=parts.over(upstream),
-            grad_input=None if grad_values is None else parts.over(grad_values),
+            grad_output=structure.over(upstream),
+            grad_input=None if grad_values is None else structure.over(grad_values),
             grad_weight=grad_weight,
             grad_bias=grad_bias,
+            **dict(zip(names, map(of_statistics.over, saved), strict=True)),
             **options,
         )
         return gradients
 
     def run(values: Tensor, weight: Tensor | None, bias: Tensor | None) -> Step:
         out = parts.empty()
-        call("normalize", input=parts.over(values), weight=weight, bias=bias, out=out, **options)
-        return Step(out.values, backward, [values, weight])
+        given = parts.over(values)
+        call("normalize", input=given, weight=weight, bias=bias, out=out, **statistics, **options)
+        saved = [values, weight, bias, *(each.values for each in statistics.values())]
+        return Step(out.values, backward, saved)
 
     return parts.over(differentiable(run, parts.values, weight, bias)).tensor(input)

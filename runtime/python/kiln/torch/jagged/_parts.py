@@ -10,6 +10,17 @@ from kiln._errors import ArgumentError
 from kiln._runtime import get_runtime
 
 
+class Structure(NamedTuple):
+    """All the parts but the values."""
+
+    offsets: Tensor | None
+    lengths: Tensor | None
+    ragged_dim: int
+
+    def over(self, values: Tensor) -> "Parts":
+        return Parts(values, *self)
+
+
 class Parts(NamedTuple):
     """A kiln_jagged_tensor: dense if it has no offsets."""
 
@@ -41,6 +52,10 @@ class Parts(NamedTuple):
         """The logical one, with all the rows as the ragged extent."""
         batch = [] if self.offsets is None else [self.offsets.numel() - 1]
         return [*batch, *self.values.shape]
+
+    @property
+    def structure(self) -> Structure:
+        return Structure(self.offsets, self.lengths, self.ragged_dim)
 
     @property
     def starts(self) -> Tensor:
@@ -78,6 +93,17 @@ class Parts(NamedTuple):
         )
 
 
+def wrapped(name: str, index: int, count: int) -> int:
+    if not -count <= index < count:
+        raise ArgumentError(f"{name} is {index}, but must be from {-count} to {count - 1}")
+    return index % count
+
+
+def check_indices(name: str, tensor: Tensor) -> None:
+    if tensor.dtype not in (torch.int32, torch.int64):
+        raise ArgumentError(f"{name} has dtype {tensor.dtype}, but must be int32 or int64")
+
+
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def call(function: str, **arguments: Any) -> None:
     get_runtime().call(f"jagged_{function}", **arguments)
@@ -89,8 +115,18 @@ def evaluate(expression: str, out: Parts, dims: Sequence[int] = (), /, **inputs:
     return out.values
 
 
+def copy(source: Parts, out: Parts) -> Tensor:
+    """Writes `out`, with zeros in its holes, and returns its values."""
+    call("copy", input=source, out=out)
+    return out.values
+
+
 class Step(NamedTuple):
-    """What a forward pass gives. `backward` takes the upstream gradient, which inputs want one, and `saved`."""
+    """What a forward pass gives.
+
+    `backward` takes the upstream gradient, which inputs want one, and `saved`. It may close over a
+    Structure, but never over values: autograd could not free, recompute or check them.
+    """
 
     out: Tensor
     backward: Callable[..., Sequence[Tensor | None]]
@@ -106,12 +142,12 @@ class _Differentiable(torch.autograd.Function):
         return step.out
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         return None, *ctx.pull_back(upstream, ctx.needs_input_grad[1:], *ctx.saved_tensors)
 
 
 def differentiable(run: Callable[..., Step], *inputs: Tensor | None) -> Tensor:
-    """run(*inputs).out, with its gradient. A backward must not hold on to that tensor but by `saved`."""
-    out: Tensor = _Differentiable.apply(run, *inputs)  # type: ignore[no-untyped-call]
+    """run(*inputs).out, with its gradient."""
+    out: Tensor = _Differentiable.apply(run, *inputs)
     return out

@@ -1,46 +1,48 @@
 import functools
+import re
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln.torch.jagged._parts import Parts, Step, call, differentiable, evaluate
+from kiln.torch.jagged._parts import Parts, Step, copy, differentiable, evaluate
 
 
 def pointwise(
     expression: str, /, *, dtype: torch.dtype | None = None, **operands: Tensor | float
 ) -> Tensor:
-    """An expression of docs/expressions.md, in one pass. Its last statement is its value.
+    """An expression of docs/expressions.md with no reduction or subscript, in one pass.
 
-    The result has the structure of the first jagged operand. Its dtype is by default the common
-    one of the tensors.
+    Its last statement is its value, and has the structure of the first jagged operand. `dtype` is
+    by default the common one of the operands, and must be given if none is a float.
     """
     tensors = {n: Parts.of(x, n) for n, x in operands.items() if isinstance(x, Tensor)}
+    numbers = {n: x for n, x in operands.items() if not isinstance(x, Tensor)}
     lead = next((name for name, parts in tensors.items() if parts.offsets is not None), None)
     if lead is None:
         raise ArgumentError("pointwise: an operand must be jagged")
-    dtype = dtype or functools.reduce(torch.promote_types, _deciding_dtypes(tensors))
+    if "[" in expression:
+        raise ArgumentError(
+            "pointwise: the expression has a subscript; use embedding, select_segments or index_put"
+        )
+    dtype = dtype or _float_type(list(tensors.values()), list(numbers.values()))
     shape = _broadcast(tensors[lead], list(tensors.values()))
-    earlier, separator, last = expression.rstrip("; \n").rpartition(";")
+    structures = {name: parts.structure for name, parts in tensors.items()}
 
-    def bind(values: Sequence[Tensor]) -> dict[str, Parts | Tensor | float]:
-        return operands | {n: p.over(v) for (n, p), v in zip(tensors.items(), values, strict=True)}
+    def bind(values: Sequence[Tensor]) -> dict[str, Parts]:
+        return {n: s.over(v) for (n, s), v in zip(structures.items(), values, strict=True)}
 
     def backward(upstream: Tensor, wanted: Sequence[bool], *values: Tensor) -> list[Tensor | None]:
-        inputs = bind(values) | {"grad_output": tensors[lead].over(upstream)}
+        bound, grad_output = bind(values), structures[lead].over(upstream)
         return [
-            _gradient(
-                earlier + separator, f"grad_output * derivative({last}, {name})", parts, inputs
-            )
-            if is_wanted
-            else None
-            for (name, parts), is_wanted in zip(tensors.items(), wanted, strict=True)
+            _gradient(expression, name, grad_output, bound, numbers) if is_wanted else None
+            for name, is_wanted in zip(bound, wanted, strict=True)
         ]
 
     def run(*values: Tensor) -> Step:
         out = tensors[lead].over(tensors[lead].values.new_empty(shape[1:], dtype=dtype))
-        return Step(evaluate(expression, out, **bind(values)), backward, values)
+        return Step(evaluate(expression, out, (), **bind(values), **numbers), backward, values)
 
     out = differentiable(run, *(parts.values for parts in tensors.values()))
     like = operands[lead]
@@ -50,6 +52,8 @@ def pointwise(
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """It stores no mask. The seed comes from PyTorch's generator, on the device."""
+    if not input.is_nested:
+        raise ArgumentError("dropout: input is dense, but must be jagged")
     if not 0 <= p <= 1:
         raise ArgumentError(f"dropout: p is {p}, but must be from 0 to 1")
     if not training:
@@ -58,14 +62,16 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     return pointwise("where(rand(seed, 0) < p, 0, x / (1 - p))", x=input, p=float(p), seed=seed)
 
 
-def _deciding_dtypes(tensors: dict[str, Parts]) -> list[torch.dtype]:
-    """As in PyTorch, a tensor with no dimensions counts only if it alone is a float."""
-    has_floats = any(p.values.is_floating_point() for p in tensors.values() if p.shape)
-    return [
-        p.values.dtype
-        for p in tensors.values()
-        if p.shape or (p.values.is_floating_point() and not has_floats)
-    ]
+def _float_type(tensors: Sequence[Parts], numbers: Sequence[float]) -> torch.dtype:
+    """As in PyTorch, tensors with dimensions decide it, then those with none, then numbers."""
+    floats = [parts for parts in tensors if parts.values.is_floating_point()]
+    deciding = [parts for parts in floats if parts.shape] or floats
+    if deciding:
+        return functools.reduce(torch.promote_types, (parts.values.dtype for parts in deciding))
+    if any(isinstance(number, float) for number in numbers):
+        return torch.float32
+    # Only the parser knows whether the value is a float, which their own type would truncate.
+    raise ArgumentError("pointwise: no operand is a float, so dtype must be given")
 
 
 def _broadcast(lead: Parts, tensors: Sequence[Parts]) -> list[int]:
@@ -79,11 +85,22 @@ def _broadcast(lead: Parts, tensors: Sequence[Parts]) -> list[int]:
 
 
 def _gradient(
-    earlier: str, term: str, operand: Parts, inputs: dict[str, Parts | Tensor | float]
+    expression: str,
+    name: str,
+    upstream: Parts,
+    tensors: dict[str, Parts],
+    numbers: dict[str, float],
 ) -> Tensor:
-    """`term`, summed along the axes that the operand is broadcast along."""
-    upstream = inputs["grad_output"]
-    assert isinstance(upstream, Parts)
+    """That of one operand, summed along the axes that it is broadcast along."""
+    unused = "grad_output"
+    while unused in expression or unused in tensors or unused in numbers:
+        unused += "_"
+    inputs = {**tensors, **numbers, unused: upstream}
+    head, separator, last = expression.rstrip("; \t\r\n").rpartition(";")
+    earlier, value = head + separator, re.sub(r"^\s*out\s*=", "", last)
+    term = f"{unused} * derivative({value}, {name})"
+
+    operand = tensors[name]
     whole, ragged = upstream.shape, upstream.ragged_dim
     shape = [1] * (len(whole) - len(operand.shape)) + operand.shape
     dims = [a for a in range(1, len(whole)) if a != ragged and shape[a] != whole[a]]
@@ -92,16 +109,21 @@ def _gradient(
     def summed(out: Parts) -> Tensor:
         return evaluate(earlier + (f"sum({term})" if dims else term), out, dims, **inputs)
 
+    def moved(out: Parts) -> Tensor:
+        # By way of the result's structure, as flat_index and so random numbers depend on it.
+        rows = values.new_empty([*shape[1:ragged], whole[ragged], *shape[ragged + 1 :]])
+        return copy(upstream.over(summed(upstream.over(rows))), out)
+
     if operand.offsets is not None:
-        return summed(operand.empty())
+        shares = operand.offsets is upstream.offsets and operand.lengths is upstream.lengths
+        is_aligned = shares and shape[ragged] == whole[ragged]
+        return (summed if is_aligned else moved)(operand.empty())
     if shape[ragged] == 1:
         dims += [0, ragged] if shape[0] == 1 else [ragged]
         return summed(Parts(values.new_empty(shape))).view(values.shape)
-    if max(shape[:ragged]) == 1:
+    if all(extent == 1 for extent in shape[:ragged]):
         # A table of positions, which every segment adds to.
         sums = Parts(values.new_zeros(shape[ragged:], dtype=torch.float32))
-        return evaluate(f"{earlier}out[position] += {term}", sums, **inputs).view(values.shape)
-    rows = upstream.over(values.new_empty([*shape[1:ragged], whole[ragged], *shape[ragged + 1 :]]))
-    padded = values.new_empty([whole[0], *shape[1:]])
-    call("copy", input=rows.over(summed(rows)), out=padded)
+        return evaluate(f"{earlier}out[position] += {term}", sums, (), **inputs).view(values.shape)
+    padded = moved(Parts(values.new_empty([whole[0], *shape[1:]])))
     return padded.sum_to_size(shape).view(values.shape)

@@ -1,6 +1,7 @@
 """Reductions. A result is dense if `dim` has the ragged axis, and otherwise jagged."""
 
 from collections.abc import Sequence
+from typing import overload
 
 import torch
 from torch import Tensor
@@ -13,13 +14,13 @@ Dims = int | Sequence[int] | None
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
-    return _reduce("sum", input, dim, keepdim, dtype or _widened(input))
+    return _reduce("sum", cast_kind(input, dtype), dim, keepdim, dtype or _widened(input))
 
 
 def prod(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
-    return _reduce("prod", input, dim, keepdim, dtype or _widened(input))
+    return _reduce("prod", cast_kind(input, dtype), dim, keepdim, dtype or _widened(input))
 
 
 def mean(
@@ -48,11 +49,27 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _reduce("all", input, dim, keepdim, torch.bool)
 
 
-def min(input: Tensor, dim: int, keepdim: bool = False) -> torch.return_types.min:
+@overload
+def min(input: Tensor) -> Tensor: ...
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = ...) -> torch.return_types.min: ...
+def min(
+    input: Tensor, dim: int | None = None, keepdim: bool = False
+) -> Tensor | torch.return_types.min:
+    if dim is None:
+        return amin(input, None, keepdim)
     return torch.return_types.min(_select("min", input, dim, keepdim))
 
 
-def max(input: Tensor, dim: int, keepdim: bool = False) -> torch.return_types.max:
+@overload
+def max(input: Tensor) -> Tensor: ...
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = ...) -> torch.return_types.max: ...
+def max(
+    input: Tensor, dim: int | None = None, keepdim: bool = False
+) -> Tensor | torch.return_types.max:
+    if dim is None:
+        return amax(input, None, keepdim)
     return torch.return_types.max(_select("max", input, dim, keepdim))
 
 
@@ -76,6 +93,13 @@ def empty_result(parts: Parts, axes: Sequence[int], keepdim: bool, dtype: torch.
         return Parts(parts.values.new_empty(shape, dtype=dtype))
     values = parts.values.new_empty(shape[1:], dtype=dtype)
     return parts._replace(values=values, ragged_dim=kept.index(parts.ragged_dim))
+
+
+def cast_kind(input: Tensor, dtype: torch.dtype | None) -> Tensor:
+    """As in PyTorch, a `dtype` argument turns integers to floats, or back, before the operation."""
+    if dtype is None or dtype.is_floating_point == input.is_floating_point():
+        return input
+    return input.to(dtype)
 
 
 def _widened(input: Tensor) -> torch.dtype:
@@ -105,18 +129,19 @@ def _reduce(
     axes = axes_of(parts, dim)
     options = {"op": op, "dims": axes, "correction": correction}
     result = empty_result(parts, axes, keepdim, dtype)
-    structure = result[1:]
+    structure, result_structure = parts.structure, result.structure
+    found_name = "out" if indices is None else "indices"
 
     def backward(
         upstream: Tensor, _: object, values: Tensor, found: Tensor | None = None
     ) -> list[Tensor]:
-        gradient = parts.empty()
-        saved = {} if found is None else {"indices" if indices else "out": (found, *structure)}
-        grad_output = (upstream, *structure)
+        given = structure.over(values)
+        gradient = given.empty()
+        saved = {} if found is None else {found_name: result_structure.over(found)}
         call(
             "reduce_backward",
-            input=parts.over(values),
-            grad_output=grad_output,
+            input=given,
+            grad_output=result_structure.over(upstream),
             grad_input=gradient,
             **saved,
             **options,

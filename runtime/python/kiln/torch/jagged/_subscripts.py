@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kiln._errors import ArgumentError
 from kiln.torch.jagged._movement import offsets_from_lengths
-from kiln.torch.jagged._parts import Parts, Step, differentiable, evaluate
+from kiln.torch.jagged._parts import Parts, Step, check_indices, copy, differentiable, evaluate
 
 
 def select_segments(input: Tensor, index: Tensor, rows: int | None = None) -> Tensor:
@@ -16,6 +16,9 @@ def select_segments(input: Tensor, index: Tensor, rows: int | None = None) -> Te
     `rows` is the sum of their lengths, which it otherwise waits for.
     """
     given = Parts.of_jagged(input)
+    check_indices("index", index)
+    if index.dim() != 1:
+        raise ArgumentError(f"index has {index.dim()} dimensions, but must have 1")
     parts = given.with_ragged_dim(1)
     lengths = Parts(index.new_empty(index.shape, dtype=torch.int64))
     offsets = offsets_from_lengths(
@@ -23,14 +26,16 @@ def select_segments(input: Tensor, index: Tensor, rows: int | None = None) -> Te
     )
     shape = [int(offsets[-1]) if rows is None else rows, *parts.values.shape[1:]]
     column = index.reshape(-1, *[1] * len(shape))
+    structure, size = parts.structure, parts.values.shape
 
-    def backward(upstream: Tensor, _: object) -> list[Tensor]:
-        sums = parts.over(torch.zeros_like(parts.values, dtype=torch.float32))
+    def backward(upstream: Tensor, _: object, column: Tensor) -> list[Tensor]:
+        sums = structure.over(upstream.new_zeros(size, dtype=torch.float32))
         return [evaluate("out[i, position] += g", sums, g=Parts(upstream, offsets), i=column)]
 
     def run(values: Tensor) -> Step:
         out = Parts(values.new_empty(shape), offsets)
-        return Step(evaluate("x[i, position]", out, x=parts.over(values), i=column), backward)
+        evaluate("x[i, position]", out, x=parts.over(values), i=column)
+        return Step(out.values, backward, [column])
 
     return (
         Parts(differentiable(run, parts.values), offsets).with_ragged_dim(given.ragged_dim).tensor()
@@ -51,17 +56,17 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     offsets = evaluate(
         "ranks[old]", Parts(ranks.new_empty(parts.starts.shape)), ranks=ranks, old=parts.starts
     )
-    rank = parts.over(ranks[:-1])
+    rank, structure = parts.over(ranks[:-1]), parts.structure
 
-    def backward(upstream: Tensor, _: object) -> list[Tensor]:
-        return [
-            evaluate("where(mark, g[rank], 0)", parts.empty(), mark=marks, g=upstream, rank=rank)
-        ]
+    def backward(upstream: Tensor, _: object, *saved: Tensor) -> list[Tensor]:
+        mark, rank = map(structure.over, saved)
+        out = mark.empty(upstream.dtype)
+        return [evaluate("where(mark, g[rank], 0)", out, mark=mark, g=upstream, rank=rank)]
 
     def run(values: Tensor) -> Step:
         out = Parts(values.new_empty(int(ranks[-1])))
         evaluate("out[rank] = x if mark", out, x=parts.over(values), mark=marks, rank=rank)
-        return Step(out.values, backward)
+        return Step(out.values, backward, [marks.values, rank.values])
 
     return Parts(differentiable(run, parts.values), offsets).tensor()
 
@@ -69,25 +74,38 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:
-    """A copy with `values` at `indices`, which are for the leading axes as far as the ragged one."""
+    """A copy with `values` at `indices`, which must reach the ragged axis."""
     parts = Parts.of_jagged(input)
-    leading = torch.broadcast_shapes(*(index.shape for index in indices))  # type: ignore[no-untyped-call]
+    if not parts.ragged_dim < len(indices) <= len(parts.shape):
+        raise ArgumentError(
+            f"index_put: there are {len(indices)} indices, but must be from "
+            f"{parts.ragged_dim + 1} to {len(parts.shape)}, to reach the ragged axis"
+        )
+    for index in indices:
+        check_indices("each of indices", index)
+    leading = torch.broadcast_shapes(*(index.shape for index in indices))
     trailing = parts.shape[len(indices) :]
     keys = {f"i{n}": i.reshape([*i.shape, *[1] * len(trailing)]) for n, i in enumerate(indices)}
     at = f"[{', '.join(keys)}]"
     widens = accumulate and input.is_floating_point()
+    structure, names = parts.structure, list(keys)
 
-    def backward(upstream: Tensor, _: object) -> list[Tensor]:
-        taken = Parts(upstream.new_empty([*leading, *trailing]))
-        evaluate(f"g{at}", taken, g=parts.over(upstream), **keys)
+    def backward(upstream: Tensor, _: object, *saved: Tensor) -> list[Tensor]:
+        keys = dict(zip(names, saved, strict=True))
+        g = structure.over(upstream)
+        taken = evaluate(
+            f"g{at}", Parts(upstream.new_empty([*leading, *trailing])), (), g=g, **keys
+        )
+        kept = g.over(copy(g, g.empty()))
         if not accumulate:
-            upstream = evaluate(f"out{at} = 0", parts.over(upstream.clone()), **keys)
-        return [upstream, taken.values]
+            evaluate(f"out{at} = 0", kept, (), **keys)
+        return [kept.values, taken]
 
     def run(old: Tensor, new: Tensor) -> Step:
-        out = parts.over(old.to(torch.float32 if widens else old.dtype, copy=True))
-        evaluate(f"out{at} {'+=' if accumulate else '='} new", out, new=new, **keys)
-        return Step(out.values.to(old.dtype), backward)
+        out = parts.empty(torch.float32 if widens else None)
+        copy(parts.over(old), out)
+        evaluate(f"out{at} {'+=' if accumulate else '='} new", out, (), new=new, **keys)
+        return Step(out.values.to(old.dtype), backward, list(keys.values()))
 
     return parts.over(
         differentiable(run, parts.values, values.expand([*leading, *trailing]))
