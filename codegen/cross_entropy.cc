@@ -58,6 +58,12 @@ bool starts_from_statistics(const Problem& problem) {
   return problem.backward && (!sums_target || problem.class_start);
 }
 
+// The time of such a call is mostly that of its launches, so it takes only one.
+bool sums_in_row_kernel(const Problem& problem) {
+  return problem.sums_rows() && !problem.grad && !problem.merge &&
+         problem.rows.size() <= device::kWarpSize;
+}
+
 KernelSpec kernel_named(std::string_view name, std::string_view file, std::string instance) {
   return {.entry_point = fmt::format("kiln_cross_entropy_{}", name),
           .header = fmt::format("rowwise/cross_entropy/{}.cuh", file),
@@ -89,6 +95,8 @@ KernelSpec rows_kernel(const Problem& problem) {
   kernel.set_flag("kGradient", problem.grad);
   kernel.set_flag("kFromStatistics", starts_from_statistics(problem));
   kernel.set_flag("kPartialLse", problem.target_logit != DType::kNone);
+  kernel.set_flag("kSums", sums_in_row_kernel(problem));
+  kernel.set_flag("kCounts", sums_in_row_kernel(problem) && problem.counts_targets());
   return kernel;
 }
 
@@ -169,14 +177,19 @@ Plan Problem::plan(const DeviceProfile& profile, const Settings& overrides) cons
   };
   if (counts_targets() && grad) append(totals_launch(profile, /*counts=*/true, /*sums=*/false));
   append(merge ? merge_launch(*this) : row_launch(rows_kernel(*this), work, config));
-  if (sums_rows()) append(totals_launch(profile, counts_targets() && !grad, /*sums=*/true));
+  if (sums_in_row_kernel(*this)) {
+    plan.launches.back().fewest_rows = 1;  // The total of no rows is written too.
+  } else if (sums_rows()) {
+    append(totals_launch(profile, counts_targets() && !grad, /*sums=*/true));
+  }
   return plan;
 }
 
 CrossEntropyWorkspace::CrossEntropyWorkspace(const Problem& problem, std::int64_t rows) {
   const std::size_t per_row =
       problem.sums_rows() ? static_cast<std::size_t>(rows) * sizeof(float) : 0;
-  row_loss = problem.counts_targets() && problem.grad ? sizeof(device::Divisors) : 0;
+  static_assert(sizeof(device::Divisors) == sizeof(device::u64));
+  row_loss = problem.reduction != Reduction::kNone ? sizeof(device::Divisors) : 0;
   row_z_loss = row_loss + per_row;
   size = row_z_loss + (problem.z_loss ? per_row : 0);
 }

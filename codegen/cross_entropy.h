@@ -115,7 +115,8 @@ struct CrossEntropyProblem {
   Launch totals_launch(const DeviceProfile& profile, bool counts, bool sums) const;
 };
 
-// Byte offsets into a call's workspace. The divisors of a mean come first.
+// Byte offsets into a call's workspace. First come the divisors for a mean's gradient, or with no
+// gradient the count of finished rows.
 struct CrossEntropyWorkspace {
   CrossEntropyWorkspace(const CrossEntropyProblem& problem, std::int64_t rows);
 

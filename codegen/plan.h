@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct ProductTiles {
 struct PieceSizes {
   int vector = 1;        // Elements in one access.
   int steps = 0;         // Vectors that one thread takes from a full piece of a segment.
+  int whole_tiles = 0;   // The most such pieces that a reduction takes as one.
   int team_columns = 0;  // The most results that a block can merge.
   int state_bytes = 0;   // Room for the reductions behind one result.
 };
@@ -30,12 +32,14 @@ struct Launch {
   KernelSpec kernel;
   int blocks_per_group = 1;
   int rows_per_group = 0;  // 0 means one group, whatever the row count.
+  int fewest_rows = 0;     // That the grid is made for.
   bool overlaps_previous = false;
   int role = 0;  // For an operator that launches its kernels one by one.
   ProductTiles tiles = {};
   PieceSizes pieces = {};
 
   std::int64_t blocks(std::int64_t rows) const {
+    rows = std::max<std::int64_t>(rows, fewest_rows);
     return (rows_per_group == 0 ? 1 : ceil_div(rows, rows_per_group)) * blocks_per_group;
   }
 };

@@ -49,6 +49,7 @@ class CheckedCall {
     const Workspace workspace(executor.device(), call_, offsets.size);
     loss_.bind_sums(problem_, workspace.at<device::Divisors>(0),
                     workspace.at<float>(offsets.row_loss), workspace.at<float>(offsets.row_z_loss));
+    arguments_.finished_rows = workspace.at<device::u64>(0);
     arguments_.fault = loss_.status.on(executor.device());
     plan.launch(loss_.rows, &arguments_, call_.stream);
   }

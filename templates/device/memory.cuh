@@ -52,6 +52,17 @@ KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
   return atomicCAS(word, expected, desired);
 }
 
+// Adds 1, and returns what the word held before. A thread then sees all that those who counted
+// earlier wrote before they did.
+KILN_DEVICE u64 count_in_order(u64* word) {
+  u64 before;
+  asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], 1;"
+               : "=l"(before)
+               : "l"(word)
+               : "memory");
+  return before;
+}
+
 // These two order nothing, but see and are seen by the whole GPU.
 KILN_DEVICE u32 load_relaxed(const u32* word) {
   u32 value;

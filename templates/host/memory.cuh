@@ -30,6 +30,11 @@ KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
   return expected;
 }
 
+KILN_DEVICE u64 count_in_order(u64* word) {
+  host::require_aligned(word, sizeof(u64));
+  return __atomic_fetch_add(word, 1, __ATOMIC_ACQ_REL);
+}
+
 KILN_DEVICE u32 load_relaxed(const u32* word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
 KILN_DEVICE void add_relaxed(u32* word, u32 value) {
   __atomic_fetch_add(word, value, __ATOMIC_RELAXED);

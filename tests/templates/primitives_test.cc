@@ -145,6 +145,19 @@ TEST_F(Primitives, OneThreadWinsACompareAndSwap) {
   EXPECT_EQ(output.at(2 + output[0]), 1);
 }
 
+TEST_F(Primitives, TheLastToCountSeesWhatTheOthersWrote) {
+  const Words input = random_words(200);
+  const Probe probe{.body = R"(
+    out[3 + i] = in[i];
+    if (count_in_order(reinterpret_cast<u64*>(out)) + 1 == 199) {  // It starts as -1.
+      out[2] = 0;
+      for (int j = 0; j < 200; ++j) out[2] += out[3 + j];
+    })",
+                    .threads = 1,
+                    .blocks = 200};
+  EXPECT_EQ(probe.run(input, 203)[2], std::reduce(input.begin(), input.end()));
+}
+
 TEST_F(Primitives, RelaxedAdditionsAreNotLost) {
   const Probe probe{R"(
     if (t == 0) out[0] = 0;

@@ -20,7 +20,8 @@ MOST_ROUNDS = 31
 FEWEST_ROUNDS = 3
 SECONDS_EACH = 1.5
 
-CALLS_PER_ROUND = 100
+# Enough that waking the GPU and waiting for the last call hardly count.
+CALLS_PER_ROUND = 500
 
 Work = Callable[[], Any]
 
@@ -67,7 +68,8 @@ def measure(case: Case) -> list[Result]:
     timer = _time_on_host if case.on_host else _time_on_gpu
     flush = torch.zeros(256 * MIB // 4, device="cuda")
     footprints = {each.name: _footprint(each) for each in contenders}
-    rounds = {each.name: _rounds(timer(each.work, flush)()) for each in contenders}
+    calls = CALLS_PER_ROUND if case.on_host else 1
+    rounds = {each.name: _rounds(calls * timer(each.work, flush)()) for each in contenders}
     readings: dict[str, list[Callable[[], float]]] = {name: [] for name in rounds}
     for turn in range(MOST_ROUNDS):
         for each in random.sample(contenders, len(contenders)):

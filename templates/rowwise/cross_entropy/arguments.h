@@ -44,6 +44,7 @@ struct CrossEntropyArguments {
   float* row_z_loss;  // If null, the z-loss is added to row_loss.
   float* total_loss;
   Divisors* divisors;  // Where the divisors of a mean are left for the gradient.
+  u64* finished_rows;  // A Countdown's word.
   float* lse;          // May be null.
   float* statistics;   // May be null.
   float* entropy;

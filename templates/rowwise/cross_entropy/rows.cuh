@@ -3,12 +3,14 @@
 // A first pass summarises the row, and a second writes its gradient. Between them the row stays on
 // the chip if the plan found room, so each logit crosses the memory bus once. A backward kernel is
 // the second pass alone, starting from saved statistics. For a shard of the classes, the first pass
-// ends with its summary.
+// ends with its summary. With kSums, the warp that finishes the last row totals them all.
 #pragma once
 
+#include "templates/common/countdown.cuh"
 #include "templates/rowwise/cross_entropy/given_classes.cuh"
 #include "templates/rowwise/cross_entropy/row_outputs.cuh"
 #include "templates/rowwise/cross_entropy/shard_summary.cuh"
+#include "templates/rowwise/cross_entropy/totals.cuh"
 
 namespace kiln::device {
 
@@ -21,6 +23,10 @@ class CrossEntropyRows {
     release_next_kernel();
     if constexpr (Spec::kFromStatistics) {
       CrossEntropyRows(arguments).backward();
+    } else if constexpr (Spec::kSums) {
+      const bool is_first_warp = block_index() == 0 && warp_index() == 0;
+      if (arguments.shape.rows == 0 ? is_first_warp : forward_finishes_last(arguments))
+        total_few_rows<Spec>(arguments);
     } else {
       const Reduction reduction;
       CrossEntropyRows(arguments).forward(reduction);
@@ -33,6 +39,16 @@ class CrossEntropyRows {
   using Slice = RowSlice<Spec, Logit>;
   using Summary = RowSummary<Spec>;
   using Reduction = TeamReduction<Members, Summary>;
+
+  KILN_DEVICE static bool forward_finishes_last(const Arguments& arguments) {
+    const Reduction reduction;
+    const CrossEntropyRows row(arguments);
+    Countdown countdown(row.leads() ? arguments.finished_rows : nullptr);
+    row.forward(reduction);
+    const bool is_last = countdown.arrive(arguments.shape.rows);
+    sync_warp();  // What the last row's leader sees, its warp does too.
+    return ballot(is_last) != 0;
+  }
 
   // Teams past the last row still take part in their warp's shuffles, with an empty slice.
   KILN_DEVICE explicit CrossEntropyRows(const Arguments& arguments)

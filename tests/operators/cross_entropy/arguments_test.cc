@@ -191,11 +191,11 @@ TEST_F(CrossEntropyArguments, ColumnRangesOfOneMatrixAreSeparate) {
 
 TEST_F(CrossEntropyArguments, WorkspaceAndStatus) {
   void* const elsewhere = tensor(kFloat32, {4}).dlpack().data;
-  call = {.workspace = elsewhere, .workspace_bytes = 15};
-  expect("workspace_bytes is 15, but this call needs 16");
-  call = {.workspace = static_cast<char*>(elsewhere) + 4, .workspace_bytes = 16};
+  call = {.workspace = elsewhere, .workspace_bytes = 23};
+  expect("workspace_bytes is 23, but this call needs 24");
+  call = {.workspace = static_cast<char*>(elsewhere) + 4, .workspace_bytes = 24};
   expect("a multiple of 16 bytes");
-  call = {.workspace = args.logits.get()->data, .workspace_bytes = 16};
+  call = {.workspace = args.logits.get()->data, .workspace_bytes = 24};
   expect("the workspace overlaps logits");
   call.status = tensor(kInt64, {2});
   expect("status has shape [2], but must have shape [3]");

@@ -104,20 +104,18 @@ def cross_entropy(
     """
     if size_average is not None or reduce is not None:
         reduction = torch.nn._reduction.legacy_get_string(size_average, reduce)
-    arguments = {
-        "logits": input,
-        "target": target,
+    if not (extras or label_smoothing) and weight is None and returns == "loss":
+        loss = loss_alone(input, target, ignore_index, reduction)
+        if loss is not None:
+            return loss
+
+    _check_tensors(input, target)
+    arguments: Arguments = {
         "weight": weight,
         "ignore_index": ignore_index,
         "reduction": reduction,
         "label_smoothing": label_smoothing or None,
     }
-    if not extras and weight is None and returns == "loss":
-        loss = loss_alone(input, target, arguments)
-        if loss is not None:
-            return loss
-
-    _check_tensors(input, target)
     dim = extras.pop("dim", None)
     if input.ndim > 2 or dim is not None:
         dim = 1 if dim is None else dim
