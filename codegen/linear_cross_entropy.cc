@@ -294,9 +294,10 @@ Problem Problem::canonical() const {
           "token_scaling and accuracy need a target of class indices");
   require(!grad_entropy || problem.loss.grad, "grad_entropy needs a gradient to be asked for");
   require(!accuracy || !loss.backward, "accuracy comes from the forward call, not the backward");
+  require(!filter_eps || !spreads(),
+          "filter_eps needs a target of class indices, and no label_smoothing");
   if (!problem.loss.grad) problem.filter_eps = {};
   if (problem.filter_eps) {
-    require(!spreads(), "filter_eps needs a target of class indices, and no label_smoothing");
     require(
         !loss.batch_invariant || loss.backward,
         "filter_eps orders the classes by the batch, so with batch_invariant its gradients must "

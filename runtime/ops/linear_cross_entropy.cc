@@ -156,13 +156,14 @@ class CheckedCall {
 
   void bind_filter() {
     if (args_.filter_eps == nullptr) {
-      if (filter_report_) reject("filter_report is given, so filter_eps must be too");
+      if (args_.filter_report != nullptr)
+        reject("filter_report is given, so filter_eps must be too");
       return;
     }
     const float threshold = *args_.filter_eps == KILN_FILTER_AUTO
                                 ? automatic_threshold(shapes_.input.dtype())
                                 : checked("filter_eps", args_.filter_eps, kFraction);
-    if (filters() && shapes_.positions > 1)
+    if (shapes_.positions > 1)
       reject("filter_eps needs a classifier with one position, but it has {}", shapes_.positions);
     if (filter_report_) filter_report_.require_shape({}, 2);
     work_.arguments.filter.threshold = filters_input() || filters_classifier() ? threshold : 0;
@@ -182,7 +183,7 @@ class CheckedCall {
                 .grad_entropy = grad_entropy_.passed() && has_gradient(),
                 .token_scaling = args_.token_scaling,
                 .accuracy = static_cast<bool>(accuracy_),
-                .filter_eps = {filters()}};
+                .filter_eps = {args_.filter_eps != nullptr}};
     problem_.loss.classes = static_cast<int>(shapes_.classes());
     problem_.loss.dtype = shapes_.input.dtype();
     problem_.loss.rows = codegen::RowBucket(shapes_.rows);

@@ -35,8 +35,10 @@ class ReportFilter {
       totals.dropped_mass += filter.dropped_masses[group];
     totals = reduction.finish(totals);
     if (thread_index() != 0) return;
-    filter.report[0] = groups == 0 ? 1 : static_cast<float>(totals.kept / down / across);
-    filter.report[1] = groups == 0 ? 0 : static_cast<float>(totals.dropped_mass / rows);
+    // The masses include those of patches that were kept later, for their strays.
+    const bool keeps_all = totals.kept == static_cast<double>(i64{down} * across);
+    filter.report[0] = keeps_all ? 1 : static_cast<float>(totals.kept / down / across);
+    filter.report[1] = keeps_all ? 0 : static_cast<float>(totals.dropped_mass / rows);
   }
 
  private:

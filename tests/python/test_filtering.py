@@ -41,7 +41,33 @@ def test_unlikely_classes_are_dropped_and_reported(device, poisoned, options):
     assert 0.999 * p[is_dropped].sum() <= mass <= p[UNLIKELY].sum()
 
 
-@pytest.mark.parametrize("filter_eps", ["high", -1, 2])
+@pytest.mark.parametrize("filter_eps", ["high", -1, 2, True])
 def test_a_bad_threshold_is_refused(device, filter_eps):
     with pytest.raises(kiln.ArgumentError, match="filter_eps is .*, but must be from 0 to 1"):
         linear_cross_entropy(*reference.linear_problem(device), filter_eps=filter_eps)
+
+
+def test_the_report_reaches_the_callers_tensor_past_hooks_and_changes(device):
+    report = torch.full((2,), -7.0, device=device)
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda tensor: tensor):
+        loss = linear_cross_entropy(
+            *reference.linear_problem(device),
+            filter_eps="auto",
+            filter_report=report,
+            batch_invariant=True,
+        )
+    report *= 2
+    loss.backward()
+    assert report.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"filter_eps": "auto", "label_smoothing": 0.1}, "no label_smoothing"),
+        ({"filter_report": torch.empty(2)}, "filter_eps must be too"),
+    ],
+)
+def test_a_conflict_is_refused_before_the_backward_pass(cpu, options, message):
+    with pytest.raises(kiln.ArgumentError, match=message):
+        linear_cross_entropy(*reference.linear_problem(cpu), reduction="none", **options)

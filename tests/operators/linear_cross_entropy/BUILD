@@ -10,6 +10,7 @@ cc_library(
 
 kernel_test(
     name = "linear_cross_entropy_sweep",
+    timeout = "eternal",
     srcs = ["sweep_test.cc"],
     deps = [":random_case"],
 )

@@ -124,6 +124,8 @@ TEST_F(LinearSweep, Filtering) {
       {{"budget", "minimum"}, {"layout", "offset"}, {"grad_layout", "gapped"}, {"shift", "2"}},
       {{"budget", "scarce"}, {"exact_grad_input", "true"}},
       {{"budget", "between"}, {"exact_grad_linear_weight", "true"}},
+      {{"budget", "scarce"}, {"gradients", "x"}},
+      {{"budget", "scarce"}, {"gradients", "wb"}},
       {{"filter_eps", "0"}, {"budget", "scarce"}},
       {{"gradient", "backward"}, {"budget", "minimum"}},
       {{"gradient", "backward"}, {"sharded", "true"}, {"padding", "11"}},

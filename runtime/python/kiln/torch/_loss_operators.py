@@ -114,7 +114,7 @@ class _Forward(_Loss):
             outputs = self.run(arguments, needed)
         else:
             divisor = arguments.get("divisor")
-            # An operator's numbers are constants of the graph, and this one changes with each batch.
+            # An operator's numbers are constants of the graph, and this one changes each batch.
             if torch.compiler.is_compiling() and not isinstance(divisor, Tensor | None):
                 like = arguments[self.differentiable[0]]
                 arguments["divisor"] = like.new_ones((), dtype=torch.float32) * divisor
@@ -134,6 +134,7 @@ class _Forward(_Loss):
             or torch.compiler.is_exporting()
             or arguments["reduction"] == "none"
             or arguments.get("process_group") is not None
+            or (arguments.get("batch_invariant") and arguments.get("filter_eps") is not None)
             or [name for name in returns if name in self.upstream_names] != ["loss"]
             or any(tensor.dtype == torch.float16 for tensor in sources.values())
         ):
@@ -185,6 +186,7 @@ class _CrossEntropy(_Forward):
 
 class _LinearCrossEntropy(_Forward):
     differentiable = ("input", "linear_weight", "linear_bias")
+    reports = ("filter_report",)
     upstream_names = {"loss": "grad_output", "lse": "grad_lse", "entropy": "grad_entropy"}
 
     def call_backward(self, arguments: Arguments, names: list[str]) -> Tensors:

@@ -71,6 +71,9 @@ class Operator:
     differentiable: tuple[str, ...] = ()
     saved_outputs: tuple[str, ...] = ()
 
+    # The parameters that `backward` writes to. Saving them would let a hook swap in a copy.
+    reports: tuple[str, ...] = ()
+
     def __init__(self, function: str, parameters: dict[str, str]) -> None:
         """The first parameter is a tensor that must be given. It decides the device."""
         self.function = function
@@ -177,7 +180,7 @@ class Operator:
     def _set_up_context(self, ctx: Context, inputs: Sequence[Any], output: Sequence[Any]) -> None:
         arguments, ctx.returns = self._unflatten(inputs)
         outputs = dict(zip(ctx.returns, output, strict=True))
-        given = [name for name in self._tensors if arguments[name] is not None]
+        given = [n for n in self._tensors if arguments[n] is not None and n not in self.reports]
         tensors = {n: arguments.pop(n) for n in given if isinstance(arguments[n], Tensor)}
         for name, tensor in tensors.items():
             if tensor.requires_grad and self.differentiable and name not in self.differentiable:
