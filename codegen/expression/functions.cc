@@ -8,6 +8,7 @@ namespace {
 using enum Type;
 
 constexpr Typing kFloats = {kFloat, kFloat};
+constexpr Typing kRounding = {.lowest = kFloat, .highest = kFloat, .passes_integers = true};
 constexpr Typing kNumbers = {kInt, kFloat};
 constexpr Typing kIntegers = {kInt, kInt};
 constexpr Typing kBits = {kBool, kInt};
@@ -55,10 +56,10 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"maximum", 2, kNumbers, "maximum(a, b)", {"(1 + sign(a - b)) / 2", "(1 + sign(b - a)) / 2"}},
     {"minimum", 2, kNumbers, "minimum(a, b)", {"(1 + sign(b - a)) / 2", "(1 + sign(a - b)) / 2"}},
     {"fmod", 2, kNumbers, "truncated_remainder(a, b)", {"1", "-trunc(a / b)"}},
-    {"floor", 1, kFloats, "floorf(a)"},
-    {"ceil", 1, kFloats, "ceilf(a)"},
-    {"trunc", 1, kFloats, "truncf(a)"},
-    {"round", 1, kFloats, "rintf(a)"},
+    {"floor", 1, kRounding, "floorf(a)"},
+    {"ceil", 1, kRounding, "ceilf(a)"},
+    {"trunc", 1, kRounding, "truncf(a)"},
+    {"round", 1, kRounding, "rintf(a)"},
     {"copysign", 2, kFloats, "copysignf(a, b)", {"sign(a) * sign(y)"}},
     {"nextafter", 2, kFloats, "nextafterf(a, b)", {"1"}},
     {"mantissa", 1, kFloats, "mantissa_of(a)", {"exp2(-exponent(a))"}},
@@ -97,11 +98,11 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"prod", 1, kNumbers, "a.value", {}, "Product"},
     {"amax", 1, kNumbers, "a.value", {}, "Largest"},
     {"amin", 1, kNumbers, "a.value", {}, "Smallest"},
-    {"_argmax", 2, kRanking, "a.index", {}, "LargestIndex"},
-    {"_argmin", 2, kRanking, "a.index", {}, "SmallestIndex"},
-    {"_softmax_top", 1, kFloats, "a.max", {}, "Exponentials"},
-    {"_softmax_total", 1, kFloats, "a.total()", {}, "Exponentials"},
-    {"_squared_deviations", 1, kFloats, "a.squares", {}, "Deviations"},
+    {"_argmax", 2, kRanking, "a.index", {}, "LargestIndex", 3},
+    {"_argmin", 2, kRanking, "a.index", {}, "SmallestIndex", 3},
+    {"_softmax_top", 1, kFloats, "a.max", {}, "Exponentials", 2},
+    {"_softmax_total", 1, kFloats, "a.total()", {}, "Exponentials", 2},
+    {"_squared_deviations", 1, kFloats, "a.squares", {}, "Deviations", 3},
 });
 
 // Where a function has a corner, its branches are ordered to give PyTorch's derivative there.
@@ -133,7 +134,7 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"randn", 2, "sqrt(-2 * log(1 - rand(a, b))) * cos(2 * pi * _fraction(_random(a, b) >> 32))"},
     {"randint", 4, "c + _random(a, b) % (d - c)"},
 
-    {"mean", 1, "sum(float(a)) / count", true},
+    {"mean", 1, "sum(float(a)) * (1 / count)", true},
     {"var", 2, "_squared_deviations(a) / maximum(count - b, 0)", true},
     {"argmax", 1, "_argmax(reduced_index, a)", true},
     {"argmin", 1, "_argmin(reduced_index, a)", true},

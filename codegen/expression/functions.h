@@ -22,6 +22,7 @@ struct Typing {
   Type highest;
   std::optional<Type> result = {};  // By default, the operands' type.
   bool spares_first = false;        // The first operand keeps its own type.
+  bool passes_integers = false;     // An operand that is no float is the result.
 };
 
 // Operators go by their symbols. A name that starts with an underscore is for definitions alone.
@@ -33,7 +34,8 @@ struct Function {
 
   // The partial derivatives, in the language, where y is the result. An empty one is 0.
   std::array<std::string_view, 3> partials = {};
-  std::string_view reducer = {};  // A template of templates/expression/reducers.cuh.
+  std::string_view reducer = {};  // A template of templates/expression/reducers.cuh,
+  int state_words = 1;            // and the registers that one of them takes for floats.
 };
 
 // A function that is written in the language.

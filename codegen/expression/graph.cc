@@ -64,6 +64,7 @@ Id Graph::call(std::string_view name, std::vector<Id> operands) {
   const std::int64_t number = number_of(name, static_cast<int>(operands.size()));
   const Function& function = functions()[number];
   const Typing& typing = function.typing;
+  if (typing.passes_integers && nodes_[operands[0]].type != Type::kFloat) return operands[0];
   const std::span promoted = std::span(operands).subspan(typing.spares_first ? 1 : 0);
   Type common = typing.lowest;
   for (const Id operand : promoted) common = std::max(common, nodes_[operand].type);

@@ -21,6 +21,7 @@ struct EvaluateConfig {
   int threads = 256;
   int unroll = 1;
   int steps = 1;
+  int whole_tiles = 4;
   int team_columns = 64;
   int resident_blocks = 1;
   bool streams = false;
@@ -31,12 +32,25 @@ struct EvaluateConfig {
     visit("threads", self.threads, "threads in a block");
     visit("unroll", self.unroll, "accesses to each operand that a thread has in flight");
     visit("steps", self.steps, "vectors that a thread takes from a full piece");
+    visit("whole_tiles", self.whole_tiles, "full pieces that a reduction takes as one");
     visit("prefetches", self.prefetches, "the L2 cache is asked for the next accesses");
     visit("team_columns", self.team_columns, "the most results that a block merges");
     visit("resident_blocks", self.resident_blocks,
           "blocks that must fit a multiprocessor's registers");
     visit("streams", self.streams, "the caches evict first what is not read again");
   }
+};
+
+// What the sizes of a plan's pieces depend on.
+struct Workload {
+  Workload(std::string_view expression, const Traversal& traversal, bool writes_elements)
+      : traversal(traversal),
+        reductions(std::min(expression::most_reductions(expression), Stages::kMaxReductions)),
+        writes_elements(writes_elements) {}
+
+  Traversal traversal;
+  int reductions;  // No fewer than the expression has.
+  bool writes_elements;
 };
 
 bool is_power_of_two_within(int value, int lowest, int highest) {
@@ -53,10 +67,34 @@ int words_per_step(const std::vector<NamedForm>& operands, int vector) {
   return std::max(1, words);
 }
 
-int unroll_for(const std::vector<NamedForm>& operands, int vector) {
+int unroll_for(const Workload& work, int words_per_step) {
   constexpr int kWordsInFlight = 32;
-  const unsigned affordable = kWordsInFlight / words_per_step(operands, vector);
-  return std::clamp<int>(std::bit_floor(affordable), 1, vector >= 4 ? 4 : 8);
+  const Traversal& traversal = work.traversal;
+  int most = traversal.vector >= 4 ? 4 : 8;
+  if (work.reductions > 0 && work.writes_elements && traversal.scope != Scope::kRow)
+    most = traversal.vector < 4 ? 16 : traversal.folds_vector ? 2 : 4;
+  return std::clamp<int>(std::bit_floor<unsigned>(kWordsInFlight / words_per_step), 1, most);
+}
+
+// Roughly what a thread needs so as not to spill.
+int registers_for(const Workload& work, const Stages& stages, int unroll) {
+  constexpr int kForTheWalk = 40;
+  constexpr int kFreeOperations = 32;
+  const Traversal& traversal = work.traversal;
+  int registers = kForTheWalk + unroll * words_per_step(stages.operands(), traversal.vector) +
+                  std::max(0, stages.operations() - kFreeOperations);
+  for (const auto& [name, form] : stages.operands()) {
+    const bool is_held = form.fixed && !form.written && !form.splat;
+    if (is_held || form.is_table()) registers += traversal.vector;
+  }
+  const int per_result = stages.state_words() + (work.writes_elements ? stages.reductions() : 0);
+  registers += per_result * (traversal.folds_vector ? 1 : traversal.vector);
+  return traversal.strided || traversal.scope == Scope::kBatch ? 2 * registers : registers;
+}
+
+// Unbounded, the compiler spends registers on values that would be cheap to work out again.
+int resident_threads_for(int registers) {
+  return registers <= 64 ? 1024 : registers <= 80 ? 768 : 512;
 }
 
 int state_bytes_for(const Traversal& traversal, int reductions) {
@@ -64,18 +102,24 @@ int state_bytes_for(const Traversal& traversal, int reductions) {
 }
 
 // Without what depends on the operands. Starting a piece costs a reduction several times what it
-// costs a pointwise kernel, so its pieces are larger.
-EvaluateConfig heuristic(const Traversal& traversal, int reductions) {
-  const bool reduces = reductions > 0;
-  return {.threads = traversal.scope == Scope::kRow ? 128 : 256,
-          .steps = (traversal.vector >= 4 ? 8 : 32) * (reduces ? 4 : 1),
-          .team_columns = state_bytes_for(traversal, reductions) <= 2 * kReducerBytes ? 128 : 64,
-          .streams = reduces,
-          .prefetches = reduces};
-}
-
-int reductions_in(std::string_view expression) {
-  return std::min(expression::most_reductions(expression), Stages::kMaxReductions);
+// costs a pointwise kernel, so its pieces are larger. Cutting a segment up costs a merge, and a
+// second read from memory if its elements are written.
+EvaluateConfig heuristic(const Workload& work) {
+  const Traversal& traversal = work.traversal;
+  const bool is_wide = traversal.vector >= 4;
+  if (work.reductions == 0) return {.threads = 128, .steps = is_wide ? 16 : 64};
+  EvaluateConfig config{.steps = 128, .streams = true, .prefetches = is_wide};
+  if (traversal.scope == Scope::kRow || (is_wide && !work.writes_elements)) {
+    config.threads = 128;
+    config.steps = is_wide ? 64 : 128;
+    config.whole_tiles = 2;
+    config.team_columns = 128;
+  } else if (is_wide && traversal.folds_vector) {
+    // Few pieces are then in hand at once, so the second pass finds them in the L2 cache.
+    config.threads = 512;
+    config.steps = 32;
+  }
+  return config;
 }
 
 void check(const EvaluateConfig& config, const Traversal& traversal, int state_bytes) {
@@ -84,6 +128,8 @@ void check(const EvaluateConfig& config, const Traversal& traversal, int state_b
           "threads must be a power of two from 64 to 1024");
   require(is_power_of_two_within(config.unroll, 1, 16), "unroll must be a power of two up to 16");
   require(is_power_of_two_within(config.steps, 1, 1024), "steps must be a power of two up to 1024");
+  require(is_power_of_two_within(config.whole_tiles, 1, 64),
+          "whole_tiles must be a power of two up to 64");
   require(is_power_of_two_within(config.team_columns, Traversal::kWidestVector, 256) &&
               config.threads / device::kWarpSize * merged * state_bytes <= kStaticSharedBytes,
           "team_columns must be a power of two from 8 to 256, and fit in shared memory");
@@ -91,10 +137,12 @@ void check(const EvaluateConfig& config, const Traversal& traversal, int state_b
           "that many blocks do not fit a multiprocessor");
 }
 
-Sizing sizing_for(const Traversal& traversal, int reductions, const EvaluateConfig& config) {
-  const int state_bytes = state_bytes_for(traversal, reductions);
+Sizing sizing_for(const Workload& work, const EvaluateConfig& config) {
+  const Traversal& traversal = work.traversal;
+  const int state_bytes = state_bytes_for(traversal, work.reductions);
   check(config, traversal, state_bytes);
-  return {config.threads, {traversal.vector, config.steps, config.team_columns, state_bytes}};
+  return {config.threads,
+          {traversal.vector, config.steps, config.whole_tiles, config.team_columns, state_bytes}};
 }
 
 // Clears the flags that make no difference, and refuses those that contradict each other.
@@ -116,11 +164,10 @@ void normalise(OperandForm& form, const Traversal& traversal) {
 
 }  // namespace
 
-Sizing sizing_for(std::string_view expression, const Traversal& traversal,
+Sizing sizing_for(std::string_view expression, const Traversal& traversal, bool writes_elements,
                   const Settings& overrides) {
-  const int reductions = reductions_in(expression);
-  return sizing_for(traversal, reductions,
-                    with_settings(heuristic(traversal, reductions), overrides));
+  const Workload work(expression, traversal, writes_elements);
+  return sizing_for(work, with_settings(heuristic(work), overrides));
 }
 
 EvaluateProblem EvaluateProblem::canonical() const {
@@ -147,11 +194,18 @@ Plan EvaluateProblem::plan(const DeviceProfile& profile, const Settings& overrid
   constexpr std::array kScopes = {"Scope::kElement", "Scope::kRow", "Scope::kSegment",
                                   "Scope::kBatch"};
   const Stages stages(*this);
-  const int reductions = reductions_in(expression);
-  EvaluateConfig config = heuristic(traversal, reductions);
-  config.unroll = unroll_for(stages.operands(), traversal.vector);
+  const Workload work(expression, traversal,
+                      std::ranges::any_of(stages.operands(), [](const NamedForm& operand) {
+                        return operand.form.writes_elements();
+                      }));
+  EvaluateConfig config = heuristic(work);
+  config.unroll = unroll_for(work, words_per_step(stages.operands(), traversal.vector));
   config = with_settings(config, overrides);
-  const PieceSizes pieces = sizing_for(traversal, reductions, config).pieces;
+  check(config, traversal, state_bytes_for(traversal, work.reductions));
+  config.resident_blocks =
+      ceil_div(resident_threads_for(registers_for(work, stages, config.unroll)), config.threads);
+  config = with_settings(config, overrides);
+  const PieceSizes pieces = sizing_for(work, config).pieces;
 
   const std::size_t count = stages.operands().size();
   KernelSpec kernel{.entry_point = "kiln_jagged_evaluate",

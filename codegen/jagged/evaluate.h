@@ -46,7 +46,7 @@ struct Sizing {
 };
 
 // That of the plan for this expression. It takes no parsing, so a size query is cheap.
-Sizing sizing_for(std::string_view expression, const Traversal& traversal,
+Sizing sizing_for(std::string_view expression, const Traversal& traversal, bool writes_elements,
                   const Settings& overrides);
 
 // An expression over jagged tensors. Nothing here depends on a length, a batch size or a width.

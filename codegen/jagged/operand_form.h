@@ -22,6 +22,7 @@ struct OperandForm {
   bool reduced = false;  // It is the same for all the elements behind one result.
 
   bool is_table() const { return addressing >= Addressing::kTable; }
+  bool writes_elements() const { return written && (is_table() || !reduced); }
   bool is_jagged() const {
     return addressing <= Addressing::kOther || addressing == Addressing::kJaggedTable;
   }

@@ -17,6 +17,15 @@ constexpr int kWarpShift = 5;
 // Smaller pieces would make the partial results a large part of the traffic.
 constexpr int kFewestElementsShift = 8;
 
+// A piece is at most the share of a crew among this many threads, or the GPU would wait for it. It
+// may still have a few steps for each thread.
+constexpr int kSharingThreadsShift = 15;
+constexpr int kFewestStepsShift = 3;
+
+// Crews take several jobs each only while this many warps remain, which is several waves of any
+// GPU.
+constexpr int kFewestWarpsShift = 14;
+
 // Enough to fill any GPU, and few enough for one block to merge their results.
 constexpr int kBatchBlocks = 2048;
 
@@ -45,17 +54,17 @@ class Scheduler {
     if (traversal_.scope == Scope::kSegment) {
       partials = tiles;
       device::Schedule only_tiles = schedule_;
-      only_tiles.whole_slots = 0;
+      only_tiles.short_slots = 0;
       partial = grid(Phase::kPartial, only_tiles);
       // Coarse tiles are enough to find each long segment once.
       only_tiles.tile_shift = schedule_.whole_shift;
       only_tiles.tiles = ceil_div(tiles, 1 << (schedule_.whole_shift - schedule_.tile_shift));
       merge = grid(Phase::kMerge, with_merging_crew(only_tiles));
-      device::Schedule only_whole = schedule_;
-      only_whole.tiles = 0;
-      if (!sizes_.writes_elements) finish = grid(Phase::kFinish, only_whole);
+      device::Schedule only_short = schedule_;
+      only_short.tiles = 0;
+      if (!sizes_.writes_elements) finish = grid(Phase::kFinish, only_short);
     } else if (traversal_.scope == Scope::kBatch) {
-      const int64_t slots = schedule_.whole_slots + tiles;
+      const int64_t slots = schedule_.short_slots + tiles;
       partials = std::max<int64_t>(
           1, slots * kBatchBlocks / std::max<int64_t>(finish.blocks, kBatchBlocks));
       device::Schedule shared = schedule_;
@@ -103,23 +112,47 @@ class Scheduler {
     const device::Columns& columns = sizes_.columns;
     const int columns_shift = std::max(
         0, log2_above(columns.folded) - (traversal_.folds_vector ? schedule_.column_shift : 0));
-    int shift = schedule_.step_shift + std::max(0, log2_below(pieces_.steps) - columns_shift);
-    if (merges())
-      shift = std::max(shift, kFewestElementsShift - log2_below(columns.folded_elements));
+    const auto rows_in = [&](int steps_shift) {
+      const int shift = schedule_.step_shift + std::max(0, steps_shift - columns_shift);
+      return std::max(shift,
+                      merges() ? kFewestElementsShift - log2_below(columns.folded_elements) : 0);
+    };
+    const int vectors_shift = log2_below(sizes_.segments.rows * columns.kept * columns.folded);
+    const int share_shift = std::max(kFewestStepsShift + 1, vectors_shift - kSharingThreadsShift);
+    const int steps_shift = log2_below(pieces_.steps);
+    const int shift = rows_in(std::min(steps_shift, share_shift - 1));
     schedule_.tile_shift = schedule_.partial_shift = shift;
-    // Cutting a segment up costs a merge, and a second read if its elements are written.
-    schedule_.whole_shift = shift + (!merges() ? 0 : sizes_.writes_elements ? 2 : 1);
+    schedule_.whole_shift =
+        merges() ? std::clamp(rows_in(share_shift), shift, shift + log2_below(pieces_.whole_tiles))
+                 : shift;
 
     const device::Segments& segments = sizes_.segments;
+    const bool are_equal = segments.equal_length != 0;
+    const bool has_middling = traversal_.scope == Scope::kSegment && !are_equal;
+    schedule_.short_shift = has_middling ? shift : schedule_.whole_shift;
     const bool by_rows = traversal_.scope == Scope::kRow;
-    const int64_t longest = segments.equal_length != 0 ? segments.equal_length : segments.rows;
-    if (!by_rows && longest > int64_t{1} << schedule_.whole_shift)
+    const int64_t longest = are_equal ? segments.equal_length : segments.rows;
+    if (!by_rows && longest > int64_t{1} << schedule_.short_shift)
       schedule_.tiles = checked(ceil_div(segments.rows, int64_t{1} << shift));
 
     // The two margins count as segments.
-    const int64_t wholes =
+    const int64_t slots =
         by_rows ? std::max<int64_t>(segments.rows, segments.count) : segments.count + int64_t{2};
-    schedule_.whole_slots = checked(wholes);
+    schedule_.short_slots = checked(slots);
+  }
+
+  // A looping crew does about a full piece's work in all, and its warp has at most a job a lane.
+  void add_rounds(device::Schedule& schedule) const {
+    const int crew_shift = schedule.column_shift + schedule.step_shift;
+    const bool by_segments = !merges() || traversal_.scope == Scope::kSegment;
+    if (!by_segments || crew_shift > kWarpShift) return;
+    const int64_t per_warp = 1 << (kWarpShift - crew_shift);
+    const int64_t warps = int64_t{schedule.short_slots} * schedule.groups / per_warp;
+    schedule.round_shift =
+        std::max(0, std::min({crew_shift, schedule.tile_shift - log2_above(mean_steps()),
+                              log2_below(warps) - kFewestWarpsShift}));
+    if (schedule.round_shift > 0)
+      schedule.looping_crews = checked((warps >> schedule.round_shift) * per_warp);
   }
 
   device::Schedule with_merging_crew(device::Schedule schedule) const {
@@ -129,15 +162,19 @@ class Scheduler {
   }
 
   Phases::Grid grid(Phase phase, const device::Schedule& schedule) const {
-    return grid(phase, schedule, int64_t{schedule.whole_slots} + schedule.tiles);
+    return grid(phase, schedule, int64_t{schedule.short_slots} + schedule.tiles);
   }
 
   Phases::Grid grid(Phase phase, device::Schedule schedule, int64_t slots) const {
     const int64_t kept = sizes_.columns.kept;
     schedule.phase = phase;
     schedule.groups = traversal_.folds_vector ? kept : ceil_div(kept, 1 << schedule.column_shift);
+    add_rounds(schedule);
+    const device::u32 looping = schedule.looping_crews;
+    const device::u32 crews =
+        checked(slots * schedule.groups) - (looping << schedule.round_shift) + looping;
     const int crews_per_block = 1 << (block_shift_ - schedule.column_shift - schedule.step_shift);
-    return {schedule, ceil_div(checked(slots * schedule.groups), crews_per_block)};
+    return {schedule, ceil_div(crews, crews_per_block)};
   }
 
   static device::u32 checked(int64_t crews) {

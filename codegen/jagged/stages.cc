@@ -149,6 +149,12 @@ Stages::Stages(const EvaluateProblem& problem)
   check_stores();
 }
 
+int Stages::state_words() const {
+  int words = 0;
+  for (const Id id : reductions_) words += program_.graph[id].function().state_words;
+  return words;
+}
+
 std::string Stages::reducer_of(const Node& node) const {
   return fmt::format("{}<{}>", node.function().reducer,
                      source_type(program_.graph[node.operands.back()].type));

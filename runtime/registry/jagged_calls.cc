@@ -4,12 +4,27 @@
 #include <sstream>
 #include <utility>
 
+#include "codegen/expression/lexer.h"
 #include "runtime/ops/jagged/operators.h"
 #include "runtime/ops/reject.h"
 
 namespace kiln::runtime {
 
+namespace {
+
 using Extents = NamedTensors::Extents;
+
+// With respect to `values`. The statements before the last stay as they are.
+std::string gradient_of(std::string_view expression) {
+  expression = expression.substr(0, expression.find_last_not_of("; \t\r\n") + 1);
+  const std::size_t last = expression.rfind(';') + 1;
+  std::string_view value = expression.substr(last);
+  if (codegen::expression::Lexer lexer(value); lexer.accept("out") && lexer.accept("="))
+    value.remove_prefix(value.find('=') + 1);
+  return fmt::format("{}grad_output * derivative({}, values)", expression.substr(0, last), value);
+}
+
+}  // namespace
 
 std::vector<std::string> jagged_input_names(const JaggedName& op) {
   std::vector<std::string> names = {"values", "offsets", "lengths", "grad_output"};
@@ -110,14 +125,19 @@ class JaggedCalls::Builder {
       if (const DLTensor* given = tensors_.input(name)) inputs.push_back({name, dense(given), {}});
     }
     const std::string& expression = options_.choices.expression;
-    const kiln_jagged_tensor out = like_input("out");
+    if (expression == JaggedChoices::kExampleExpression && tensors_.input("a") == nullptr)
+      reject("expression must be given, or a tensor a for '{}'", expression);
+    const DType chosen = options_.choices.out.dtype;
+    if (chosen == DType::kNone && !is_float(dtype()))
+      reject("the values are not floats, so out_dtype must be given");
+    const Shape shape = checked_.values().shape();
+    const kiln_jagged_tensor out =
+        with_values(input_, tensors_.output("out", chosen != DType::kNone ? chosen : dtype(),
+                                            {shape.begin(), shape.end()}));
     evaluate(expression.c_str(), inputs, out);
     if (!grad()) return;
     inputs.push_back({"grad_output", upstream_of(out), {}});
-    // Statements before the last may stay as they are.
-    const std::size_t last = expression.rfind(';') + 1;
-    result_.gradient_expression_ = fmt::format("{}grad_output * derivative({}, values)",
-                                               expression.substr(0, last), expression.substr(last));
+    result_.gradient_expression_ = gradient_of(expression);
     evaluate(result_.gradient_expression_.c_str(), inputs, like_input("grad_values"));
   }
 

@@ -48,11 +48,14 @@ struct JaggedName {
 
 // The options that decide which kernels run, and so are fields of a problem too.
 struct JaggedChoices {
+  static constexpr const char* kExampleExpression = "values + a";
+
   explicit JaggedChoices(const JaggedName& op)
       : op(&op), dim(op.family == JaggedFamily::kNorm ? "" : "1") {}
 
   const JaggedName* op;
-  std::string expression = "values + a";
+  std::string expression = kExampleExpression;
+  codegen::AnyDType out = {DType::kNone};
   std::string dim;
   bool indices = true;
   bool grad = false;
@@ -60,8 +63,10 @@ struct JaggedChoices {
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
     const JaggedFamily family = self.op->family;
-    if (family == JaggedFamily::kPointwise)
+    if (family == JaggedFamily::kPointwise) {
       visit("expression", self.expression, "of values and other, which are jagged, and of a and b");
+      visit("out_dtype", self.out, "type of the output, or none for that of float values");
+    }
     if (family >= JaggedFamily::kReduction) {
       visit("dim", self.dim,
             family == JaggedFamily::kNorm

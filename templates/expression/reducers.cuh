@@ -5,6 +5,7 @@
 
 #include "templates/common/lanes.cuh"
 #include "templates/expression/functions.cuh"
+#include "templates/expression/values.cuh"
 
 namespace kiln::device {
 
@@ -105,6 +106,22 @@ struct Deviations {
     squares = multiply_add(deviation, x - mean, squares);
   }
 
+  // A vector's own deviations come first, which spares a chain of reciprocals.
+  template <int kCount>
+  KILN_DEVICE void add_all(const Values<T, kCount>& x) {
+    Values<T, kCount> sums = x;  // In pairs, so that equal items give their own value exactly.
+#pragma unroll
+    for (int half = kCount / 2; half > 0; half /= 2) {
+#pragma unroll
+      for (int i = 0; i < half; ++i) sums[i] += sums[i + half];
+    }
+    Deviations own{kCount, sums[0] / kCount};
+#pragma unroll
+    for (const T item : x.items)
+      own.squares = multiply_add(item - own.mean, item - own.mean, own.squares);
+    merge(own);
+  }
+
   KILN_DEVICE void merge(const Deviations& other) {
     if (other.count == 0) return;
     const T distance = other.mean - mean;
@@ -136,9 +153,14 @@ struct Folds : All... {
 // A single state takes all the items, and several take one each.
 template <class Which, class States, class... All>
 KILN_DEVICE void add_to(States& states, const All&... operands) {
+  if constexpr (States::kCount == 1 && widest<All...>() > 1 &&
+                requires(Which one) { one.add_all(operands...); }) {
+    static_cast<Which&>(states[0]).add_all(operands...);
+  } else {
 #pragma unroll
-  for (int i = 0; i < widest<States, All...>(); ++i)
-    static_cast<Which&>(states[i]).add(operands[i]...);
+    for (int i = 0; i < widest<States, All...>(); ++i)
+      static_cast<Which&>(states[i]).add(operands[i]...);
+  }
 }
 
 }  // namespace kiln::device

@@ -78,25 +78,28 @@ struct Columns {
   i64 folded_elements;
 };
 
-// A result that covers several pieces takes three launches. The last starts with the others, which
-// need neither of the first two and so can run beside them.
+// A result that covers several pieces takes three launches. The last starts with the short
+// segments, which need neither of the first two and so can run beside them.
 enum class Phase : unsigned char {
-  kPartial,  // Reduces each of its pieces.
-  kMerge,    // Merges what those gave.
-  kFinish,   // Writes the elements, and does all the work for results of one piece.
+  kPartial,  // Reduces each of its pieces, and does all the work for segments of middling length.
+  kMerge,    // Merges what those pieces gave.
+  kFinish,   // Writes their elements, and does all the work for short segments.
 };
 
-// A grid is slots x groups crews. A slot names pieces, and a group some of the kept columns.
+// A launch has slots x groups jobs. A slot names a piece, and a group some of the kept columns.
 struct Schedule {
   Phase phase;
   int column_shift;   // A crew has 2^column_shift lanes across the columns,
   int step_shift;     // and 2^step_shift along the walk.
-  int whole_shift;    // A segment is long if it spans more than 2^whole_shift rows.
+  int short_shift;    // A segment is short if it spans at most 2^short_shift rows,
+  int whole_shift;    // and long if it spans more than 2^whole_shift.
   int tile_shift;     // A tile of this launch has 2^tile_shift rows,
   int partial_shift;  // and a tile of Phase::kPartial has 2^partial_shift.
   int row_steps;      // The walk's length with Scope::kRow.
+  int round_shift;    // The first looping_crews take 2^round_shift jobs each.
+  u32 looping_crews;
   u32 groups;
-  u32 whole_slots;  // For short segments. A slot for each tile follows them.
+  u32 short_slots;  // One for each segment. A slot for each tile follows them.
   u32 tiles;
   u32 workers;  // The slots among which Scope::kBatch deals the others out.
 };

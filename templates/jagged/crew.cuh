@@ -11,17 +11,15 @@ namespace kiln::device {
 template <class Spec>
 class Crew {
  public:
-  KILN_DEVICE explicit Crew(const Walk& walk)
+  KILN_DEVICE Crew(const Walk& walk, u32 job)
       : columns_(walk.columns),
         column_lanes_(1 << walk.schedule.column_shift),
         step_lanes_(1 << walk.schedule.step_shift) {
     const Schedule& schedule = walk.schedule;
-    const int shift = schedule.column_shift + schedule.step_shift;
-    const u32 index = block_index() * (Spec::kThreads >> shift) + (thread_index() >> shift);
     column_lane_ = thread_index() & (column_lanes_ - 1);
     step_lane_ = (thread_index() >> schedule.column_shift) & (step_lanes_ - 1);
-    slot_ = schedule.groups == 1 ? index : index / schedule.groups;
-    const u32 group = index - slot_ * schedule.groups;
+    slot_ = schedule.groups == 1 ? job : job / schedule.groups;
+    const u32 group = job - slot_ * schedule.groups;
     kept_ = Spec::kFoldsVector ? group : group * column_lanes_ + column_lane_;
   }
 

@@ -16,6 +16,7 @@
 #include "templates/expression/reducers.cuh"
 #include "templates/jagged/crew.cuh"
 #include "templates/jagged/pieces.cuh"
+#include "templates/jagged/rounds.cuh"
 #include "templates/jagged/site.cuh"
 
 namespace kiln::device {
@@ -31,11 +32,15 @@ class Evaluate {
 
   KILN_DEVICE static void run(const Arguments& arguments) {
     if constexpr (kHasPhases) release_next_kernel();
-    const Evaluate kernel(arguments);
+    const Schedule& schedule = arguments.walk.schedule;
     if constexpr (Spec::kScope == Scope::kBatch) {
-      kernel.reduce_batch();
+      Evaluate(arguments, crew_index<Spec::kThreads>(schedule)).reduce_batch();
+    } else if constexpr (Spec::kScope == Scope::kRow) {
+      Evaluate(arguments, crew_index<Spec::kThreads>(schedule)).take_piece();
     } else {
-      kernel.take_piece();
+      for_each_job<Spec::kThreads>(
+          schedule, [&](u32 job) { return Evaluate(arguments, job).may_write(); },
+          [&](u32 job) { Evaluate(arguments, job).take_piece(); });
     }
     // So that no phase ends before the last, even if none of its pieces waited.
     if (kHasPhases && block_index() == 0) wait_for_previous_kernel();
@@ -47,15 +52,20 @@ class Evaluate {
   using States = Values<State, Spec::kFoldsVector ? 1 : Spec::kVector>;
   static_assert(sizeof(State) <= Spec::kStateBytes);
 
-  KILN_DEVICE explicit Evaluate(const Arguments& arguments)
+  KILN_DEVICE Evaluate(const Arguments& arguments, u32 job)
       : walk_(arguments.walk),
         operands_(arguments.operands),
-        crew_(walk_),
+        crew_(walk_, job),
         pieces_(walk_, operands_) {}
 
+  // Asking first also brings the offsets into the cache.
+  KILN_DEVICE bool may_write() const {
+    return !pieces_.is_empty(crew_.slot()) || Spec::Results::kIsUsed;
+  }
+
   KILN_DEVICE void take_piece() const {
-    const Phase phase = kHasPhases ? walk_.schedule.phase : Phase::kFinish;
     const Piece piece = pieces_.at(crew_.slot());
+    const Phase phase = kHasPhases && piece.is_part ? walk_.schedule.phase : Phase::kFinish;
     States states;
     if (phase == Phase::kFinish) blank_elements(piece);
     if constexpr (Spec::kScope == Scope::kElement) {
@@ -84,7 +94,7 @@ class Evaluate {
       if (!was_merged)
         add_partials(pieces_.first_tile(piece.segment), pieces_.count_tiles(piece.segment), states);
     }
-    if (ballot(!was_merged) != 0) merge(states);
+    if (ballot(waits ? !was_merged : piece.steps > 0) != 0) merge(states);
     if (!works) return;
     if (was_merged) {
       states = partial(pieces_.first_tile(piece.segment));
@@ -123,7 +133,7 @@ class Evaluate {
   KILN_DEVICE void add_share_of_pieces(States& states) const {
     const Schedule& schedule = walk_.schedule;
 #pragma unroll 1
-    for (u32 slot = crew_.slot(); slot < schedule.whole_slots + schedule.tiles;
+    for (u32 slot = crew_.slot(); slot < schedule.short_slots + schedule.tiles;
          slot += schedule.workers) {
       const Piece piece = pieces_.at(slot);
       add_elements(piece, states);
@@ -170,7 +180,9 @@ class Evaluate {
       const auto run = Stage::start(Site<Spec, All>(place, cursors, {}, 0, 0), states);
 #pragma unroll 1
       do {
-        typename All::Inputs inputs[kUnroll];
+        // Left undefined, those that a step skips would hold their registers all through the
+        // kernel.
+        typename All::Inputs inputs[kUnroll] = {};
 #pragma unroll
         for (int i = 0; i < kUnroll; ++i) {
           const int step = first + i * lanes;

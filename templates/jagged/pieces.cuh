@@ -3,6 +3,9 @@
 // A short segment is one piece, and is found by its number. A long one is cut where the rows cross
 // into another tile, and each of its parts is found by a search for that tile's first row. The rows
 // before its first whole tile join that one. So the grid follows from the sizes alone.
+//
+// One of middling length stays whole, but goes to its first tile in the first launch. If it started
+// late, the rest of the GPU would wait for it.
 #pragma once
 
 #include "templates/jagged/cursor.cuh"
@@ -20,16 +23,22 @@ class Pieces {
     if constexpr (Spec::kScope == Scope::kRow) {
       return row(slot);
     } else {
-      const bool is_whole = slot < schedule_.whole_slots;
-      const u32 tile = slot - schedule_.whole_slots;
-      if (!is_whole && tile >= schedule_.tiles) return {};
+      const bool is_tile = slot >= schedule_.short_slots;
+      const u32 tile = slot - schedule_.short_slots;
+      if (is_tile && tile >= schedule_.tiles) return {};
       const i64 edge = i64{tile} << schedule_.tile_shift;
-      const int number = is_whole ? static_cast<int>(slot - 1) : segment_with(walk_.segments, edge);
+      const int number = is_tile ? segment_with(walk_.segments, edge) : static_cast<int>(slot - 1);
       const Segment segment = checked(number);
-      const bool is_long = segment.span > i64{1} << schedule_.whole_shift;
-      if (!is_whole) return is_long ? part(number, segment, edge - segment.start) : Piece{};
-      // A bad segment's result is spoiled from here, however long it is.
-      if (is_long) return {.segment = segment, .number = number, .opens = segment.bad};
+      const bool is_short = segment.span <= i64{1} << schedule_.short_shift;
+      if (is_tile) {
+        const i64 position = edge - segment.start;
+        if (segment.span > i64{1} << schedule_.whole_shift) return part(number, segment, position);
+        if (is_short || schedule_.phase != Phase::kPartial || position >> schedule_.tile_shift != 0)
+          return {};
+      } else if (!is_short) {
+        // A bad segment's result is spoiled from here, however long it is.
+        return {.segment = segment, .number = number, .opens = segment.bad};
+      }
       return {segment,
               number,
               0,
@@ -39,6 +48,12 @@ class Pieces {
               true,
               false};
     }
+  }
+
+  // Whether a short slot has no row and no fault.
+  KILN_DEVICE bool is_empty(u32 slot) const {
+    const Segment segment = checked(static_cast<int>(slot - 1));
+    return segment.span == 0 && !segment.bad;
   }
 
   // The tiles from first_tile() on that hold a long segment's partial results.

@@ -55,19 +55,24 @@ KILN_DEVICE Segment margin(const Segments& segments, bool before) {
   return before ? Segment{0, 0, edge, false} : Segment{edge, 0, segments.rows - edge, false};
 }
 
-// The segment whose span has `row`. The margins are -1 and the count.
+// The segment whose span has `row`. The margins are -1 and the count. The search goes several ways
+// at once, since its time is that of its rounds of loads.
 KILN_DEVICE int segment_with(const Segments& segments, i64 row) {
+  constexpr int kWayShift = 2;
   if (segments.offsets.data == nullptr) return static_cast<int>(row / segments.equal_length);
-  int low = -1;
-  for (int high = segments.count; low < high;) {
-    const int middle = high - (high - low) / 2;
-    if (read(segments.offsets, middle) <= row) {
-      low = middle;
-    } else {
-      high = middle - 1;
+  const u32 last = segments.count;
+  u32 passed = 0;  // The offsets that are known to be at most `row`.
+#pragma unroll 1
+  for (u32 stride = (last >> kWayShift) + 1;; stride = ((stride - 1) >> kWayShift) + 1) {
+    const u32 first = passed - 1;
+#pragma unroll
+    for (int way = 1; way <= 1 << kWayShift; ++way) {
+      const u32 place = first + way * stride;
+      const bool is_passed = read(segments.offsets, static_cast<int>(lesser(place, last))) <= row;
+      if (is_passed && place <= last) passed = place + 1;
     }
+    if (stride == 1) return static_cast<int>(passed - 1);
   }
-  return low;
 }
 
 }  // namespace kiln::device

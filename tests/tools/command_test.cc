@@ -135,6 +135,37 @@ TEST_F(Command, LinearCrossEntropyWritesTheGradientsOfWhatItIsGiven) {
   EXPECT_EQ(load("grad_linear_bias", DType::kFloat16), (Values{-1, 1}));
 }
 
+TEST_F(Command, JaggedOperatorsWorkOnEachSegment) {
+  constexpr DType kFloat = DType::kFloat32;
+  const Named offsets = {"offsets", DType::kInt32, {4}, {0, 3, 3, 4}};
+  const Named lengths = {"lengths", DType::kInt32, {3}, {2, 0, 1}};
+  const auto jagged = [&](const std::string& rest) {
+    return kiln(
+        fmt::format("run jagged_{} in -o out --device {}", rest, on_gpu() ? "cuda" : "host"));
+  };
+  save({{"values", DType::kInt32, {4}, {1, 2, 9, 3}}, offsets, lengths});
+  expect_refusal(jagged("pointwise"), "expression must be given");
+  expect_refusal(jagged("pointwise --expression values/2"), "out_dtype must be given");
+  ASSERT_EQ(jagged("pointwise --expression values/2 --out-dtype fp32").status, 0);
+  EXPECT_EQ(load("out", kFloat), (Values{0.5, 1, 0, 1.5}));
+
+  save({{"values", kFloat, {4}, {5, 5, NAN, 3}}, offsets, lengths});
+  ASSERT_EQ(jagged("pointwise --expression 'y = values + 1; out = y * y;' --grad").status, 0);
+  EXPECT_EQ(load("grad_values", kFloat), (Values{12, 12, 0, 8}));
+  ASSERT_EQ(jagged("softmax").status, 0);
+  EXPECT_EQ(load("out", kFloat), (Values{0.5, 0.5, 0, 1}));
+  ASSERT_EQ(jagged("max --grad").status, 0);
+  EXPECT_EQ(load("out", kFloat), (Values{5, -INFINITY, 3}));
+  EXPECT_EQ(load("indices", DType::kInt64), (Values{0, -1, 0}));
+  EXPECT_EQ(load("grad_values", kFloat), (Values{1, 0, 0, 1}));
+  ASSERT_EQ(jagged("to_padded --padding 7").status, 0);
+  EXPECT_EQ(load("out", kFloat), (Values{5, 5, 7, 7, 3, 7}));
+
+  fs::remove(path("out"));
+  save({{"values", kFloat, {3}, {1, 2, 3}}, offsets});
+  expect_refusal(jagged("sum"), "segment 2 has the offset 4");
+}
+
 TEST_F(Command, BadInputExitsWithTwoAndWritesNothing) {
   expect_refusal(run(""), "cannot open in");
   write("in", "not a safetensors file");

@@ -187,7 +187,8 @@ KILN_API kiln_status kiln_jagged_normalize_workspace_bytes(kiln_runtime* runtime
 /* ---- Losses ---- */
 
 /* A loss whose T rows, with a class index for each, are the values of a jagged tensor. Holes and
- * the last `shift` rows of each segment are ignored. */
+ * the last `shift` rows of each segment are ignored. Every output of an ignored row is 0, or -1 for
+ * a class. */
 typedef struct kiln_jagged_loss_args {
   size_t struct_size;
   const kiln_cross_entropy_args* cross_entropy; /* Set one of these two. */

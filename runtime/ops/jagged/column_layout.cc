@@ -170,7 +170,7 @@ codegen::WalkSizes ColumnLayout::sizes(int vector) const {
           .lanes_follow_walk =
               distance(walk_.axis) != 0 && distance(walk_.axis) <= distance(innermost_.axis),
           .writes_elements = std::ranges::any_of(space_.placements, [](const Placement& placement) {
-            return placement.form.written && (placement.subscripts > 0 || !placement.form.reduced);
+            return placement.form.writes_elements();
           })};
 }
 

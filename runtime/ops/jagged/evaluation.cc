@@ -76,10 +76,11 @@ std::size_t Evaluation::workspace_bytes(const codegen::Settings& config) const {
   codegen::Traversal traversal = layout_.traversal();
   if (traversal.scope < device::Scope::kSegment) return 0;
   std::size_t bytes = 0;
+  const bool writes_elements = layout_.sizes(1).writes_elements;
   for (const int vector : {traversal.vector, 1}) {
     traversal.vector = vector;
-    bytes = std::max(
-        bytes, phases_for(sizing_for(request_.expression, traversal, config)).workspace_bytes);
+    const auto sizing = sizing_for(request_.expression, traversal, writes_elements, config);
+    bytes = std::max(bytes, phases_for(sizing).workspace_bytes);
   }
   return bytes;
 }

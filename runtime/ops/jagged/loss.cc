@@ -1,9 +1,10 @@
 // The loss runs on the values as they are. Expressions before it make the targets, which ignore
-// every row that has none, and one after it sums each segment.
+// every row that has none. Those after it blank what it says of such rows, and sum each segment.
 #include "runtime/ops/jagged/loss.h"
 
 #include <algorithm>
-#include <optional>
+#include <array>
+#include <limits>
 #include <type_traits>
 
 #include "codegen/arithmetic.h"
@@ -43,7 +44,7 @@ template <class Loss>
 class JaggedLoss {
  public:
   JaggedLoss(const kiln_jagged_loss_args& args, const Loss& loss, bool backward)
-      : args_(args), loss_(loss), sums_(args.segment_loss != nullptr && !backward) {
+      : args_(args), loss_(loss), backward_(backward) {
     if (args.offsets == nullptr) reject("offsets must be given");
     const JaggedTensor target = required_tensor("target", jagged(loss.target), kIndices);
     if (target.rank() != 2) target.values().reject_shape("have one dimension");
@@ -60,7 +61,8 @@ class JaggedLoss {
     rows_ = target.values().width();
     given_target_ = std::exchange(loss_.target, scratch(DType::kInt64));
     if (args.grad_segment_loss != nullptr) loss_.grad_output.tensor = scratch(DType::kFloat32);
-    if (sums_ && loss.loss == nullptr) loss_.loss = scratch(DType::kFloat32);
+    if (args.segment_loss != nullptr && !backward && loss.loss == nullptr)
+      loss_.loss = scratch(DType::kFloat32);
   }
   JaggedLoss(const JaggedLoss&) = delete;
   JaggedLoss& operator=(const JaggedLoss&) = delete;
@@ -74,42 +76,87 @@ class JaggedLoss {
     for (DLTensor& tensor : scratch_) tensor.data = memory;
   }
 
-  Requests before() const {
-    const std::int64_t ignored =
-        loss_.ignore_index != nullptr ? *loss_.ignore_index : kDefaultIgnoreIndex;
+  // A bad segment's integers are written as 0. With the sign flipped that is no class, so its loss
+  // is NaN.
+  Requests targets() const {
+    constexpr std::int64_t kSign = std::numeric_limits<std::int64_t>::min();
     Requests requests;
-    Request& everywhere = requests.add("ignore_index");
-    everywhere.read("ignore_index", ignored);
+    Request& everywhere = requests.add("flipped");
+    everywhere.read("flipped", ignore_index() ^ kSign);
     everywhere.write({"shifted", dense(loss_.target)});
 
     Request& segments = requests.add(
-        "where(shift < length - position, target[batch, position + shift], ignore_index)");
+        "sign ^ where(shift < length - position, target[batch, position + shift], ignore_index)");
     segments.keeps_holes = true;
     segments.read({"target", jagged(given_target_)});
     segments.read("shift", args_.shift);
-    segments.read("ignore_index", ignored);
+    segments.read("ignore_index", ignore_index());
+    segments.read("sign", kSign);
     segments.write({"shifted", jagged(loss_.target)});
 
-    if (args_.grad_segment_loss != nullptr) {
-      Request& spread = requests.add("grad_segment_loss", kRaggedAxis);
-      spread.read({"grad_segment_loss", dense(args_.grad_segment_loss), {DType::kFloat32}},
-                  Fit::kResult);
-      spread.write({"grad_output", jagged(loss_.grad_output.tensor)});
-    }
+    Request& restored = requests.add("sign ^ flipped");
+    restored.read({"flipped", dense(loss_.target)});
+    restored.read("sign", kSign);
+    restored.write({"shifted", dense(loss_.target)});
     return requests;
   }
 
-  Requests after() const {
+  template <class Visit>
+  void for_each_before(Visit visit) const {
+    visit(targets());
+    if (args_.grad_segment_loss == nullptr) return;
     Requests requests;
-    if (!sums_) return requests;
+    Request& spread = requests.add("grad_segment_loss", kRaggedAxis);
+    spread.read({"grad_segment_loss", dense(args_.grad_segment_loss), {DType::kFloat32}},
+                Fit::kResult);
+    spread.write({"grad_output", jagged(loss_.grad_output.tensor)});
+    visit(requests);
+  }
+
+  template <class Visit>
+  void for_each_after(Visit visit) const {
+    if (backward_) return;
+    if constexpr (std::is_same_v<Loss, Plain>) {  // The linear loss blanks them itself.
+      blank_ignored("lse", loss_.lse, 0, visit);
+      blank_ignored("entropy", loss_.entropy, 0, visit);
+      blank_ignored("top_classes", loss_.top_classes, -1, visit);
+      blank_ignored("top_log_probs", loss_.top_log_probs, 0, visit);
+      blank_ignored("given_log_probs", loss_.given_log_probs, 0, visit);
+    }
+    if (args_.segment_loss == nullptr) return;
+    Requests requests;
     Request& request = requests.add("sum(loss)", kRaggedAxis);
     request.read({"loss", jagged(loss_.loss)});
     request.write({"segment_loss", dense(args_.segment_loss), {DType::kFloat32}}, Fit::kResult);
-    return requests;
+    visit(requests);
   }
 
  private:
   static constexpr Axes kRaggedAxis = 0b10;
+
+  std::int64_t ignore_index() const {
+    return loss_.ignore_index != nullptr ? *loss_.ignore_index : kDefaultIgnoreIndex;
+  }
+
+  template <class Visit>
+  void blank_ignored(const char* name, const DLTensor* output, std::int64_t blank,
+                     Visit visit) const {
+    const JaggedTensor checked(name, dense(output));
+    // The loss refuses any other shape.
+    if (!checked || checked.rank() < 1 || checked.rank() > 2 || checked.extent(0) != rows_) return;
+    std::array<std::int64_t, 2> column = {rows_, 1};
+    DLTensor target = *loss_.target;
+    target.ndim = checked.rank();
+    target.shape = column.data();
+    Requests requests;
+    Request& request = requests.add("where(target == ignore_index, blank, found)");
+    request.read({"target", dense(&target)});
+    request.read("ignore_index", ignore_index());
+    request.read("blank", blank);
+    request.read({"found", dense(output)});
+    request.write(checked);
+    visit(requests);
+  }
 
   kiln_jagged_tensor jagged(const DLTensor* values) const {
     return {values, args_.offsets, args_.lengths, 1};
@@ -124,7 +171,7 @@ class JaggedLoss {
 
   const kiln_jagged_loss_args& args_;
   Loss loss_;
-  bool sums_;
+  bool backward_;
   const DLTensor* given_target_ = nullptr;
   std::int64_t rows_ = 0;
   FixedList<DLTensor, 3> scratch_;
@@ -148,11 +195,13 @@ void jagged_loss(Runtime& runtime, const kiln_jagged_loss_args& args, const Loss
     rest.workspace_bytes -= own;
   }
   // Until the loss has passed its own checks, only the workspace is written.
-  const Requests after = jagged.after();
-  if (!after.empty()) Evaluation(after[0]).prepare(runtime, rest);
-  evaluate(runtime, jagged.before(), rest);
+  jagged.for_each_after([&](const Requests& requests) {
+    for (const Request& request : requests) Evaluation(request).prepare(runtime, rest);
+  });
+  const auto enqueue = [&](const Requests& requests) { evaluate(runtime, requests, rest); };
+  jagged.for_each_before(enqueue);
   run(runtime, jagged.loss(), rest, backward);
-  if (!after.empty()) evaluate(runtime, after, rest);
+  jagged.for_each_after(enqueue);
 }
 
 template <class Loss>
@@ -160,9 +209,12 @@ WorkspaceBytes jagged_loss_workspace_bytes(const Runtime& runtime,
                                            const kiln_jagged_loss_args& args, const Loss& loss,
                                            bool backward) {
   const JaggedLoss<Loss> jagged(args, loss, backward);
-  const codegen::Settings& config = runtime.options().config;
-  const std::size_t around = std::max(workspace_bytes_for(jagged.before(), config),
-                                      workspace_bytes_for(jagged.after(), config));
+  std::size_t around = 0;
+  const auto measure = [&](const Requests& requests) {
+    around = std::max(around, workspace_bytes_for(requests, runtime.options().config));
+  };
+  jagged.for_each_before(measure);
+  jagged.for_each_after(measure);
   const WorkspaceBytes bytes = bytes_for(jagged.loss(), backward);
   return {jagged.scratch_bytes() + std::max(around, bytes.minimum),
           jagged.scratch_bytes() + std::max(around, bytes.preferred)};

@@ -25,6 +25,41 @@ TEST_F(JaggedEdges, AMaximumHasTheRightIdentityAndTheFirstIndex) {
   expect_values(indices, {0, 1, -1, 1, 0});
 }
 
+// So many that a warp takes several in turn, with some of every other size among them.
+TEST_F(JaggedEdges, ManyTinySegmentsAreEachServed) {
+  for (const auto& [count, width] : {std::pair(34001, 32), std::pair(133003, 8)}) {
+    Shape lengths(count);
+    for (std::int64_t& length : lengths)
+      length = std::max(0, static_cast<int>(generator() % 8) - 5);
+    lengths[7] = 30, lengths[count / 2] = 700, lengths[count - 2] = 3000;
+    const Structure structure = Structure::of(lengths, false, true);
+    const Segments segments = random(structure, width);
+    Values sums(std::int64_t{count} * width);
+    Segments centred = segments;
+    for (std::size_t b = 0; b < segments.size(); ++b) {
+      for (std::size_t i = 0; i < segments[b].size(); ++i)
+        sums[b * width + i % width] += segments[b][i];
+      for (std::size_t i = 0; i < segments[b].size(); ++i)
+        centred[b][i] -= sums[b * width + i % width];
+    }
+    // Rows that are not aligned take one lane for each element, so a crew is a warp, or a quarter.
+    const JaggedTensor x(dense(kFloat, {structure.rows, width},
+                               structure.pack(segments, width, NAN), Layout::kOffset),
+                         integers(structure.offsets));
+    const DLTensor& total = dense(kFloat, {count, width});
+    jagged::reduce(runtime, {.input = x, .dims = {1}, .out = total});
+    expect_values(total, sums);
+    const JaggedTensor& out = like(x, kFloat, {width});
+    jagged::evaluate(
+        runtime,
+        {.expression = "x - sum(x)", .inputs = {{"x", x}}, .dims = {1}, .outputs = {{"out", out}}});
+    expect_values(out, structure.pack(centred, width, 0));
+    const JaggedTensor& copy = like(x, kFloat, {width});
+    jagged::copy(runtime, {.input = x, .out = copy});
+    expect_values(copy, structure.pack(segments, width, 0));
+  }
+}
+
 TEST_F(JaggedEdges, IntegersStayExactAcrossInt64) {
   const JaggedTensor& x = jagged(Structure::of({3}), DType::kInt64, {});
   const std::int64_t big = (std::int64_t{1} << 61) + 1;

@@ -117,6 +117,7 @@ TEST_F(JaggedFunctions, IntegersAreExactAndNeverTrap) {
       {"(a & 6 | 8) ^ ~b", {-11, 15, 9, -11, 12}},
       {"(a << b + 62) >> 61", {0, 3, -4, -2, -3}},
       {"(lowest // b == lowest) + (lowest % b == 0) * 2", {2, 2, 2, 2, 3}},
+      {"floor(big) + ceil(big) + trunc(big) + round(big) - 4 * big + a", {-7, 7, -7, 3, 5}},
       {"big + a - big", {-7, 7, -7, 3, 5}},
       {"int(a * 1e30) // 2 ** 62 + int(nan)", {-2, 1, -2, 1, 1}},
       {"(a > 0) + (a > b) + isnan(b / b) + isinf(a / b) + isfinite(a)", {1, 3, 1, 5, 3}},

@@ -92,7 +92,42 @@ TEST_F(JaggedLoss, AMeanCountsOnlyRowsThatHaveATarget) {
   expect_values(mean, {(sums[0] + sums[3]) / 11}, 2e-6);
 }
 
-TEST_F(JaggedLoss, SoDoesLinearCrossEntropy) {
+TEST_F(JaggedLoss, NothingInAHoleReachesAnOutput) {
+  const DLTensor& lse = dense(kFloat, {structure.rows});
+  const DLTensor& entropy = dense(kFloat, {structure.rows});
+  const DLTensor& top_classes = dense(DType::kInt64, {structure.rows, 2});
+  const DLTensor& top_log_probs = dense(kFloat, {structure.rows, 2});
+  jagged::loss(runtime, {.loss = CrossEntropyArgs{.logits = input->values(),
+                                                  .target = target,
+                                                  .loss = dense(kFloat, {}),
+                                                  .lse = lse,
+                                                  .entropy = entropy,
+                                                  .top_classes = top_classes,
+                                                  .top_log_probs = top_log_probs},
+                         .offsets = args.offsets,
+                         .lengths = args.lengths});
+  Segments ones;
+  for (const std::int64_t length : structure.lengths) ones.emplace_back(length, 1);
+  const Values counts = structure.pack(ones, 1, 0);
+  for (std::size_t row = 0; row < counts.size(); ++row) {
+    EXPECT_EQ(values(lse)[row] == 0, counts[row] == 0) << row;
+    EXPECT_EQ(values(entropy)[row] == 0, counts[row] == 0) << row;
+    EXPECT_EQ(values(top_classes)[2 * row + 1] == -1, counts[row] == 0) << row;
+    EXPECT_EQ(values(top_log_probs)[2 * row + 1] == 0, counts[row] == 0) << row;
+  }
+}
+
+TEST_F(JaggedLoss, ABadLengthMakesTheMeanNan) {
+  const DLTensor& mean = dense(kFloat, {});
+  jagged::loss(runtime,
+               {.loss = CrossEntropyArgs{.logits = input->values(), .target = target, .loss = mean},
+                .offsets = args.offsets,
+                .lengths = integers({99, 0, 1, 9})});
+  expect_fault("segment 0 has the length 99");
+  EXPECT_TRUE(std::isnan(values(mean)[0]));
+}
+
+TEST_F(JaggedLoss, LinearCrossEntropyShiftsAndSumsWithinSegments) {
   Values identity(kClasses * kClasses);
   for (std::int64_t i = 0; i < kClasses; ++i) identity[i * (kClasses + 1)] = 1;
   args.loss = LinearCrossEntropyArgs{.input = input->values(),

@@ -31,7 +31,7 @@ Structure structure_for(const std::string& name) {
   if (name == "none") return Structure::of({}, false, true);
   if (name == "empty") return Structure::of({0, 0, 0});
   if (name == "dense") return Structure::of({300});
-  if (name == "long") return Structure::of({1100, 0, 513, 64}, false, true);
+  if (name == "long") return Structure::of({1100, 0, 513, 300, 64}, false, true);
   if (name == "holes") return Structure::of({5, 0, 270, 1, 33, 2}, true, true);
   Shape lengths(41);
   for (std::size_t i = 0; i < lengths.size(); ++i)
