@@ -72,23 +72,21 @@ int unroll_for(const Workload& work, int words_per_step) {
   const Traversal& traversal = work.traversal;
   int most = traversal.vector >= 4 ? 4 : 8;
   if (work.reductions > 0 && work.writes_elements && traversal.scope != Scope::kRow)
-    most = traversal.vector < 4 ? 16 : traversal.folds_vector ? 2 : 4;
+    most = traversal.vector >= 4 ? 2 : 16;
   return std::clamp<int>(std::bit_floor<unsigned>(kWordsInFlight / words_per_step), 1, most);
 }
 
 // Roughly what a thread needs so as not to spill.
-int registers_for(const Workload& work, const Stages& stages, int unroll) {
+int registers_for(const Traversal& traversal, const Stages& stages, int unroll) {
   constexpr int kForTheWalk = 40;
   constexpr int kFreeOperations = 32;
-  const Traversal& traversal = work.traversal;
   int registers = kForTheWalk + unroll * words_per_step(stages.operands(), traversal.vector) +
                   std::max(0, stages.operations() - kFreeOperations);
   for (const auto& [name, form] : stages.operands()) {
     const bool is_held = form.fixed && !form.written && !form.splat;
     if (is_held || form.is_table()) registers += traversal.vector;
   }
-  const int per_result = stages.state_words() + (work.writes_elements ? stages.reductions() : 0);
-  registers += per_result * (traversal.folds_vector ? 1 : traversal.vector);
+  registers += stages.state_words() * (traversal.folds_vector ? 1 : traversal.vector);
   return traversal.strided || traversal.scope == Scope::kBatch ? 2 * registers : registers;
 }
 
@@ -114,10 +112,11 @@ EvaluateConfig heuristic(const Workload& work) {
     config.steps = is_wide ? 64 : 128;
     config.whole_tiles = 2;
     config.team_columns = 128;
-  } else if (is_wide && traversal.folds_vector) {
-    // Few pieces are then in hand at once, so the second pass finds them in the L2 cache.
-    config.threads = 512;
+  } else if (is_wide) {
+    // Large crews keep few pieces in hand at once, so the second pass finds them in the L2 cache.
+    config.threads = traversal.folds_vector ? 512 : 256;
     config.steps = 32;
+    config.whole_tiles = 8;
   }
   return config;
 }
@@ -202,8 +201,8 @@ Plan EvaluateProblem::plan(const DeviceProfile& profile, const Settings& overrid
   config.unroll = unroll_for(work, words_per_step(stages.operands(), traversal.vector));
   config = with_settings(config, overrides);
   check(config, traversal, state_bytes_for(traversal, work.reductions));
-  config.resident_blocks =
-      ceil_div(resident_threads_for(registers_for(work, stages, config.unroll)), config.threads);
+  config.resident_blocks = ceil_div(
+      resident_threads_for(registers_for(traversal, stages, config.unroll)), config.threads);
   config = with_settings(config, overrides);
   const PieceSizes pieces = sizing_for(work, config).pieces;
 

@@ -122,9 +122,8 @@ class Scheduler {
     const int steps_shift = log2_below(pieces_.steps);
     const int shift = rows_in(std::min(steps_shift, share_shift - 1));
     schedule_.tile_shift = schedule_.partial_shift = shift;
-    schedule_.whole_shift =
-        merges() ? std::clamp(rows_in(share_shift), shift, shift + log2_below(pieces_.whole_tiles))
-                 : shift;
+    const int most = merges() ? shift + log2_below(pieces_.whole_tiles) : shift;
+    schedule_.whole_shift = std::min(std::max(rows_in(share_shift), shift + 1), most);
 
     const device::Segments& segments = sizes_.segments;
     const bool are_equal = segments.equal_length != 0;

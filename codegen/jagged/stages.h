@@ -17,7 +17,6 @@ class Stages {
   explicit Stages(const EvaluateProblem& problem);
 
   const std::vector<NamedForm>& operands() const { return operands_; }
-  int reductions() const { return static_cast<int>(reductions_.size()); }
   int operations() const { return program_.graph.size(); }
   int state_words() const;
 
@@ -27,6 +26,7 @@ class Stages {
  private:
   class Writer;
 
+  int reductions() const { return static_cast<int>(reductions_.size()); }
   void find_reductions();
   void check_stores() const;
   bool varies_within_result(const expression::Node& node) const;

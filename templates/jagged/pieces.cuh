@@ -18,7 +18,7 @@ class Pieces {
   KILN_DEVICE Pieces(const Walk& walk, const Operand* operands)
       : walk_(walk), schedule_(walk.schedule), operands_(operands) {}
 
-  // Some slots have none.
+  // Some slots have none. Unless the scope is the batch, all of a crew's threads must ask.
   KILN_DEVICE Piece at(u32 slot) const {
     if constexpr (Spec::kScope == Scope::kRow) {
       return row(slot);
@@ -27,7 +27,7 @@ class Pieces {
       const u32 tile = slot - schedule_.short_slots;
       if (is_tile && tile >= schedule_.tiles) return {};
       const i64 edge = i64{tile} << schedule_.tile_shift;
-      const int number = is_tile ? segment_with(walk_.segments, edge) : static_cast<int>(slot - 1);
+      const int number = is_tile ? find(edge) : static_cast<int>(slot - 1);
       const Segment segment = checked(number);
       const bool is_short = segment.span <= i64{1} << schedule_.short_shift;
       if (is_tile) {
@@ -66,6 +66,11 @@ class Pieces {
   }
 
  private:
+  KILN_DEVICE int find(i64 row) const {
+    const bool fills_warps = 1 << (schedule_.column_shift + schedule_.step_shift) >= kWarpSize;
+    return segment_with(walk_.segments, row, Spec::kScope != Scope::kBatch && fills_warps);
+  }
+
   KILN_DEVICE bool is_margin(int number) const {
     return static_cast<u32>(number) >= static_cast<u32>(walk_.segments.count);
   }
@@ -111,7 +116,7 @@ class Pieces {
   KILN_DEVICE Piece row(i64 nth) const {
     if (nth < walk_.segments.count) checked(static_cast<int>(nth));  // A search may miss it.
     if (nth >= walk_.segments.rows) return {};
-    const int number = segment_with(walk_.segments, nth);
+    const int number = find(nth);
     const Segment segment = checked(number);
     const i64 position = nth - segment.start;
     const int steps = schedule_.row_steps;

@@ -1,7 +1,7 @@
 // Reading the structure of a jagged tensor, which may hold anything.
 #pragma once
 
-#include "templates/common/numeric.cuh"
+#include "templates/common/lanes.cuh"
 #include "templates/common/operands.cuh"
 #include "templates/jagged/arguments.h"
 
@@ -55,22 +55,30 @@ KILN_DEVICE Segment margin(const Segments& segments, bool before) {
   return before ? Segment{0, 0, edge, false} : Segment{edge, 0, segments.rows - edge, false};
 }
 
-// The segment whose span has `row`. The margins are -1 and the count. The search goes several ways
-// at once, since its time is that of its rounds of loads.
-KILN_DEVICE int segment_with(const Segments& segments, i64 row) {
-  constexpr int kWayShift = 2;
+// The segment whose span has `row`. The margins are -1 and the count. The search's time is that of
+// its rounds of loads, so it goes several ways at once: one for each lane, if a whole warp makes
+// it.
+KILN_DEVICE int segment_with(const Segments& segments, i64 row, bool by_warp) {
+  constexpr int kThreadShift = 2;
+  constexpr int kWarpShift = 5;
   if (segments.offsets.data == nullptr) return static_cast<int>(row / segments.equal_length);
   const u32 last = segments.count;
   u32 passed = 0;  // The offsets that are known to be at most `row`.
 #pragma unroll 1
-  for (u32 stride = (last >> kWayShift) + 1;; stride = ((stride - 1) >> kWayShift) + 1) {
-    const u32 first = passed - 1;
+  for (u32 stride = last + 1;;) {
+    stride = ((stride - 1) >> (by_warp ? kWarpShift : kThreadShift)) + 1;
+    const auto passes = [&](int way) {
+      const u32 place = passed + (way + 1) * stride - 1;
+      return read(segments.offsets, static_cast<int>(lesser(place, last))) <= row && place <= last;
+    };
+    int ways = 0;
+    if (by_warp) {
+      ways = count_bits(ballot(passes(lane_index())));
+    } else {
 #pragma unroll
-    for (int way = 1; way <= 1 << kWayShift; ++way) {
-      const u32 place = first + way * stride;
-      const bool is_passed = read(segments.offsets, static_cast<int>(lesser(place, last))) <= row;
-      if (is_passed && place <= last) passed = place + 1;
+      for (int way = 0; way < 1 << kThreadShift; ++way) ways += passes(way);
     }
+    passed += ways * stride;
     if (stride == 1) return static_cast<int>(passed - 1);
   }
 }

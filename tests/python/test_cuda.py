@@ -40,7 +40,8 @@ def test_runs_on_the_current_stream_and_never_waits(cuda):
 def test_graph_replays_with_new_data(cuda):
     with torch.cuda.stream(torch.cuda.Stream()):
         problem = reference.linear_problem(cuda)
-        problem[0] @ problem[1].T  # cuBLAS needs a call before capture, and Kiln does not.
+        # cuBLAS needs a call on each thread before capture, and Kiln does not.
+        torch.autograd.grad((problem[0] @ problem[1].T).square().sum(), problem[:2])
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     shared = kiln.get_runtime()

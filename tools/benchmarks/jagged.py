@@ -11,10 +11,10 @@ from torch import Tensor
 from harness import Case, Contender, copy_of
 from kiln.torch import jagged
 
-SEGMENTS, WIDTH = 2048, 256
+SEGMENTS, ROWS, WIDTH = 2048, 485763, 256
 
 
-def _typical_lengths() -> Tensor:
+def _typical_shares() -> Tensor:
     """exp(N(5, 1)) clamped to 1..4096, as of users' histories."""
     generator = torch.Generator().manual_seed(0)
     return (5 + torch.randn(SEGMENTS, generator=generator)).exp().long().clamp(1, 4096)
@@ -33,12 +33,14 @@ class Batch:
     width: int
 
     def __post_init__(self) -> None:
-        bounds = {"min_seqlen": int(self.lengths.min()), "max_seqlen": int(self.lengths.max())}
+        shortest, longest = map(int, self.lengths.aminmax())
         self.lengths = self.lengths.cuda()
         self.offsets = F.pad(self.lengths.cumsum(0), (1, 0))
         self.values = torch.randn(int(self.offsets[-1]), self.width, device="cuda").bfloat16()
         self.vectors = torch.randn(len(self.lengths), 1, self.width, device="cuda").bfloat16()
-        self.nested = torch.nested.nested_tensor_from_jagged(self.values, self.offsets, **bounds)
+        self.nested = torch.nested.nested_tensor_from_jagged(
+            self.values, self.offsets, min_seqlen=shortest, max_seqlen=longest
+        )
 
     def fold(self, values: Tensor, how: str) -> Tensor:
         """For the references: one row for each segment."""
@@ -109,7 +111,7 @@ def _to_padded(batch: Batch) -> Operation:
     x = batch.nested
     return Operation(
         "to padded",
-        {"Kiln": lambda: jagged.to_padded(x), "PyTorch": lambda: x.to_padded_tensor(0)},  # type: ignore[call-arg]
+        {"Kiln": lambda: jagged.to_padded(x), "PyTorch": lambda: x.to_padded_tensor(0)},
         batch.values.nbytes + int(batch.lengths.max()) * batch.vectors.nbytes,
     )
 
@@ -133,19 +135,18 @@ def _case(batch: Batch, operation: Operation, typical: bool) -> Case:
 
 
 def cases() -> Iterator[Case]:
-    lengths = _typical_lengths()
-    rows = int(lengths.sum())
-    batch = Batch(f"{rows} x {WIDTH}", lengths, WIDTH)
+    shares = _typical_shares()
+    batch = Batch(f"{ROWS} x {WIDTH}", _scaled(shares, ROWS), WIDTH)
     for operation in (*_operations(batch), _to_padded(batch)):
         yield _case(batch, operation, typical=True)
 
-    lopsided = lengths.clone()
-    lopsided[SEGMENTS // 2] += 9 * rows
-    for name, shares, width in (
-        ("a million segments", lengths.repeat(500)[:1_000_000], WIDTH),
+    lopsided = shares.clone()
+    lopsided[SEGMENTS // 2] += 9 * shares.sum()
+    for name, skewed, width in (
+        ("a million segments", shares.repeat(500)[:1_000_000], WIDTH),
         ("90% in one segment", lopsided, WIDTH),
-        ("width 1", lengths, 1),
+        ("width 1", shares, 1),
     ):
-        batch = Batch(name, _scaled(shares, rows * WIDTH // width), width)
+        batch = Batch(name, _scaled(skewed, ROWS * WIDTH // width), width)
         for operation in _operations(batch):
             yield _case(batch, operation, typical=False)

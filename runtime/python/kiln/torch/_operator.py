@@ -91,7 +91,7 @@ class Operator:
         self._op = self._register(f"({', '.join(types)}, str returns) -> Tensor[]")
         self._function = self._make_function()
         # Function.apply inspects a signature on every call, and then dispatches for torch.func.
-        self._apply_directly = super(torch.autograd.Function, self._function).apply
+        self._apply_directly = super(torch.autograd.Function, self._function).apply  # type: ignore[misc]
 
     def describe(self, name: str, arguments: Arguments) -> tuple[Sequence[int], torch.dtype]:
         """An output's shape and type. The tensors may have no data, and symbolic sizes."""

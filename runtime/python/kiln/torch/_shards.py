@@ -54,4 +54,4 @@ def backward(run: Run, arguments: Arguments, returns: Sequence[str]) -> Tensors:
 
 def _group(arguments: Arguments) -> Any:
     # PyTorch has no public way to ask this.
-    return dist.distributed_c10d._resolve_process_group(arguments["process_group"])
+    return torch._C._distributed_c10d._resolve_process_group(arguments["process_group"])

@@ -85,6 +85,9 @@ def _norm(
     statistics = {name: empty_result(parts, axes, True, torch.float32) for name in names}
     options = {"op": op, "dims": axes, "eps": eps}
     structure, of_statistics = parts.structure, statistics["rstd"].structure
+    operands = (parts.values, weight, bias)
+    if not (torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in operands)):
+        statistics = {}
 
     def backward(
         upstream: Tensor,
@@ -118,4 +121,4 @@ def _norm(
         saved = [values, weight, bias, *(each.values for each in statistics.values())]
         return Step(out.values, backward, saved)
 
-    return parts.over(differentiable(run, parts.values, weight, bias)).tensor(input)
+    return parts.over(differentiable(run, *operands)).tensor(input)
