@@ -29,6 +29,7 @@ std::string Emitter::source_of(const Node& node) {
   }
   if (node.kind != Node::Kind::kCall) return leaf_(node);
   std::vector<std::string> parameters;
+  parameters.reserve(node.operands.size());
   for (char name = 'a'; const Id operand : node.operands)
     parameters.push_back(fmt::format("{} {}", source_type(graph_[operand].type), name++));
   return apply(node, fmt::format("{}", fmt::join(parameters, ", ")), names_of(node.operands));

@@ -199,6 +199,7 @@ std::span<const Operator* const> jagged_operators() {
   static const EvaluateOperator expression;
   static const std::vector operators = [] {
     std::vector<const Operator*> all;
+    all.reserve(named.size() + 2);
     for (const NamedOperator& op : named) all.push_back(&op);
     all.insert(all.end(), {&offsets, &expression});
     return all;

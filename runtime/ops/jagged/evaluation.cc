@@ -16,8 +16,8 @@ using device::Addressing;
 
 constexpr std::size_t kMaxNameBytes = 64;
 
-const Request& with_checked_names(const Request& request) {
-  for (const Argument& argument : request.arguments) {
+const Request* with_checked_names(const Request* request) {
+  for (const Argument& argument : request->arguments) {
     const std::string_view name(argument.name(), strnlen(argument.name(), kMaxNameBytes + 1));
     if (name.size() > kMaxNameBytes || !codegen::expression::is_name(name)) {
       codegen::reject_value("an operand's name", name,
@@ -27,7 +27,7 @@ const Request& with_checked_names(const Request& request) {
   const auto is_tensor = [](const Argument& argument) {
     return static_cast<bool>(argument.tensor);
   };
-  if (std::ranges::none_of(request.arguments, is_tensor)) reject("an operand must be a tensor");
+  if (std::ranges::none_of(request->arguments, is_tensor)) reject("an operand must be a tensor");
   return request;
 }
 
@@ -41,7 +41,7 @@ bool moves_with(const Placement& input, const Placement& output) {
 }  // namespace
 
 Evaluation::Evaluation(const Request& request)
-    : request_(with_checked_names(request)), space_(request), layout_(space_) {}
+    : request_(*with_checked_names(&request)), space_(request), layout_(space_) {}
 
 codegen::EvaluateProblem Evaluation::problem() const {
   std::vector<codegen::NamedForm> forms;

@@ -44,7 +44,7 @@ class FixedList {
 
  private:
   union {
-    T items_[kCapacity];
+    T items_[kCapacity];  // NOLINT(readability-identifier-naming): the union is private.
   };
   std::size_t size_ = 0;
 };

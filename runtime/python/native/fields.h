@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <initializer_list>
 #include <span>
-#include <type_traits>
 #include <vector>
 
 #include "runtime/python/native/reader.h"
@@ -24,12 +23,14 @@ struct Field {
   void (*read)(Reader& reader, PyObject* value, void* structure);
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot have them.
 #define KILN_FIELD(Struct, member, use)                                                \
   Field {                                                                              \
     #member, Use::use, [](Reader& reader, PyObject* value, void* structure) {          \
-      read(reader, value, static_cast<std::add_pointer_t<Struct>>(structure)->member); \
+      read(reader, value, static_cast<Struct*>(structure)->member); \
     }                                                                                  \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Its Python object is never released, as a static table outlives the interpreter.
 class Fields {
