@@ -3,14 +3,31 @@
 #include <fmt/format.h>
 
 namespace kiln::codegen {
+namespace {
+
+// What is stored leaves these out, and so stays valid when an operator gains an option.
+bool is_absent(const Field& field, const Settings& defaults) {
+  if (field.text.empty()) return true;
+  return (field.text == "false" || field.text == "none") && defaults.contains(field.name) &&
+         defaults.at(field.name) == field.text;
+}
+
+}  // namespace
+
+Settings AnyProblem::key_for(std::string_view op, std::span<const Field> fields,
+                             const Settings& defaults) {
+  Settings key = {{"op", std::string(op)}};
+  for (const Field& field : fields) {
+    if (!is_absent(field, defaults)) key[field.name] = field.text;
+  }
+  return key;
+}
 
 std::string AnyProblem::line_for(std::string_view op, std::span<const Field> fields,
                                  const Settings& defaults, const Choices& buckets) {
   std::string line = fmt::format(R"({{"version": {}, "op": "{}")", kManifestVersion, op);
   for (const Field& field : fields) {
-    if (field.text.empty() || buckets.contains(field.name)) continue;
-    const bool absent = field.text == "false" || field.text == "none";
-    if (absent && defaults.contains(field.name) && defaults.at(field.name) == field.text) continue;
+    if (is_absent(field, defaults) || buckets.contains(field.name)) continue;
     // Any other value is the name of an enumerator, which needs no escapes.
     const bool bare =
         field.is_flag || field.text.find_first_not_of("-0123456789") == std::string::npos;

@@ -5,6 +5,7 @@
 //   canonical()            its one spelling
 //   fallback()             the canonical problem that serves its calls at any alignment
 //   plan(profile, config)  which must also work for a profile with no clusters
+//   parts()                only if its calls pose other problems in its place: those
 //
 // A call may be given the plan of its fallback, or one made for another number of multiprocessors.
 #pragma once
@@ -23,9 +24,6 @@
 namespace kiln::codegen {
 
 inline constexpr int kManifestVersion = 1;
-
-// Field names, each with several values as text.
-using Choices = std::map<std::string, std::vector<std::string>, std::less<>>;
 
 template <class Problem>
 Choices buckets_of() {
@@ -51,7 +49,17 @@ class AnyProblem {
         manifest_line_([problem] {
           return line_for(Problem::kOperator, describe(problem), settings_of(Problem{}),
                           buckets_of<Problem>());
-        }) {}
+        }),
+        key_([problem] {
+          return key_for(Problem::kOperator, describe(problem), settings_of(Problem{}));
+        }) {
+    if constexpr (requires { problem.parts(); }) {
+      parts_ = [problem] {
+        const auto parts = problem.parts();
+        return std::vector<AnyProblem>(parts.begin(), parts.end());
+      };
+    }
+  }
 
   Plan plan(const DeviceProfile& profile, const Settings& config) const {
     return plan_(profile, config);
@@ -62,13 +70,23 @@ class AnyProblem {
   // JSON that stands for this problem in every bucket.
   std::string manifest_line() const { return manifest_line_(); }
 
+  // "op" and the fields, buckets included, but for options that are absent.
+  Settings key() const { return key_(); }
+
+  // The problems that a runtime meets when this one is called.
+  std::vector<AnyProblem> parts() const { return parts_ ? parts_() : std::vector{*this}; }
+
  private:
+  static Settings key_for(std::string_view op, std::span<const Field> fields,
+                          const Settings& defaults);
   static std::string line_for(std::string_view op, std::span<const Field> fields,
                               const Settings& defaults, const Choices& buckets);
 
   std::function<Plan(const DeviceProfile&, const Settings&)> plan_;
   std::function<AnyProblem()> fallback_;
   std::function<std::string()> manifest_line_;
+  std::function<Settings()> key_;
+  std::function<std::vector<AnyProblem>()> parts_;
 };
 
 }  // namespace kiln::codegen

@@ -171,6 +171,7 @@ Plan Problem::plan(const DeviceProfile& profile, const Settings& overrides) cons
   const RowConfig config = choose_row_config(work, profile, overrides);
 
   Plan plan{.launches = {}, .config = describe(config)};
+  if (!merge) plan.space = row_space(work, config, profile);
   const auto append = [&](Launch launch) {
     launch.overlaps_previous = profile.overlaps_launches && !plan.launches.empty();
     plan.launches.push_back(std::move(launch));

@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <bit>
 #include <stdexcept>
+
+#include "codegen/fields.h"
 
 namespace kiln::codegen {
 namespace {
@@ -34,6 +37,20 @@ const Part* find_part(std::string_view arch) {
 }
 
 }  // namespace
+
+void check_limits(const DeviceProfile& profile) {
+  const auto require = [](const char* name, int value, bool holds, const char* rule) {
+    if (!holds) reject_value(name, std::to_string(value), rule);
+  };
+  require("multiprocessors", profile.multiprocessors,
+          profile.multiprocessors >= 1 && profile.multiprocessors <= 4096, "from 1 to 4096");
+  require("shared_bytes_per_block", profile.shared_bytes_per_block,
+          profile.shared_bytes_per_block >= 48 * 1024, "at least 49152");
+  require("max_cluster", profile.max_cluster,
+          profile.max_cluster <= 64 && profile.max_cluster >= 1 &&
+              std::has_single_bit(static_cast<unsigned>(profile.max_cluster)),
+          "a power of two up to 64");
+}
 
 DeviceProfile profile_for_gpu(int capability, int multiprocessors, int shared_bytes_per_block) {
   // 8 is the portable limit; the data-centre parts allow more.

@@ -29,6 +29,15 @@ struct DeviceProfile {
   }
 };
 
+// A kind of device. With no name, it stands for every one of its architecture.
+struct DeviceModel {
+  std::string name;
+  DeviceProfile profile;
+};
+
+// For a profile from a file. Throws std::invalid_argument if no device could have its numbers.
+void check_limits(const DeviceProfile& profile);
+
 // The profile of an architecture's best-known part. Throws if the name is unknown.
 DeviceProfile profile_for_arch(std::string_view arch);
 

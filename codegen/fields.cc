@@ -120,12 +120,39 @@ std::size_t parse_choice(std::string_view name, std::string_view text,
 
 std::string text_of(float value) { return fmt::format("{}", value); }
 
+std::vector<std::string> doublings(int lowest, int highest) {
+  std::vector<std::string> values;
+  for (int value = std::max(1, lowest); value <= highest; value *= 2)
+    values.push_back(text_of(value));
+  return values;
+}
+
 std::string join(std::span<const Field> fields) {
   std::string text;
   for (const Field& field : fields) {
     text += fmt::format("{}{}={}", text.empty() ? "" : " ", field.name, field.text);
   }
   return text;
+}
+
+std::string join(const Settings& settings) {
+  std::vector<Field> fields;
+  for (const auto& [name, text] : settings) fields.push_back({name, "", text, false});
+  return join(fields);
+}
+
+std::vector<Settings> combinations_of(const Choices& choices) {
+  std::size_t count = 1;
+  for (const auto& [name, values] : choices) count *= values.size();
+  std::vector<Settings> all(count);
+  for (std::size_t combination = 0; combination < count; ++combination) {
+    std::size_t digits = combination;
+    for (const auto& [name, values] : choices) {
+      all[combination][name] = values[digits % values.size()];
+      digits /= values.size();
+    }
+  }
+  return all;
 }
 
 void reject_unknown(std::string_view kind, std::string_view name,

@@ -25,6 +25,9 @@ namespace kiln::codegen {
 // Field names and their values as text, from a command line or a file.
 using Settings = std::map<std::string, std::string, std::less<>>;
 
+// Field names, each with several values as text.
+using Choices = std::map<std::string, std::vector<std::string>, std::less<>>;
+
 struct Field {
   std::string name;
   std::string help;
@@ -91,6 +94,9 @@ std::string text_of(const std::optional<T>& value) {
   return value ? text_of(*value) : "";
 }
 
+// `lowest`, twice that, and so on up to `highest`.
+std::vector<std::string> doublings(int lowest, int highest);
+
 template <class Struct>
 std::vector<Field> describe(const Struct& object) {
   std::vector<Field> fields;
@@ -113,6 +119,10 @@ Settings settings_of(const Struct& object) {
 
 // "a=1 b=2".
 std::string join(std::span<const Field> fields);
+std::string join(const Settings& settings);
+
+// Every way to take one value of each field.
+std::vector<Settings> combinations_of(const Choices& choices);
 
 // Throws "unknown `kind` 'name'", with the nearest of the known names.
 [[noreturn]] void reject_unknown(std::string_view kind, std::string_view name,

@@ -74,10 +74,18 @@ class Planner {
     if (loss_.sums_rows()) add_totals();
     if (loss_.grad) add_gradients();
     if (problem_.filter_eps) add_filter();
+    if (!loss_.merge && !loss_.batch_invariant) add_space(config_.logits.space("logits."));
+    if (problem_.grad_input) add_space(config_.grad_input.space("grad_input."));
+    if (problem_.grad_linear_weight != DType::kNone)
+      add_space(config_.grad_weight.space("grad_weight."));
     return std::move(plan_);
   }
 
  private:
+  void add_space(const TuningSpace& space) {
+    plan_.space.insert(plan_.space.end(), space.begin(), space.end());
+  }
+
   void add(LinearRole role, Launch launch) {
     if (config_.workers > 0) launch.tiles.most_workers = config_.workers;
     launch.role = static_cast<int>(role);

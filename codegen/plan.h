@@ -44,10 +44,15 @@ struct Launch {
   }
 };
 
+// The choices that are worth timing. Those in one group interact, so tuning tries them in every
+// combination, and it takes the groups in order. A planner refuses what cannot run.
+using TuningSpace = std::vector<Choices>;
+
 // How to run one problem on one kind of device.
 struct Plan {
   std::vector<Launch> launches;
   std::vector<Field> config;  // The choices behind them.
+  TuningSpace space = {};
 };
 
 }  // namespace kiln::codegen

@@ -66,6 +66,14 @@ int ProductConfig::cluster_rows() const {
   return kTiles.at(static_cast<std::size_t>(tiling)).rows * cluster;
 }
 
+TuningSpace ProductConfig::space(const std::string& prefix) const {
+  if (tiling == Tiling::kPortable) return {{{prefix + "band", doublings(4, 32)}}};
+  const auto tilings = names_of(tiling);
+  return {{{prefix + "tiling", std::vector<std::string>(tilings.begin() + 1, tilings.end())},
+           {prefix + "cluster", doublings(1, 2)}},
+          {{prefix + "band", doublings(4, 16)}, {prefix + "pace", {"0", "8", "32"}}}};
+}
+
 ProductConfig ProductConfig::within(const ProductWork& work, const DeviceProfile& profile) const {
   if (!has_warpgroups(work, profile)) return {Tiling::kPortable, 1, 16, 0};
   return {tiling, std::min(cluster, profile.max_cluster), band, pace};

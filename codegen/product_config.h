@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "codegen/device_profile.h"
@@ -63,6 +64,9 @@ struct ProductConfig {
 
   // Those of a cluster's tiles together.
   int cluster_rows() const;
+
+  // The alternatives to this, with `prefix` before each name.
+  TuningSpace space(const std::string& prefix) const;
 
   // This, or the nearest that the device and the type allow.
   ProductConfig within(const ProductWork& work, const DeviceProfile& profile) const;

@@ -166,6 +166,32 @@ RowConfig choose_row_config(const RowWork& work, const DeviceProfile& profile,
   return config;
 }
 
+// It leaves out skip_ignored, whose worth depends on the targets and not on the problem.
+TuningSpace row_space(const RowWork& work, const RowConfig& config, const DeviceProfile& profile) {
+  if (work.batch_invariant) return {};
+  const int vectors = std::max(1, work.columns / config.vector);
+  Choices layout = {{"residence", {"memory", "registers"}}};
+  if (work.passes == RowPasses::kReduceThenMap) layout["residence"].emplace_back("shared");
+  if (config.threads_per_row <= kWarpSize) {
+    layout["threads_per_row"] = doublings(config.threads_per_row / 2, 4 * config.threads_per_row);
+    layout["rows_per_block"] = doublings(config.rows_per_block / 4, 2 * config.rows_per_block);
+  } else {
+    layout["threads_per_row"] = doublings(2 * kWarpSize, std::min(kMaxThreads, vectors));
+    // A row in memory needs the unrolling that one in shared memory does without.
+    layout["unroll"] = {text_of(config.unroll), "4"};
+    if (work.passes == RowPasses::kMap) {
+      for (int per_block = 256; per_block <= 8192; per_block *= 2)
+        layout["cluster"].push_back(text_of(ceil_div(vectors, per_block)));
+    } else {
+      layout["cluster"] =
+          doublings(1, std::min(profile.max_cluster, ceil_div(vectors, 2 * kWarpSize)));
+    }
+  }
+  return {layout,
+          {{"unroll", doublings(1, 8)}, {"resident_blocks", doublings(1, 8)}},
+          {{"vector", doublings(config.vector / 2, config.vector)}}};
+}
+
 Launch row_launch(KernelSpec kernel, const RowWork& work, const RowConfig& config) {
   constexpr std::array kAlignments = {"Alignment::kAligned", "Alignment::kShifted",
                                       "Alignment::kAny"};

@@ -74,6 +74,9 @@ struct RowConfig {
 RowConfig choose_row_config(const RowWork& work, const DeviceProfile& profile,
                             const Settings& overrides);
 
+// The alternatives to `config`.
+TuningSpace row_space(const RowWork& work, const RowConfig& config, const DeviceProfile& profile);
+
 // Completes a kernel that uses RowSlice with its constants and resources.
 Launch row_launch(KernelSpec kernel, const RowWork& work, const RowConfig& config);
 

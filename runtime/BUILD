@@ -38,6 +38,7 @@ cc_library(
         "//runtime/host",
         "//runtime/support",
         "//runtime/target",
+        "//runtime/tuning",
         "@fmt",
         "@xxhash",
     ],

@@ -6,6 +6,8 @@
 #include <limits>
 #include <sstream>
 
+#include "runtime/cache/cache_directory.h"
+
 namespace kiln::runtime {
 namespace {
 
@@ -75,6 +77,8 @@ Options Options::resolve(const kiln_runtime_options& given, std::string_view def
     codegen::parse("jit (KILN_JIT)", jit, options.jit);
   if (const char* record = given_or_variable(given.record, "KILN_RECORD"))
     options.record = pinned(record);
+  if (const char* tuning = given_or_variable(given.tuning, "KILN_TUNING"))
+    options.tuning = pinned(tuning);
 
   if (given.log != nullptr) {
     options.log = [log = given.log, context = given.log_context](
@@ -84,6 +88,14 @@ Options Options::resolve(const kiln_runtime_options& given, std::string_view def
   const char* const level = given_or_variable(given.log_level, "KILN_LOG");
   options.log_level = level != nullptr ? level : default_log_level;
   return options;
+}
+
+std::vector<fs::path> Options::tuning_tables() const {
+  if (tuning) return tuning->empty() ? std::vector<fs::path>() : std::vector{*tuning};
+  std::vector<fs::path> tables = cache_path;
+  if (!cache_dir.empty()) tables.insert(tables.begin(), cache_dir);
+  for (fs::path& table : tables) table = CacheDirectory(table).path() / "tuning.json";
+  return tables;
 }
 
 }  // namespace kiln::runtime

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +15,8 @@
 #include "runtime/support/log.h"
 
 namespace kiln::runtime {
+
+struct TuningEntry;
 
 // What a call does about a kernel that no cache holds.
 enum class Jit : std::uint8_t { kOn, kOff, kBackground };
@@ -28,6 +32,7 @@ struct Options {
   std::uint64_t cache_max_bytes = std::uint64_t{1} << 30;
   Jit jit = Jit::kOn;
   std::filesystem::path record = {};
+  std::optional<std::filesystem::path> tuning = {};  // Empty means none; absent, the caches' own.
   std::string log_level = "off";
   Log::Callback log = nullptr;
 
@@ -37,12 +42,18 @@ struct Options {
   // Overrides the planner's choices for every problem. For tests and benchmarks.
   codegen::Settings config = {};
 
+  // Takes the place of every tuning table, so that a candidate runs as it would if it won.
+  std::shared_ptr<const TuningEntry> on_trial = nullptr;
+
   // Other than 0, shuffles the order in which the host runs a kernel's threads. For tests.
   std::uint64_t thread_order_seed = 0;
 
   // What `given` sets, else what the environment does, else the defaults.
   static Options resolve(const kiln_runtime_options& given,
                          std::string_view default_log_level = "off");
+
+  // The tuning tables to consult, best first. Tuning writes to that of `tuning` or `cache_dir`.
+  std::vector<std::filesystem::path> tuning_tables() const;
 };
 
 // A whole number, which K, M or G may follow. `name` is for the error.

@@ -10,6 +10,7 @@
 
 #include "codegen/candidates.h"
 #include "runtime/support/parallel.h"
+#include "runtime/tuning/tuning.h"
 
 namespace kiln::runtime {
 
@@ -20,13 +21,18 @@ class PlanLoader::Search {
       : loader_(loader), services_(loader.services_), problem_(problem), jit_(jit) {}
 
   Choice run() {
+    const TuningEntry* const tuned = tuned_entry();
     bool is_fallback = false;
     for (const codegen::Candidate& candidate : codegen::candidates_to_serve(
-             problem_, loader_.device_.profile(), services_.options.config)) {
+             problem_, loader_.device_.profile(),
+             tuned != nullptr ? tuned->config : services_.options.config)) {
       codegen::Plan plan = candidate.plan();
       if (auto kernels = try_load(plan)) {
         if (is_fallback) {
           services_.log.info(fmt::format("a fallback serves {}", problem_.manifest_line()));
+        } else if (tuned != nullptr) {
+          services_.log.info(fmt::format("the tuned plan {} serves {}", codegen::join(plan.config),
+                                         codegen::join(problem_.key())));
         }
         return {std::move(plan), std::move(*kernels), is_fallback};
       }
@@ -41,6 +47,14 @@ class PlanLoader::Search {
     std::size_t index;  // Among the plan's launches.
     Recipe recipe;
   };
+
+  // Null unless tuning found something better than the default.
+  const TuningEntry* tuned_entry() const {
+    if (services_.tuning->empty() || !services_.options.config.empty()) return nullptr;
+    const Device& device = loader_.device_;
+    const auto entries = services_.tuning->consult(problem_, {device.name(), device.profile()});
+    return entries.empty() || entries[0]->config.empty() ? nullptr : entries[0];
+  }
 
   std::optional<std::vector<const Kernel*>> try_load(const codegen::Plan& plan) {
     for (const codegen::Launch& launch : plan.launches) {

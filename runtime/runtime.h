@@ -28,6 +28,7 @@ class Runtime {
   void wait_for_compiles();
 
   const Options& options() const { return services_.options; }
+  const Tuning& tuning() const { return *services_.tuning; }
   kiln_counters counters() const { return services_.counters.snapshot(); }
   KernelStore& store() { return services_.store; }
 

@@ -11,15 +11,21 @@
 
 namespace kiln::runtime {
 
+class Tuning;
+
 // The state that a runtime's devices share. None of it needs a driver.
 struct Services {
   explicit Services(Options given);
+  Services(const Services&) = delete;
+  Services& operator=(const Services&) = delete;
+  ~Services();
 
   Counters counters;
   const Options options;
   const Log log;
   KernelStore store;
   Recorder recorder;
+  const std::unique_ptr<const Tuning> tuning;
   const std::shared_ptr<JobQueue> background;  // Null unless the JIT's mode is that.
 };
 

@@ -121,6 +121,14 @@ EvaluateConfig heuristic(const Workload& work) {
   return config;
 }
 
+TuningSpace space_around(const EvaluateConfig& config) {
+  return {
+      {{"threads", doublings(128, 512)}, {"steps", doublings(config.steps / 4, config.steps * 4)}},
+      {{"unroll", doublings(1, 16)}, {"resident_blocks", doublings(1, 8)}},
+      {{"streams", {"false", "true"}}, {"prefetches", {"false", "true"}}},
+      {{"whole_tiles", doublings(1, 8)}, {"team_columns", doublings(32, 256)}}};
+}
+
 void check(const EvaluateConfig& config, const Traversal& traversal, int state_bytes) {
   const int merged = traversal.folds_vector ? 1 : config.team_columns;
   require(is_power_of_two_within(config.threads, 64, 1024),
@@ -227,7 +235,8 @@ Plan EvaluateProblem::plan(const DeviceProfile& profile, const Settings& overrid
   return {.launches = {{.kernel = std::move(kernel),
                         .overlaps_previous = profile.overlaps_launches,
                         .pieces = pieces}},
-          .config = describe(config)};
+          .config = describe(config),
+          .space = space_around(config)};
 }
 
 }  // namespace kiln::codegen

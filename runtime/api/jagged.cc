@@ -34,8 +34,7 @@ template <class Args, class... Direction>
 kiln_status measure(const char* name, kiln_runtime* runtime, const Args* args, size_t* bytes,
                     Direction... direction) {
   return serve(name, runtime, args, [&](Runtime& checked, const Args& given) {
-    required("bytes", bytes) =
-        workspace_bytes_for(requests_for(given, direction...), checked.options().config);
+    required("bytes", bytes) = workspace_bytes_for(requests_for(given, direction...), checked);
   });
 }
 

@@ -7,11 +7,10 @@ cc_library(
     deps = [
         "//codegen",
         "//runtime",
-        "//runtime/cuda",
-        "//runtime/host",
         "//runtime/ops",
         "//runtime/registry",
         "//runtime/support",
+        "//runtime/tuning",
         "@fmt",
         "@json",
     ],

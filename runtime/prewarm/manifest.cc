@@ -1,6 +1,5 @@
 #include "runtime/prewarm/manifest.h"
 
-#include <functional>
 #include <utility>
 
 #include "runtime/ops/reject.h"
@@ -12,20 +11,6 @@ namespace {
 
 using codegen::Choices;
 using codegen::Settings;
-
-void for_each_combination(const Choices& choices, const std::function<void(const Settings&)>& use) {
-  std::size_t count = 1;
-  for (const auto& [name, values] : choices) count *= values.size();
-  Settings settings;
-  for (std::size_t combination = 0; combination < count; ++combination) {
-    std::size_t digits = combination;
-    for (const auto& [name, values] : choices) {
-      settings[name] = values[digits % values.size()];
-      digits /= values.size();
-    }
-    use(settings);
-  }
-}
 
 // Counts before anything is expanded.
 void spend(std::size_t& budget, const Choices& record) {
@@ -53,11 +38,18 @@ void add_items(int line, Choices record, std::vector<Manifest::Item>& items) {
            all_operators()[0]->name());
   for (const std::string& name : names.mapped()) {
     const Operator& op = find_operator(name);
+    Choices open_buckets = op.buckets();
+    std::erase_if(open_buckets, [&](const auto& bucket) { return record.contains(bucket.first); });
     Choices fields = record;
-    fields.merge(op.buckets());
+    fields.insert(open_buckets.begin(), open_buckets.end());
     on_behalf_of(op.name(), [&] {
-      for_each_combination(
-          fields, [&](const Settings& settings) { items.push_back({line, op.problem(settings)}); });
+      for (Settings& settings : codegen::combinations_of(fields)) {
+        codegen::AnyProblem problem = op.problem(settings);
+        for (const auto& [bucket, sizes] : open_buckets) {
+          if (settings.at(bucket) == sizes.back()) settings.erase(bucket);
+        }
+        items.push_back({line, std::move(problem), std::move(settings)});
+      }
     });
   }
 }

@@ -17,6 +17,7 @@ struct Manifest {
   struct Item {
     int line;
     codegen::AnyProblem problem;
+    codegen::Settings fields;  // For an example. The last bucket is left to the operator's choice.
   };
 
   std::string name;

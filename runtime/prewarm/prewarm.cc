@@ -13,10 +13,10 @@
 #include <utility>
 
 #include "codegen/candidates.h"
-#include "runtime/cuda/nvrtc_compiler.h"
-#include "runtime/host/host_compiler.h"
+#include "runtime/compilers.h"
 #include "runtime/ops/reject.h"
 #include "runtime/support/parallel.h"
+#include "runtime/tuning/tuning.h"
 
 namespace kiln::runtime {
 namespace {
@@ -66,8 +66,7 @@ class KernelList {
  private:
   const Compiler& compiler_for(const std::string& arch) {
     std::unique_ptr<Compiler>& compiler = compilers_[arch];
-    if (!compiler && arch == "host") compiler = std::make_unique<HostCompiler>();
-    if (!compiler) compiler = std::make_unique<NvrtcCompiler>(arch);
+    if (!compiler) compiler = make_compiler(arch);
     return *compiler;
   }
 
@@ -76,17 +75,22 @@ class KernelList {
   std::vector<Item> items_;
 };
 
-KernelList list_kernels(const Manifest& manifest, std::span<const codegen::DeviceProfile> profiles,
-                        const codegen::Settings& config, Failures& failures) {
+KernelList list_kernels(const Manifest& manifest, std::span<const codegen::DeviceModel> models,
+                        const Runtime& runtime, Failures& failures) {
   KernelList kernels;
-  for (const codegen::DeviceProfile& profile : profiles) {
-    for (const auto& [line, problem] : manifest.items) {
+  const codegen::Settings& config = runtime.options().config;
+  for (const codegen::DeviceModel& model : models) {
+    const codegen::DeviceProfile& profile = model.profile;
+    for (const Manifest::Item& item : manifest.items) {
       try {
-        for (const auto& candidate : codegen::candidates_to_prewarm(problem, profile, config)) {
-          kernels.add(candidate.plan(), profile.arch, line);
+        for (const auto& candidate : codegen::candidates_to_prewarm(item.problem, profile, config))
+          kernels.add(candidate.plan(), profile.arch, item.line);
+        for (const codegen::AnyProblem& part : item.problem.parts()) {
+          for (const TuningEntry* entry : runtime.tuning().consult(part, model))
+            kernels.add(part.plan(entry->gpu.profile, entry->config), profile.arch, item.line);
         }
       } catch (const std::invalid_argument& refusal) {
-        failures.add({line, profile.arch, KILN_COMPILE_FAILED, refusal.what()});
+        failures.add({item.line, profile.arch, KILN_COMPILE_FAILED, refusal.what()});
       }
     }
   }
@@ -113,13 +117,13 @@ bool prebuild(KernelStore& store, const KernelList::Item& kernel, Failures& fail
 }  // namespace
 
 std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
-                             std::span<const codegen::DeviceProfile> profiles, std::size_t jobs,
+                             std::span<const codegen::DeviceModel> models, std::size_t jobs,
                              const Progress& progress) {
   const Options& options = runtime.options();
   if (options.cache_dir.empty()) reject("prewarming needs a cache directory; set KILN_CACHE_DIR");
   if (jobs > kMaxJobs) reject("jobs is {}, but must be at most {}", jobs, kMaxJobs);
   Failures failures;
-  const KernelList list = list_kernels(manifest, profiles, options.config, failures);
+  const KernelList list = list_kernels(manifest, models, runtime, failures);
   const std::vector<KernelList::Item>& kernels = list.items();
 
   std::mutex mutex;
@@ -153,12 +157,14 @@ std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
 std::vector<Failure> preload(Executor& executor, const Manifest& manifest) {
   Failures failures;
   parallel_for(manifest.items.size(), 0, [&](std::size_t i) {
-    const auto& [line, problem] = manifest.items[i];
+    const Manifest::Item& item = manifest.items[i];
     try {
-      executor.preload(problem);
-      executor.preload(problem.fallback());
+      for (const codegen::AnyProblem& part : item.problem.parts()) {
+        executor.preload(part);
+        executor.preload(part.fallback());
+      }
     } catch (const Error& error) {
-      failures.add({line, executor.device().profile().arch, error.status(), error.what()});
+      failures.add({item.line, executor.device().profile().arch, error.status(), error.what()});
     }
   });
   return failures.in_order();

@@ -22,11 +22,11 @@ struct Failure {
 
 using Progress = std::function<void(std::size_t done, std::size_t total)>;
 
-// Compiles each problem and its fallbacks for each profile into the writable cache, on `jobs`
-// threads or one a core. It never opens the driver. What would fail every line, such as a missing
-// compiler or a full disk, is thrown.
+// Compiles each problem, its tuned plans and its fallbacks for each model into the writable cache,
+// on `jobs` threads or one a core. It never opens the driver. What would fail every line, such as a
+// missing compiler or a full disk, is thrown.
 std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
-                             std::span<const codegen::DeviceProfile> profiles, std::size_t jobs,
+                             std::span<const codegen::DeviceModel> models, std::size_t jobs,
                              const Progress& progress);
 
 // Loads what would serve each problem, at any alignment.

@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <bit>
+#include <utility>
 
 #include "codegen/fields.h"
 #include "runtime/ops/reject.h"
@@ -14,6 +14,7 @@
 namespace kiln::runtime {
 namespace {
 
+using codegen::DeviceModel;
 using codegen::DeviceProfile;
 using nlohmann::json;
 
@@ -26,20 +27,10 @@ void check(const DeviceProfile& profile) {
       profile.arch.find('\0') != std::string::npos) {
     codegen::reject_value("arch", profile.arch, "a GPU architecture such as sm_90a");
   }
-  const auto require = [](const char* name, int value, bool holds, const char* rule) {
-    if (!holds) codegen::reject_value(name, std::to_string(value), rule);
-  };
-  require("multiprocessors", profile.multiprocessors,
-          profile.multiprocessors >= 1 && profile.multiprocessors <= 4096, "from 1 to 4096");
-  require("shared_bytes_per_block", profile.shared_bytes_per_block,
-          profile.shared_bytes_per_block >= 48 * 1024, "at least 49152");
-  require("max_cluster", profile.max_cluster,
-          profile.max_cluster <= 64 && profile.max_cluster >= 1 &&
-              std::has_single_bit(static_cast<unsigned>(profile.max_cluster)),
-          "a power of two up to 64");
+  codegen::check_limits(profile);
 }
 
-DeviceProfile decode_profile(const json& object) {
+DeviceModel decode_profile(const json& object) {
   if (!object.is_object()) reject("it must be the output of `kiln info --json`");
   codegen::Settings fields;
   for (const auto& [name, value] : object.get_ref<const json::object_t&>()) {
@@ -48,6 +39,7 @@ DeviceProfile decode_profile(const json& object) {
                                        : value.dump();
   }
   if (const auto version = fields.extract("version")) check_version(version.mapped(), kVersion);
+  std::string name = fields["name"];
   fields.erase("name");
 
   // What is left out is as for the architecture's usual part, so that fields can be added later.
@@ -59,10 +51,10 @@ DeviceProfile decode_profile(const json& object) {
   }
   DeviceProfile profile = codegen::with_settings(usual, fields);
   check(profile);
-  return profile;
+  return {std::move(name), std::move(profile)};
 }
 
-void add_profiles(const Document& document, std::vector<DeviceProfile>& profiles) {
+void add_profiles(const Document& document, std::vector<DeviceModel>& profiles) {
   on_behalf_of(document.name, [&] {
     const json root = parse_json(document.text, kDepth);
     const json& gpus = root.contains("gpus") ? root["gpus"] : root;
@@ -82,10 +74,10 @@ std::string encode_profile(const std::string& name, const DeviceProfile& profile
   return object.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
-std::vector<DeviceProfile> profiles_of(std::span<const std::string> archs,
-                                       std::span<const std::string> gpus) {
-  std::vector<DeviceProfile> profiles;
-  for (const std::string& arch : archs) profiles.push_back(codegen::profile_for_arch(arch));
+std::vector<DeviceModel> profiles_of(std::span<const std::string> archs,
+                                     std::span<const std::string> gpus) {
+  std::vector<DeviceModel> profiles;
+  for (const std::string& arch : archs) profiles.push_back({"", codegen::profile_for_arch(arch)});
   for (const std::string& gpu : gpus) add_profiles(read_document("GPU profile", gpu), profiles);
   if (profiles.empty()) {
     reject("there is nothing to compile for; give a GPU profile, or an architecture from {}",

@@ -14,7 +14,7 @@ std::string encode_profile(const std::string& name, const codegen::DeviceProfile
 
 // Each of `gpus` is a document that holds one such object, or all of that command's output. Throws
 // std::invalid_argument, also if both lists are empty.
-std::vector<codegen::DeviceProfile> profiles_of(std::span<const std::string> archs,
-                                                std::span<const std::string> gpus);
+std::vector<codegen::DeviceModel> profiles_of(std::span<const std::string> archs,
+                                              std::span<const std::string> gpus);
 
 }  // namespace kiln::runtime

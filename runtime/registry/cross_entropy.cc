@@ -42,14 +42,15 @@ class CrossEntropyOperator : public OperatorWith<Problem, LossOptions> {
     return {[options, args](Runtime& runtime, const kiln_call& call) {
               (options->backward ? cross_entropy_backward : cross_entropy)(runtime, args, call);
             },
-            workspace_bytes};
+            [workspace_bytes](const Runtime&) { return workspace_bytes; }};
   }
 
   Example example(const Settings& settings) const override {
-    const Problem given = with_settings(Problem{}, settings);
-    if (given.alignment != codegen::Alignment::kAligned)
-      reject("an example's alignment follows from its width");
+    Problem given = with_settings(Problem{}, settings);
     const Problem problem = given.canonical();
+    given.alignment = codegen::Alignment::kAligned;
+    if (given.canonical().alignment != problem.alignment)
+      reject("an example's alignment follows from its width");
     const std::int64_t rows = example_rows(settings);
     Example example;
     example.inputs = {

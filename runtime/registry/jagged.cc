@@ -65,16 +65,15 @@ BoundCall bind_named(const JaggedName& op, TensorSet& tensors, const Settings& s
   DeviceTensors named(tensors);
   const auto calls = std::make_shared<const JaggedCalls>(
       codegen::with_settings(JaggedOptions{JaggedChoices(op)}, settings), named);
-  std::size_t bytes = 0;
-  for (const Requests& requests : calls->all())
-    bytes = std::max(bytes, workspace_bytes_for(requests, {}));
   return {[calls](Runtime& runtime, const kiln_call& call) {
-            // Other choices than the planner's own may need more than was measured.
-            kiln_call usable = call;
-            if (!runtime.options().config.empty()) usable.workspace = nullptr;
-            for (const Requests& requests : calls->all()) evaluate(runtime, requests, usable);
+            for (const Requests& requests : calls->all()) evaluate(runtime, requests, call);
           },
-          bytes};
+          [calls](const Runtime& runtime) {
+            std::size_t bytes = 0;
+            for (const Requests& requests : calls->all())
+              bytes = std::max(bytes, workspace_bytes_for(requests, runtime));
+            return bytes;
+          }};
 }
 
 // AnyProblem takes an operator's name from a type.
@@ -90,6 +89,8 @@ struct NamedProblem : JaggedProblem {
     problem.expressions();
     return codegen::AnyProblem(problem);
   }
+
+  auto parts() const { return expressions(); }
 
   NamedProblem fallback() const {
     NamedProblem problem = *this;
@@ -172,7 +173,7 @@ class OffsetsOperator : public OperatorWith<codegen::OffsetsProblem, NoOptions> 
     args.offsets = tensors.output("offsets", DType::kInt64, {args.lengths->shape[0] + 1});
     return {
         [args](Runtime& runtime, const kiln_call& call) { jagged_offsets(runtime, args, call); },
-        bytes};
+        [bytes](const Runtime&) { return bytes; }};
   }
 
   Example example(const Settings& fields) const override {

@@ -149,7 +149,7 @@ class LinearCrossEntropyOperator : public OperatorWith<Problem, CallOptions> {
               (backward ? linear_cross_entropy_backward : linear_cross_entropy)(runtime,
                                                                                 bound->args, call);
             },
-            static_cast<std::size_t>(bytes)};
+            [bytes](const Runtime&) { return static_cast<std::size_t>(bytes); }};
   }
 
   Example example(const Settings& settings) const override {

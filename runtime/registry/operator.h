@@ -24,7 +24,7 @@ namespace kiln::runtime {
 // A call whose arguments are all in place. The tensors must outlive it.
 struct BoundCall {
   std::function<void(Runtime&, const kiln_call&)> enqueue;
-  std::size_t workspace_bytes;
+  std::function<std::size_t(const Runtime&)> workspace_bytes;  // Tuning may change it.
 };
 
 struct RandomInput {

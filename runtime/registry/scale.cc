@@ -40,7 +40,7 @@ class ScaleOperator : public OperatorWith<codegen::ScaleProblem, ScaleOptions> {
               complete.factor.value = factor ? &*factor : nullptr;
               scale(runtime, complete, call);
             },
-            0};
+            [](const Runtime&) { return std::size_t{0}; }};
   }
 
   Example example(const Settings& settings) const override {

@@ -5,6 +5,7 @@ FUZZED = {
     "expression": "//codegen/jagged",
     "manifest": "//runtime/prewarm",
     "safetensors": "//tools/safetensors",
+    "tuning_table": "//runtime/prewarm",
 }
 
 [

@@ -83,7 +83,8 @@ double median(std::vector<double> samples) {
 
 GpuTimer::GpuTimer(runtime::Executor& executor) : flush_(executor, l2_bytes(executor)) {}
 
-std::vector<double> GpuTimer::microseconds(std::span<const Work> candidates, int rounds) const {
+std::vector<std::vector<double>> GpuTimer::samples(std::span<const Work> candidates,
+                                                   int rounds) const {
   CUstream stream = stream_.get();
   const std::size_t count = candidates.size() * rounds;
   const std::vector<Event> starts(count);
@@ -107,8 +108,12 @@ std::vector<double> GpuTimer::microseconds(std::span<const Work> candidates, int
   std::vector<std::vector<double>> samples(candidates.size());
   for (std::size_t i = 0; i < count; ++i)
     samples[turns[i]].push_back(ends[i].microseconds_since(starts[i]));
+  return samples;
+}
+
+std::vector<double> GpuTimer::microseconds(std::span<const Work> candidates, int rounds) const {
   std::vector<double> medians(candidates.size());
-  std::ranges::transform(samples, medians.begin(), median);
+  std::ranges::transform(samples(candidates, rounds), medians.begin(), median);
   return medians;
 }
 

@@ -30,8 +30,11 @@ class GpuTimer {
  public:
   explicit GpuTimer(runtime::Executor& executor);
 
-  // The median for each. They take turns in a shuffled order, so that neither a drifting clock nor
-  // the power that its predecessor drew favours any.
+  // For each, its microseconds in each round. They take turns in a shuffled order, so that neither
+  // a drifting clock nor the power that its predecessor drew favours any.
+  std::vector<std::vector<double>> samples(std::span<const Work> candidates, int rounds) const;
+
+  // The medians of those.
   std::vector<double> microseconds(std::span<const Work> candidates, int rounds) const;
 
  private:

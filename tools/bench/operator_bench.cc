@@ -8,6 +8,7 @@
 #include "runtime/support/parallel.h"
 #include "templates/measure/arguments.h"
 #include "tools/bench/cublas.h"
+#include "tools/bench/example.h"
 
 namespace kiln::bench {
 namespace {
@@ -18,13 +19,6 @@ using runtime::Runtime;
 int rounds_beside(Baseline baseline, const GpuTimer& timer, const Work& work) {
   if (baseline != Baseline::kProducts) return baseline == Baseline::kCopy ? 15 : 101;
   return static_cast<int>(std::clamp(1e6 / timer.microseconds({&work, 1}, 1).front(), 15.0, 201.0));
-}
-
-std::size_t bytes_in(const runtime::TensorSet& tensors) {
-  std::size_t bytes = 0;
-  for (const auto& [name, tensor] : tensors.inputs()) bytes += tensor.bytes();
-  for (const auto& [name, tensor] : tensors.outputs()) bytes += tensor.bytes();
-  return bytes;
 }
 
 }  // namespace
@@ -47,15 +41,17 @@ std::vector<Measurement> OperatorBench::measure(const runtime::Operator& op,
   const std::vector<Runtime*> runtimes = suitable(op, benchmark.problem);
   runtime::TensorSet tensors(executor_.device());
   const runtime::Example example = op.example(benchmark.problem);
-  const runtime::BoundCall call = prepare(op, example, tensors);
-  const runtime::Buffer workspace = executor_.device().allocate(call.workspace_bytes);
+  const runtime::BoundCall call = bind_example(runtime_, executor_, op, example, tensors);
+  std::size_t most_bytes = 0;
+  for (const Runtime* runtime : runtimes)
+    most_bytes = std::max(most_bytes, call.workspace_bytes(*runtime));
+  const runtime::Buffer workspace = executor_.device().allocate(most_bytes);
 
   std::vector<Work> works;
   works.reserve(runtimes.size() + 1);
   for (Runtime* runtime : runtimes) {
     works.emplace_back([&, runtime](CUstream stream) {
-      call.enqueue(*runtime,
-                   {sizeof(kiln_call), stream, workspace.get(), call.workspace_bytes, nullptr});
+      call.enqueue(*runtime, {sizeof(kiln_call), stream, workspace.get(), most_bytes, nullptr});
     });
   }
   runtime::parallel_for(works.size(), 0, [&](std::size_t i) { works[i](nullptr); });  // Compiles.
@@ -68,15 +64,15 @@ std::vector<Measurement> OperatorBench::measure(const runtime::Operator& op,
                             : example.products.empty() ? Baseline::kCopy
                                                        : Baseline::kProducts;
   works.push_back(baseline == Baseline::kEmptyGraph ? empty_graph()
-                  : baseline == Baseline::kCopy     ? copy_of(bytes)
+                  : baseline == Baseline::kCopy     ? copy_of(executor_, bytes)
                                                     : cublas_products(executor_, example.products));
   const std::vector<double> times =
       timer_.microseconds(works, rounds_beside(baseline, timer_, works.back()));
   std::vector<Measurement> measurements;
   measurements.reserve(runtimes.size());
   for (std::size_t i = 0; i < runtimes.size(); ++i) {
-    measurements.push_back({runtimes[i]->options().config, bytes, call.workspace_bytes, times[i],
-                            baseline, times.back()});
+    measurements.push_back({runtimes[i]->options().config, bytes,
+                            call.workspace_bytes(*runtimes[i]), times[i], baseline, times.back()});
   }
   return measurements;
 }
@@ -106,42 +102,12 @@ std::vector<Runtime*> OperatorBench::suitable(const runtime::Operator& op,
   return runtimes;
 }
 
-runtime::BoundCall OperatorBench::prepare(const runtime::Operator& op,
-                                          const runtime::Example& example,
-                                          runtime::TensorSet& tensors) {
-  std::uint64_t seed = 0;
-  for (const runtime::RandomInput& input : example.inputs)
-    add_random_input(executor_, tensors, input, ++seed);
-  if (example.earlier_options) op.bind(tensors, *example.earlier_options).enqueue(runtime_, {});
-  executor_.device().synchronize(nullptr);
-  tensors.reuse_outputs(op.input_names());
-  return op.bind(tensors, example.options);
-}
-
 Work OperatorBench::empty_graph() {
   const runtime::Kernel& kernel = executor_.kernel_for(empty_kernel());
   return as_graph([&](CUstream stream) {
     const device::EmptyArguments arguments{};
     kernel.launch(1, &arguments, stream, /*overlap=*/false);
   });
-}
-
-// Half the bytes are read and half written. The data is random, as zeros may move faster.
-Work OperatorBench::copy_of(std::size_t bytes) {
-  // The driver copies fastest between addresses that are well aligned.
-  constexpr std::int64_t kGranule = 256;
-  const std::int64_t count =
-      (static_cast<std::int64_t>(bytes / 2) + kGranule - 1) / kGranule * kGranule / 2;
-  const auto tensors = std::make_shared<runtime::TensorSet>(executor_.device());
-  add_random_input(
-      executor_, *tensors,
-      {"from", codegen::DType::kBFloat16, {count}, runtime::RandomInput::Distribution::kNormal, 1},
-      0);
-  executor_.device().synchronize(nullptr);
-  void* to = tensors->output("to", codegen::DType::kBFloat16, {count})->data;
-  return [this, tensors, to, from = tensors->input("from")->data, count](CUstream stream) {
-    executor_.device().copy(to, from, 2 * count, stream);
-  };
 }
 
 }  // namespace kiln::bench

@@ -47,10 +47,7 @@ class OperatorBench {
  private:
   std::vector<runtime::Runtime*> suitable(const runtime::Operator& op,
                                           const codegen::Settings& problem) const;
-  runtime::BoundCall prepare(const runtime::Operator& op, const runtime::Example& example,
-                             runtime::TensorSet& tensors);
   Work empty_graph();
-  Work copy_of(std::size_t bytes);
 
   runtime::Runtime& runtime_;
   runtime::Executor& executor_;

@@ -57,6 +57,8 @@ typedef struct kiln_runtime_options {
    * thread, one message at a time, until the runtime is destroyed. It must not call Kiln. */
   void (*log)(void* log_context, kiln_log_level level, const char* message);
   void* log_context;
+
+  const char* tuning; /* KILN_TUNING: a tuning table to use instead of the caches'. "" uses none. */
 } kiln_runtime_options;
 
 /* `options` may be NULL. Neither the driver nor a compiler is opened until a call needs it. */

@@ -39,6 +39,7 @@ struct RuntimeOptions {
   std::optional<std::string> jit = {};
   std::optional<std::string> record = {};
   Logger log = {};
+  std::optional<std::string> tuning = {};
 };
 
 struct PrewarmArgs {
@@ -70,6 +71,20 @@ void call_function(void* function, Values... values) noexcept {
   }
 }
 
+// `log` stands for that of the options, and must live as long as the result is in use.
+inline kiln_runtime_options to_c(const RuntimeOptions& options, Logger& log) {
+  return {.struct_size = sizeof(kiln_runtime_options),
+          .cache_dir = to_c(options.cache_dir),
+          .log_level = to_c(options.log_level),
+          .cache_path = to_c(options.cache_path),
+          .cache_max_bytes = options.cache_max_bytes,
+          .jit = to_c(options.jit),
+          .record = to_c(options.record),
+          .log = log ? &call_function<kiln_log_level, const char*> : nullptr,
+          .log_context = &log,
+          .tuning = to_c(options.tuning)};
+}
+
 }  // namespace detail
 
 // Owns the caches. Any number of threads may use one at once. Every method throws Error.
@@ -77,16 +92,7 @@ class Runtime {
  public:
   explicit Runtime(const RuntimeOptions& options = {}) {
     const auto& log = handle_.get_deleter().log = std::make_unique<Logger>(options.log);
-    const kiln_runtime_options given = {
-        .struct_size = sizeof given,
-        .cache_dir = detail::to_c(options.cache_dir),
-        .log_level = detail::to_c(options.log_level),
-        .cache_path = detail::to_c(options.cache_path),
-        .cache_max_bytes = options.cache_max_bytes,
-        .jit = detail::to_c(options.jit),
-        .record = detail::to_c(options.record),
-        .log = *log ? &detail::call_function<kiln_log_level, const char*> : nullptr,
-        .log_context = log.get()};
+    const kiln_runtime_options given = detail::to_c(options, *log);
     kiln_runtime* created = nullptr;
     detail::check(kiln_runtime_create(&given, &created));
     handle_.reset(created);

@@ -9,6 +9,7 @@ cc_library(
         "//codegen/jagged",
         "//runtime",
         "//runtime/ops",
+        "//runtime/tuning",
         "//templates:interface",
         "@fmt",
     ],

@@ -8,6 +8,7 @@
 #include "codegen/expression/lexer.h"
 #include "runtime/ops/reject.h"
 #include "runtime/support/digest.h"
+#include "runtime/tuning/tuning.h"
 
 namespace kiln::runtime {
 namespace {
@@ -72,15 +73,22 @@ codegen::Phases Evaluation::phases_for(const codegen::Sizing& sizing) const {
   return schedule_phases(layout_.traversal(), sizing, layout_.sizes(sizing.pieces.vector));
 }
 
-std::size_t Evaluation::workspace_bytes(const codegen::Settings& config) const {
+std::size_t Evaluation::workspace_bytes(const Runtime& runtime) const {
   codegen::Traversal traversal = layout_.traversal();
   if (traversal.scope < device::Scope::kSegment) return 0;
+  const codegen::Settings& config = runtime.options().config;
   std::size_t bytes = 0;
   const bool writes_elements = layout_.sizes(1).writes_elements;
   for (const int vector : {traversal.vector, 1}) {
     traversal.vector = vector;
     const auto sizing = sizing_for(request_.expression, traversal, writes_elements, config);
     bytes = std::max(bytes, phases_for(sizing).workspace_bytes);
+  }
+  if (runtime.tuning().empty()) return bytes;
+  for (const codegen::Plan& plan :
+       runtime.tuning().plans_for<codegen::EvaluateProblem>(key(), [&] { return problem(); })) {
+    const codegen::Launch& launch = plan.launches.front();
+    bytes = std::max(bytes, phases_for({launch.kernel.threads, launch.pieces}).workspace_bytes);
   }
   return bytes;
 }
@@ -178,10 +186,10 @@ void evaluate(Runtime& runtime, const Requests& requests, const kiln_call& call)
   for (const Evaluation& evaluation : evaluations) evaluation.launch(call, workspace.at<void>(0));
 }
 
-std::size_t workspace_bytes_for(const Requests& requests, const codegen::Settings& config) {
+std::size_t workspace_bytes_for(const Requests& requests, const Runtime& runtime) {
   std::size_t bytes = 0;
   for (const Request& request : requests)
-    bytes = std::max(bytes, Evaluation(request).workspace_bytes(config));
+    bytes = std::max(bytes, Evaluation(request).workspace_bytes(runtime));
   return bytes;
 }
 

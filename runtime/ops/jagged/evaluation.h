@@ -20,8 +20,8 @@ class Evaluation {
 
   codegen::EvaluateProblem problem() const;
 
-  // Enough for the problem's plan and for its fallback's.
-  std::size_t workspace_bytes(const codegen::Settings& config) const;
+  // Enough for the problem's plan, for its fallback's and for any that is tuned.
+  std::size_t workspace_bytes(const Runtime& runtime) const;
 
   // Makes every remaining check and finds the kernel. Returns the bytes of workspace that it needs.
   std::size_t prepare(Runtime& runtime, const kiln_call& call);
@@ -47,6 +47,6 @@ class Evaluation {
 
 // Nothing is written unless all of them can run. They take turns with one workspace.
 void evaluate(Runtime& runtime, const Requests& requests, const kiln_call& call);
-std::size_t workspace_bytes_for(const Requests& requests, const codegen::Settings& config);
+std::size_t workspace_bytes_for(const Requests& requests, const Runtime& runtime);
 
 }  // namespace kiln::runtime

@@ -211,7 +211,7 @@ WorkspaceBytes jagged_loss_workspace_bytes(const Runtime& runtime,
   const JaggedLoss<Loss> jagged(args, loss, backward);
   std::size_t around = 0;
   const auto measure = [&](const Requests& requests) {
-    around = std::max(around, workspace_bytes_for(requests, runtime.options().config));
+    around = std::max(around, workspace_bytes_for(requests, runtime));
   };
   jagged.for_each_before(measure);
   jagged.for_each_after(measure);

@@ -124,8 +124,8 @@ TEST(Manifest, HugeExpansionAndDeepNestingAreRefused) {
 
 std::vector<codegen::Settings> profiles_in(const std::string& text) {
   std::vector<codegen::Settings> profiles;
-  for (const auto& profile : profiles_of({}, std::array{text}))
-    profiles.push_back(settings_of(profile));
+  for (const auto& model : profiles_of({}, std::array{text}))
+    profiles.push_back(settings_of(model.profile));
   return profiles;
 }
 

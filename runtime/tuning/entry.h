@@ -1,0 +1,67 @@
+// What tuning has learnt about one problem on one model of device.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/device_profile.h"
+#include "codegen/fields.h"
+#include "codegen/plan.h"
+
+namespace kiln::runtime {
+
+enum class Outcome : std::uint8_t {
+  kTimed,
+  kFailed,  // It did not compile, or the device refused it.
+  kWrong,   // Its output is not the default's.
+  kFaulted,
+  kHung,
+};
+
+constexpr auto names_of(Outcome /*tag*/) {
+  return std::to_array<std::string_view>({"timed", "failed", "wrong", "faulted", "hung"});
+}
+
+struct Trial {
+  codegen::Settings config;  // Where it differs from the default.
+  Outcome outcome = Outcome::kTimed;
+  double relative = 0;  // Its time over the default's, in the same rounds.
+  int rounds = 0;
+  std::string message = {};
+};
+
+struct TuningEntry {
+  codegen::Settings problem;  // Its key().
+  codegen::DeviceModel gpu;
+  std::string kernels;  // version_of() the default plan.
+
+  bool finished = false;
+  codegen::Settings config = {};  // The winner's. Empty if nothing beat the default.
+  double microseconds = 0;
+  double default_microseconds = 0;
+  double noise = 0;  // The share of the default's time that the best had to save.
+
+  std::string example = {};  // The call that was timed.
+  std::string ceiling = {};  // What the hardware's limit was measured with, if it was.
+  double ceiling_microseconds = 0;
+  std::vector<Trial> trials = {};
+
+  // Whether both are about the same problem, device and kernels.
+  bool has_subject_of(const TuningEntry& other) const;
+};
+
+using TuningTable = std::vector<TuningEntry>;
+
+bool is_same_model(const codegen::DeviceModel& a, const codegen::DeviceModel& b);
+
+// Covers all that decides how a plan runs: its source, the headers that this reaches, and its
+// grids.
+std::string version_of(const codegen::Plan& plan);
+
+// Of two entries with one subject, the further one gives the result, and both give their trials.
+void merge(TuningTable& table, TuningEntry entry);
+
+}  // namespace kiln::runtime

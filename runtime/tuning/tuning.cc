@@ -1,0 +1,115 @@
+#include "runtime/tuning/tuning.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "runtime/tuning/table_file.h"
+
+namespace kiln::runtime {
+namespace {
+
+using codegen::AnyProblem;
+using codegen::DeviceModel;
+
+// A model with no architecture either stands for all.
+bool stands_for(const DeviceModel& model, const DeviceModel& gpu) {
+  if (!model.name.empty()) return is_same_model(model, gpu);
+  return model.profile.arch.empty() || model.profile.arch == gpu.profile.arch;
+}
+
+std::string objection_to(const TuningEntry& entry, const AnyProblem& problem,
+                         const DeviceModel& model) {
+  const codegen::DeviceProfile& profile = entry.gpu.profile;
+  if (!stands_for(model, entry.gpu)) {
+    return fmt::format("it is for another device, {} ({}, {} multiprocessors)", entry.gpu.name,
+                       profile.arch, profile.multiprocessors);
+  }
+  try {
+    const codegen::Plan usual = problem.plan(profile, {});
+    if (version_of(usual) != entry.kernels)
+      return "it is stale, as the kernels have changed since; tune again";
+    for (const auto& setting : entry.config) {
+      if (std::ranges::none_of(usual.space, [&](const codegen::Choices& group) {
+            return group.contains(setting.first);
+          })) {
+        return fmt::format("it sets '{:.64}', which is not tunable", setting.first);
+      }
+    }
+    problem.plan(profile, entry.config);
+  } catch (const std::invalid_argument& refusal) {
+    return fmt::format("the planner refuses it: {}", refusal.what());
+  }
+  if (!entry.finished && entry.config.empty()) return "it is unfinished; tune again to go on";
+  return "";
+}
+
+}  // namespace
+
+void Tuning::add(const std::string& name, TuningTable table) {
+  for (TuningEntry& entry : table) {
+    codegen::Settings problem = entry.problem;
+    entries_.emplace(std::move(problem), Held{std::move(entry), name});
+  }
+}
+
+void Tuning::add_file(const std::filesystem::path& file) {
+  try {
+    add(file, read_table(file));
+  } catch (const std::invalid_argument& fault) {
+    log_.warn(fault.what());
+  }
+}
+
+std::vector<Tuning::Verdict> Tuning::review(const AnyProblem& problem,
+                                            const DeviceModel& model) const {
+  std::vector<Verdict> verdicts;
+  if (empty()) return verdicts;
+  for (auto [held, end] = entries_.equal_range(problem.key()); held != end; ++held) {
+    const TuningEntry& entry = held->second.entry;
+    std::string objection = objection_to(entry, problem, model);
+    for (const Verdict& earlier : verdicts) {
+      if (objection.empty() && earlier.objection.empty() &&
+          is_same_model(earlier.entry->gpu, entry.gpu)) {
+        objection = fmt::format("an entry of {} comes first", earlier.table);
+      }
+    }
+    verdicts.push_back({&entry, held->second.table, std::move(objection)});
+  }
+  return verdicts;
+}
+
+std::vector<const TuningEntry*> Tuning::consult(const AnyProblem& problem,
+                                                const DeviceModel& model) const {
+  const std::vector<Verdict> verdicts = review(problem, model);
+  std::vector<const TuningEntry*> used;
+  for (const Verdict& verdict : verdicts) {
+    if (verdict.objection.empty()) used.push_back(verdict.entry);
+  }
+  if (!used.empty()) {
+    has_served_ = true;
+    return used;
+  }
+  for (const Verdict& verdict : verdicts) {
+    // Once for each reason, as a table from another device or release would give it for every
+    // entry.
+    log_.warn_once(
+        verdict.table + verdict.objection,
+        fmt::format("ignoring the entry of {} for {}, and any like it: {}", verdict.table,
+                    codegen::join(verdict.entry->problem), verdict.objection));
+  }
+  return used;
+}
+
+std::unique_ptr<std::vector<codegen::Plan>> Tuning::all_plans(const AnyProblem& problem) const {
+  auto plans = std::make_unique<std::vector<codegen::Plan>>();
+  for (const Verdict& verdict : review(problem, {})) {
+    if (verdict.objection.empty())
+      plans->push_back(problem.plan(verdict.entry->gpu.profile, verdict.entry->config));
+  }
+  return plans;
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/any_problem.h"
+#include "runtime/support/digest.h"
+#include "runtime/support/log.h"
+#include "runtime/support/once_map.h"
+#include "runtime/tuning/entry.h"
+
+namespace kiln::runtime {
+
+// The tuning tables of a runtime. They are read once, so that a size query and the call that
+// follows it see the same entries.
+class Tuning {
+ public:
+  struct Verdict {
+    const TuningEntry* entry;
+    std::string table;
+    std::string objection;  // Why it is ignored. Empty if it is used.
+  };
+
+  explicit Tuning(const Log& log) : log_(log) {}
+
+  // Earlier tables take precedence. A file that cannot be used is logged, and never fails a call.
+  void add(const std::string& name, TuningTable table);
+  void add_file(const std::filesystem::path& file);
+
+  bool empty() const { return entries_.empty(); }
+
+  // On each entry for the problem. At most one is used for each model that `model` stands for.
+  std::vector<Verdict> review(const codegen::AnyProblem& problem,
+                              const codegen::DeviceModel& model) const;
+
+  // Those that are used. If there is none, it logs why the others are not.
+  std::vector<const TuningEntry*> consult(const codegen::AnyProblem& problem,
+                                          const codegen::DeviceModel& model) const;
+
+  // Whether consult() has ever found one.
+  bool has_served() const { return has_served_; }
+
+  // The problem's tuned plans on every device, for a size query, which opens none. `fields` stand
+  // for the problem. Only the first query calls make_problem(), allocates or takes a lock.
+  template <class Problem, class Make>
+  const std::vector<codegen::Plan>& plans_for(const codegen::PackedFields& fields,
+                                              const Make& make_problem) const {
+    const Digest key = Digest::of(
+        {Problem::kOperator, {reinterpret_cast<const char*>(fields.data()), sizeof fields}});
+    return plans_.get(key, [&] { return all_plans(codegen::AnyProblem(make_problem())); });
+  }
+
+ private:
+  struct Held {
+    TuningEntry entry;
+    std::string table;
+  };
+
+  std::unique_ptr<std::vector<codegen::Plan>> all_plans(const codegen::AnyProblem& problem) const;
+
+  const Log& log_;
+  std::multimap<codegen::Settings, Held> entries_;  // By problem, and then in order of precedence.
+  mutable OnceMap<Digest, std::vector<codegen::Plan>, Digest::Hash> plans_;
+  mutable std::atomic<bool> has_served_ = false;
+};
+
+}  // namespace kiln::runtime
