@@ -140,6 +140,18 @@ void add_bench(CLI::App& app) {
   });
 }
 
+void add_manifest(CLI::App& command, std::string& manifest) {
+  command.add_option("manifest", manifest, "A file of JSON Lines, or the JSON itself")
+      ->required()
+      ->type_name("MANIFEST");
+}
+
+void add_table(CLI::App& command, std::string& table) {
+  command
+      .add_option("--table", table, "The tuning table (default: KILN_TUNING, or the cache's own)")
+      ->type_name("FILE");
+}
+
 void add_prewarm(CLI::App& app) {
   const auto arguments = std::make_shared<PrewarmArguments>();
   CLI::App& command =
@@ -149,9 +161,7 @@ void add_prewarm(CLI::App& app) {
       "KILN_RECORD=FILE writes its own manifest. Examples:\n"
       "  kiln prewarm manifest.jsonl --arch sm_80,sm_90a\n"
       "  kiln prewarm '{\"op\": \"cross_entropy\", \"classes\": 32000}' --gpu h100.json");
-  command.add_option("manifest", arguments->manifest, "A file of JSON Lines, or the JSON itself")
-      ->required()
-      ->type_name("MANIFEST");
+  add_manifest(command, arguments->manifest);
   command
       .add_option("--arch", arguments->archs,
                   fmt::format("Any of {}", fmt::join(codegen::known_archs(), ", ")))
@@ -165,8 +175,76 @@ void add_prewarm(CLI::App& app) {
       .add_option("-j,--jobs", arguments->jobs, "Kernels compiled at once (default: one a core)")
       ->check(CLI::Range(0, 1024).description(""))
       ->type_name("N");
+  add_table(command, arguments->table);
   command.add_flag("--json", arguments->json, kJsonHelp);
   command.callback([arguments] { prewarm(*arguments); });
+}
+
+void add_tune(CLI::App& app) {
+  const auto arguments = std::make_shared<TuneArguments>();
+  CLI::App& command =
+      *app.add_subcommand("tune", "Find the fastest configuration for each problem of a manifest");
+  command.footer(
+      "It goes on from what the table holds, so it can be interrupted and run again. Example:\n"
+      "  kiln tune manifest.jsonl --budget 600 --report tuning.html");
+  add_manifest(command, arguments->manifest);
+  command.add_option("--device", arguments->device, "cuda (the default), cuda:N, host or auto")
+      ->type_name("DEVICE");
+  add_table(command, arguments->table);
+  command.add_option("--budget", arguments->budget, "Stop after about this long")
+      ->type_name("SECONDS");
+  command
+      .add_option("--timeout", arguments->timeout, "When a candidate counts as hung (default 60)")
+      ->type_name("SECONDS");
+  command.add_option("--shard", arguments->shard, "Take only share I of N, counted from 1")
+      ->type_name("I/N");
+  command.add_option("--report", arguments->report, "Write the results as an HTML page")
+      ->type_name("FILE");
+  command
+      .add_option("-j,--jobs", arguments->jobs,
+                  "Kernels compiled at once (default: one for each core but one)")
+      ->check(CLI::Range(0, 1024).description(""))
+      ->type_name("N");
+  command.add_flag("--json", arguments->json, kJsonHelp);
+  command.add_flag("--events", arguments->events)->group("");
+  command.callback([arguments] { tune(*arguments); });
+
+  app.add_subcommand("tune-worker")
+      ->group("")
+      ->callback([arguments] { tune_worker(arguments->device); })
+      ->add_option("--device", arguments->device);
+}
+
+void add_merge(CLI::App& app) {
+  const auto arguments = std::make_shared<MergeArguments>();
+  CLI::App& command = *app.add_subcommand("merge", "Add the entries of tuning tables to one table");
+  command.footer("It needs no GPU. Example:\n  kiln merge shard-*.json --table tuning.json");
+  command.add_option("inputs", arguments->inputs, "The tables to read")->type_name("FILE");
+  add_table(command, arguments->table);
+  command.add_option("--report", arguments->report, "Write the whole table as an HTML page")
+      ->type_name("FILE");
+  command.add_flag("--json", arguments->json, kJsonHelp);
+  command.callback([arguments] { merge(*arguments); });
+}
+
+void add_explain(CLI::App& app) {
+  const auto arguments = std::make_shared<ExplainArguments>();
+  CLI::App& command =
+      *app.add_subcommand("explain", "Say which configuration each problem gets, and why");
+  command.footer(
+      "Example:\n  kiln explain '{\"op\": \"cross_entropy\", \"classes\": 32000, \"rows\": 4096}'");
+  add_manifest(command, arguments->manifest);
+  CLI::Option* device = command
+                            .add_option("--device", arguments->device,
+                                        "auto (a GPU if there is one), host, cuda or cuda:N")
+                            ->type_name("DEVICE");
+  command.add_option("--gpu", arguments->gpus, "What `kiln info --json` printed on a GPU machine")
+      ->allow_extra_args(false)
+      ->excludes(device)
+      ->type_name("PROFILE");
+  add_table(command, arguments->table);
+  command.add_flag("--json", arguments->json, kJsonHelp);
+  command.callback([arguments] { explain(*arguments); });
 }
 
 void add_cache(CLI::App& app) {
@@ -237,6 +315,9 @@ int main(std::span<char*> given) {
   add_run(app);
   add_emit(app);
   add_prewarm(app);
+  add_tune(app);
+  add_merge(app);
+  add_explain(app);
   add_bench(app);
   add_cache(app);
   add_info(app);

@@ -9,5 +9,6 @@
 #include "kiln/losses.h"
 #include "kiln/runtime.h"
 #include "kiln/scale.h"
+#include "kiln/tuning.h"
 
 #endif /* KILN_H_ */

@@ -7,5 +7,6 @@
 #include "kiln/jagged.hpp"
 #include "kiln/runtime.hpp"
 #include "kiln/scale.hpp"
+#include "kiln/tuning.hpp"
 
 #endif  // KILN_HPP_

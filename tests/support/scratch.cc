@@ -8,17 +8,14 @@
 #include <iterator>
 
 namespace kiln::test {
-namespace {
 
 namespace fs = std::filesystem;
 
 // Under Bazel it is among the test's data. A bundle has it in bin/, beside tests/.
-fs::path program() {
+fs::path Scratch::program() {
   if (fs::exists("tools/kiln")) return fs::absolute("tools/kiln");
   return fs::canonical("/proc/self/exe").parent_path() / "../bin/kiln";
 }
-
-}  // namespace
 
 std::string Scratch::read(const fs::path& name) const {
   std::ifstream file(path(name), std::ios::binary);

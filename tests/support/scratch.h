@@ -24,6 +24,8 @@ class Scratch {
   std::string read(const std::filesystem::path& name) const;
   void write(const std::filesystem::path& name, std::string_view text) const;
 
+  static std::filesystem::path program();
+
   // Runs it here, with "cache" as its cache. Both strings are words for the shell.
   Outcome kiln(const std::string& arguments, const std::string& environment = "") const;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,11 +48,49 @@ struct PrewarmArguments {
   std::string manifest;
   std::vector<std::string> archs;
   std::vector<std::string> gpus;
+  std::string table;
   std::size_t jobs = 0;
   bool json = false;
 };
 
 void prewarm(const PrewarmArguments& arguments);
+
+struct TuneArguments {
+  std::string manifest;
+  std::string device = "cuda";
+  std::string table;
+  std::string shard = "1/1";
+  std::string report;
+  double budget = std::numeric_limits<double>::infinity();
+  double timeout = 60;
+  unsigned jobs = 0;
+  bool json = false;
+  bool events = false;  // For the APIs: lines of "progress DONE TOTAL" and "result TEXT".
+};
+
+void tune(const TuneArguments& arguments);
+
+// The process in which `tune` runs its candidates.
+void tune_worker(const std::string& device);
+
+struct MergeArguments {
+  std::vector<std::filesystem::path> inputs;
+  std::string table;
+  std::string report;
+  bool json = false;
+};
+
+void merge(const MergeArguments& arguments);
+
+struct ExplainArguments {
+  std::string manifest;
+  std::string device = "auto";
+  std::vector<std::string> gpus;
+  std::string table;
+  bool json = false;
+};
+
+void explain(const ExplainArguments& arguments);
 
 struct CacheArguments {
   std::optional<std::string> max_bytes;

@@ -4,8 +4,10 @@
 
 namespace kiln::cli {
 
-runtime::Options command_options() {
-  runtime::Options options = runtime::Options::resolve({}, /*default_log_level=*/"warn");
+runtime::Options command_options(const std::string& table) {
+  kiln_runtime_options given{};
+  if (!table.empty()) given.tuning = table.c_str();
+  runtime::Options options = runtime::Options::resolve(given, /*default_log_level=*/"warn");
   if (options.jit == runtime::Jit::kBackground) options.jit = runtime::Jit::kOn;
   return options;
 }

@@ -11,8 +11,9 @@
 
 namespace kiln::cli {
 
-// The environment's, except that a command shows warnings and waits for its kernels.
-runtime::Options command_options();
+// The environment's, except that a command shows warnings and waits for its kernels. `table`
+// takes the place of KILN_TUNING, unless it is empty.
+runtime::Options command_options(const std::string& table = "");
 
 // "auto" is the first GPU if there is a usable one, and otherwise the host.
 runtime::Executor& open_device(runtime::Runtime& runtime, std::string_view name);
