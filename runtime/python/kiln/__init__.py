@@ -7,6 +7,7 @@ from kiln import _native
 from kiln._errors import ArgumentError, BadDataError, Error, NotCachedError, NotReadyError
 from kiln._losses import cross_entropy, linear_cross_entropy
 from kiln._runtime import Counters, Runtime, get_runtime, set_runtime
+from kiln._tuning import TuneResult, tune
 
 __version__: str = _native.version()
 
@@ -18,8 +19,10 @@ __all__ = [
     "NotCachedError",
     "NotReadyError",
     "Runtime",
+    "TuneResult",
     "cross_entropy",
     "get_runtime",
     "linear_cross_entropy",
     "set_runtime",
+    "tune",
 ]

@@ -47,6 +47,7 @@ class Runtime:
         cache_max_bytes: int | None = None,
         jit: Literal["on", "off", "background"] | None = None,
         record: Path | None = None,
+        tuning: Path | None = None,
         log_level: Literal["debug", "info", "warn", "error", "off"] | None = None,
     ) -> None:
         load_from_wheels()
@@ -58,6 +59,7 @@ class Runtime:
                 "cache_max_bytes": cache_max_bytes,
                 "jit": jit,
                 "record": None if record is None else os.fsencode(record),
+                "tuning": None if tuning is None else os.fsencode(tuning),
                 "log_level": log_level,
             }
         )
@@ -89,16 +91,16 @@ class Runtime:
     ) -> None:
         """Compiles a manifest into the cache, with no GPU. `progress` takes (done, total)."""
         arguments = {
-            "manifest": _encode(manifest),
+            "manifest": encode_document(manifest),
             "archs": _each(archs),
-            "gpus": tuple(map(_encode, _each(gpus))),
+            "gpus": tuple(map(encode_document, _each(gpus))),
             "jobs": jobs,
         }
         _native.prewarm(self._handle, arguments, progress)
 
     def load(self, manifest: Document, device: str) -> None:
         """Puts a manifest's kernels on a device, so that no call waits for them."""
-        _native.load(self._handle, _encode(manifest), _dlpack_device(device))
+        _native.load(self._handle, encode_document(manifest), _dlpack_device(device))
 
     def wait_for_compiles(self) -> None:
         """Returns when nothing is being compiled in the background."""
@@ -117,7 +119,7 @@ def _each(one_or_many: Any) -> tuple[Any, ...]:
     return (one_or_many,) if is_one else tuple(one_or_many)
 
 
-def _encode(document: Document) -> bytes:
+def encode_document(document: Document) -> bytes:
     if isinstance(document, str | bytes | os.PathLike):
         return os.fsencode(document)
     # A dtype is written by its name.
