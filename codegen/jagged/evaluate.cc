@@ -116,7 +116,7 @@ EvaluateConfig heuristic(const Workload& work) {
     // Large crews keep few pieces in hand at once, so the second pass finds them in the L2 cache.
     config.threads = traversal.folds_vector ? 512 : 256;
     config.steps = 32;
-    config.whole_tiles = 8;
+    config.whole_tiles = traversal.folds_vector ? 4 : 8;
   }
   return config;
 }
