@@ -33,7 +33,7 @@ double microseconds_of(const Function& function) {
 // A small cross entropy through the public API. Only the host's time counts, so its data is zeros.
 class SmallCall {
  public:
-  // The first two take one launch, the next two and the last three.
+  // With more than 32 rows, the first two take one launch, the next two and the last three.
   enum class Mode : std::uint8_t { kLosses, kLossesAndGradient, kMean, kMeanAndGradient };
 
   SmallCall(runtime::Device& device, Mode mode, std::int64_t rows, std::int64_t classes)
@@ -111,7 +111,7 @@ Cost warm_call(runtime::Executor& executor, Runtime& runtime, const BareLaunch& 
     const std::shared_ptr<void> leave(nullptr, [&](void*) { together.arrive_and_drop(); });
     const runtime::ContextScope context(Driver::get(), context_of(executor));
     const OwnedStream stream = make_stream();
-    SmallCall call(executor.device(), mode, 8, 1024);
+    SmallCall call(executor.device(), mode, 64, 1024);
     const auto time_batch = [&](const auto& enqueue) {
       executor.device().synchronize(stream.get());
       together.arrive_and_wait();

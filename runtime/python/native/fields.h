@@ -24,11 +24,11 @@ struct Field {
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): a type cannot have them.
-#define KILN_FIELD(Struct, member, use)                                                \
-  Field {                                                                              \
-    #member, Use::use, [](Reader& reader, PyObject* value, void* structure) {          \
-      read(reader, value, static_cast<Struct*>(structure)->member); \
-    }                                                                                  \
+#define KILN_FIELD(Struct, member, use)                                       \
+  Field {                                                                     \
+    #member, Use::use, [](Reader& reader, PyObject* value, void* structure) { \
+      read(reader, value, static_cast<Struct*>(structure)->member);           \
+    }                                                                         \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
