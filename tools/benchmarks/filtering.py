@@ -25,7 +25,7 @@ def _peaked(rows: int, features: int, classes: int, exponent: float) -> Problem:
     return Problem(input, weight, target)
 
 
-def filtering_case(data: str, problem: Problem, against_exact: bool = False) -> Case:
+def _case(data: str, problem: Problem, against_exact: bool = False) -> Case:
     """Times are over the three products', or with `against_exact` over those without filtering."""
     exact = functools.cache(problem.exact_gradients)
     contenders = [Contender("three products", problem.bare_products(3))]
@@ -51,9 +51,9 @@ def filtering_case(data: str, problem: Problem, against_exact: bool = False) -> 
 
 def cases() -> Iterator[Case]:
     for exponent in (1.8, 1.5):
-        yield filtering_case(f"exponent {exponent}", _peaked(*SHAPES[1], exponent))
+        yield _case(f"exponent {exponent}", _peaked(*SHAPES[1], exponent))
     for shape in SHAPES:
-        yield filtering_case("flat logits", Problem.random(*shape), against_exact=True)
+        yield _case("flat logits", Problem.random(*shape), against_exact=True)
 
 
 def workspace_cases() -> Iterator[Case]:

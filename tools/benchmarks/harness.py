@@ -62,6 +62,11 @@ def copy_of(moved_bytes: int) -> Work:
     return functools.partial(torch.empty_like(source).copy_, source)
 
 
+def errors_of(outputs: Sequence[Tensor], exact: Sequence[Tensor]) -> list[float]:
+    pairs = zip(outputs, exact, strict=True)
+    return [((ours - right).norm() / right.norm()).item() for ours, right in pairs]
+
+
 def measure(case: Case) -> list[Result]:
     """The contenders take turns in random order, so each meets the same swings of the clock."""
     contenders = list(filter(_warm_up, case.contenders))
@@ -105,8 +110,7 @@ def _footprint(contender: Contender) -> tuple[float, list[float]]:
     torch.cuda.reset_peak_memory_stats()
     outputs = contender.work()
     peak = torch.cuda.max_memory_allocated() - max(before, torch.cuda.memory_allocated())
-    pairs = zip(outputs, contender.exact(), strict=True) if contender.exact else ()
-    return peak / MIB, [((ours - exact).norm() / exact.norm()).item() for ours, exact in pairs]
+    return peak / MIB, errors_of(outputs, contender.exact()) if contender.exact else []
 
 
 def _rounds(milliseconds: float) -> int:

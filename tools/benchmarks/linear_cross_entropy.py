@@ -40,7 +40,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         # The gradients of each row's loss and entropy in reinforcement learning.
-        self.upstream = torch.randn(2, len(self.input), device="cuda")
+        self.upstream = torch.randn(2, len(self.input), device=self.input.device)
 
     @property
     def shape(self) -> str:
