@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "runtime/ops/call.h"
+#include "runtime/ops/jagged/jagged_tensor.h"
 #include "runtime/tuning/tuning.h"
 #include "tools/bench/cublas.h"
 #include "tools/bench/example.h"
@@ -66,7 +67,7 @@ class PosedCall {
     run_once(config);
     for (const auto& [name, output] : tensors_.outputs()) {
       const codegen::DType dtype =
-          runtime::checked_dtype(name.c_str(), output.view().dtype, kAnyType);
+          runtime::checked_dtype(name.c_str(), output.view().dtype, runtime::kAnyType);
       const OutputPair pair{dtype, output.bytes() / size_of(dtype), expected_[name].get(),
                             output.view().data};
       if (const auto difference = find_disagreement(device_, pair, in_full))
@@ -89,10 +90,6 @@ class PosedCall {
   }
 
  private:
-  static constexpr runtime::DTypes kAnyType = {codegen::DType::kFloat16, codegen::DType::kBFloat16,
-                                               codegen::DType::kFloat32, codegen::DType::kInt32,
-                                               codegen::DType::kInt64,   codegen::DType::kBool};
-
   bench::Work work_for(Runtime& candidate) {
     const std::size_t bytes = call_.workspace_bytes(candidate);
     if (bytes > workspace_bytes_) {

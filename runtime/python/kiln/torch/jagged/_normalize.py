@@ -81,13 +81,14 @@ def _norm(
             f"input's shape {list(input.shape)}"
         )
     axes = axes_of(parts, range(-count, 0))
-    names = ("mean", "rstd") if op == "layer_norm" else ("rstd",)
+    operands = (parts.values, weight, bias)
+    names: tuple[str, ...] = ()
+    if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in operands):
+        names = ("mean", "rstd") if op == "layer_norm" else ("rstd",)
     statistics = {name: empty_result(parts, axes, True, torch.float32) for name in names}
     options = {"op": op, "dims": axes, "eps": eps}
-    structure, of_statistics = parts.structure, statistics["rstd"].structure
-    operands = (parts.values, weight, bias)
-    if not (torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in operands)):
-        statistics = {}
+    structure = parts.structure
+    of_statistics = {name: each.structure for name, each in statistics.items()}
 
     def backward(
         upstream: Tensor,
@@ -109,7 +110,7 @@ def _norm(
             grad_input=None if grad_values is None else structure.over(grad_values),
             grad_weight=grad_weight,
             grad_bias=grad_bias,
-            **dict(zip(names, map(of_statistics.over, saved), strict=True)),
+            **{name: of_statistics[name].over(x) for name, x in zip(names, saved, strict=True)},
             **options,
         )
         return gradients
