@@ -27,7 +27,7 @@ std::string Emitter::source_of(const Node& node) {
                ? fmt::format("uniform(float_from_bits({:#x}U))", node.which)
                : fmt::format("uniform<{}>({})", source_type(node.type), node.which);
   }
-  if (node.kind != Node::Kind::kCall) return leaf_(node);
+  if (node.kind != Node::Kind::kCall) return leaf_(node, *this);
   std::vector<std::string> parameters;
   parameters.reserve(node.operands.size());
   for (char name = 'a'; const Id operand : node.operands)

@@ -13,8 +13,9 @@ namespace kiln::codegen::expression {
 // Writes the body of a function over the Values of templates/expression/, a line for each node.
 class Emitter {
  public:
-  // The source of a node that only its operator understands: any but a constant or a call.
-  using Leaf = std::function<std::string(const Node&)>;
+  // The source of a node that only its operator understands: any but a constant or a call. It
+  // may ask the emitter for the names of the node's operands.
+  using Leaf = std::function<std::string(const Node&, Emitter&)>;
 
   // The lines of nodes that do not vary are kept apart, to go ahead of a loop. A compiler will not
   // move a division there by itself.

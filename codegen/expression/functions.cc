@@ -22,6 +22,8 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"float", 1, {kBool, kFloat, kFloat}, "convert<float>(a)", {"1"}},
     {"fp16", 1, kFloats, "rounded_to<Half>(a)", {"1"}},
     {"bf16", 1, kFloats, "rounded_to<BFloat16>(a)", {"1"}},
+    {"_small", 1, kIntegers, "static_cast<i32>(a)"},
+    {"_small_float", 1, {kInt, kInt, kFloat}, "static_cast<float>(static_cast<i32>(a))"},
 
     {"+", 2, kNumbers, "plus(a, b)", {"1", "1"}},
     {"-", 2, kNumbers, "minus(a, b)", {"1", "-1"}},
@@ -87,6 +89,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"sinh", 1, kFloats, "sinhf(a)", {"cosh(a)"}},
     {"cosh", 1, kFloats, "coshf(a)", {"sinh(a)"}},
     {"tanh", 1, kFloats, "hyperbolic_tangent(a)", {"1 - y * y"}},
+    {"_fast_tanh", 1, kFloats, "fast_tanh(a)", {"1 - y * y"}},
     {"asinh", 1, kFloats, "asinhf(a)", {"1 / hypot(a, 1)"}},
     {"acosh", 1, kFloats, "acoshf(a)", {"rsqrt((a - 1) * (a + 1))"}},
     {"atanh", 1, kFloats, "atanhf(a)", {"1 / ((1 - a) * (1 + a))"}},

@@ -7,6 +7,8 @@
 #include <span>
 #include <string_view>
 
+#include "codegen/dtype.h"
+
 namespace kiln::codegen::expression {
 
 // In the order of promotion. Integers have 64 bits, and floats 32.
@@ -14,6 +16,11 @@ enum class Type : std::uint8_t { kBool, kInt, kFloat };
 
 constexpr std::string_view source_type(Type type) {
   return std::array{"bool", "i64", "float"}[static_cast<std::size_t>(type)];
+}
+
+// What elements of this type are widened to.
+constexpr Type type_of(DType dtype) {
+  return is_float(dtype) ? Type::kFloat : is_index(dtype) ? Type::kInt : Type::kBool;
 }
 
 // Operands are brought to their common type, and that into this range.

@@ -39,10 +39,8 @@ std::vector<expression::Symbol> symbols_for(std::string_view text,
     const int subscripts = expression::count_subscripts(text, name);
     require(form.is_table() == (subscripts > 0), "the tables must be the operands with subscripts");
     require(subscripts <= device::kMaxSubscripts, "a table may have at most 4 subscripts");
-    const Type type = is_float(form.dtype)   ? Type::kFloat
-                      : is_index(form.dtype) ? Type::kInt
-                                             : Type::kBool;
-    symbols.push_back({name, type, form.written, form.is_jagged(), subscripts});
+    symbols.push_back(
+        {name, expression::type_of(form.dtype), form.written, form.is_jagged(), subscripts});
   }
   for (const Builtin& builtin : kBuiltins)
     symbols.push_back({std::string(builtin.name), Type::kInt});
@@ -74,7 +72,7 @@ class Stages::Writer {
         emitter_(stages.program_.graph, stages.program_.graph.spread([&](const Node& node) {
           return stages.varies_along_walk(node);
         }),
-                 [this](const Node& node) { return leaf(node); }) {}
+                 [this](const Node& node, Emitter& /*own*/) { return leaf(node); }) {}
 
   void add_to_reduction(int number) {
     const Node& node = stages_.program_.graph[stages_.reductions_[number]];

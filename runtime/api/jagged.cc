@@ -1,9 +1,11 @@
-// The C functions of kiln/jagged.h.
+// The C functions of kiln/jagged.h, kiln/matmul.h and kiln/attention.h.
 #include "kiln/jagged.h"
 
 #include "runtime/api/boundary.h"
+#include "runtime/ops/jagged/attention.h"
 #include "runtime/ops/jagged/evaluation.h"
 #include "runtime/ops/jagged/loss.h"
+#include "runtime/ops/jagged/matmul.h"
 #include "runtime/ops/jagged/offsets.h"
 #include "runtime/ops/jagged/operators.h"
 
@@ -151,4 +153,50 @@ kiln_status kiln_jagged_loss_workspace_bytes(kiln_runtime* runtime,
         if (minimum != nullptr) *minimum = bytes.minimum;
         if (preferred != nullptr) *preferred = bytes.preferred;
       });
+}
+
+kiln_status kiln_jagged_matmul(kiln_runtime* runtime, const kiln_jagged_matmul_args* args,
+                               const kiln_call* call) {
+  return serve("jagged_matmul", runtime, args, [&](Runtime& checked, const auto& given) {
+    Matmul(given, /*backward=*/false).run(checked, read_struct("call", call));
+  });
+}
+
+kiln_status kiln_jagged_matmul_backward(kiln_runtime* runtime, const kiln_jagged_matmul_args* args,
+                                        const kiln_call* call) {
+  return serve("jagged_matmul_backward", runtime, args, [&](Runtime& checked, const auto& given) {
+    Matmul(given, /*backward=*/true).run(checked, read_struct("call", call));
+  });
+}
+
+kiln_status kiln_jagged_matmul_workspace_bytes(kiln_runtime* runtime,
+                                               const kiln_jagged_matmul_args* args, bool backward,
+                                               size_t* bytes) {
+  return serve("jagged_matmul", runtime, args, [&](Runtime& checked, const auto& given) {
+    required("bytes", bytes) = Matmul(given, backward).workspace_bytes(checked);
+  });
+}
+
+kiln_status kiln_jagged_attention(kiln_runtime* runtime, const kiln_jagged_attention_args* args,
+                                  const kiln_call* call) {
+  return serve("jagged_attention", runtime, args, [&](Runtime& checked, const auto& given) {
+    jagged_attention(checked, given, read_struct("call", call), /*backward=*/false);
+  });
+}
+
+kiln_status kiln_jagged_attention_backward(kiln_runtime* runtime,
+                                           const kiln_jagged_attention_args* args,
+                                           const kiln_call* call) {
+  return serve("jagged_attention_backward", runtime, args,
+               [&](Runtime& checked, const auto& given) {
+                 jagged_attention(checked, given, read_struct("call", call), /*backward=*/true);
+               });
+}
+
+kiln_status kiln_jagged_attention_workspace_bytes(kiln_runtime* runtime,
+                                                  const kiln_jagged_attention_args* args,
+                                                  bool backward, size_t* bytes) {
+  return serve("jagged_attention", runtime, args, [&](Runtime& /*checked*/, const auto& given) {
+    required("bytes", bytes) = jagged_attention_workspace_bytes(given, backward);
+  });
 }

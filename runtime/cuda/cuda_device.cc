@@ -99,21 +99,25 @@ std::unique_ptr<Kernel> CudaDevice::load(const codegen::KernelSpec& spec, std::s
   return std::make_unique<CudaKernel>(driver_, context_, spec, binary);
 }
 
-device::TensorMap CudaDevice::tensor_map(const device::Matrix& matrix, int box_rows) const {
+device::TensorMap CudaDevice::tensor_map(const device::MatrixGrid& grid, int rank,
+                                         int box_rows) const {
   constexpr int kElementBytes = 2;
-  const std::array<cuuint64_t, 2> extents = {static_cast<cuuint64_t>(matrix.columns),
-                                             static_cast<cuuint64_t>(matrix.rows)};
-  const cuuint64_t stride = matrix.stride * kElementBytes;
-  const std::array<cuuint32_t, 2> box = {device::kLineBytes / kElementBytes,
-                                         static_cast<cuuint32_t>(box_rows)};
-  const std::array<cuuint32_t, 2> every_element = {1, 1};
+  std::array<cuuint64_t, 4> extents{};
+  std::array<cuuint64_t, 4> strides{};
+  for (std::size_t i = 0; const auto& axis : {grid.columns, grid.rows, grid.batch, grid.heads}) {
+    extents.at(i) = axis.extent;
+    strides.at(i++) = axis.stride * kElementBytes;
+  }
+  const std::array<cuuint32_t, 4> box = {device::kLineBytes / kElementBytes,
+                                         static_cast<cuuint32_t>(box_rows), 1, 1};
+  const std::array<cuuint32_t, 4> every_element = {1, 1, 1, 1};
   const ContextScope scope(driver_, context_);
   CUtensorMap map;
   driver_.check(driver_.cuTensorMapEncodeTiled(
-                    &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, extents.size(), matrix.data,
-                    extents.data(), &stride, box.data(), every_element.data(),
-                    CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                    CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+                    &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, rank, grid.data, extents.data(),
+                    &strides[1], box.data(), every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                    CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
                 "describe a matrix to the copy engine");
   return std::bit_cast<device::TensorMap>(map);
 }

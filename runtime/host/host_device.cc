@@ -58,14 +58,15 @@ std::unique_ptr<Kernel> HostDevice::load(const codegen::KernelSpec& spec, std::s
 }
 
 // It refuses what the driver would.
-device::TensorMap HostDevice::tensor_map(const device::Matrix& matrix, int box_rows) const {
-  const std::uintptr_t offsets =
-      reinterpret_cast<std::uintptr_t>(matrix.data) | matrix.stride * sizeof(device::u16);
-  if (offsets % device::kWidestAccess != 0 || matrix.stride < 0 || matrix.rows < 1 ||
-      matrix.columns < 1 || box_rows > 256) {
-    throw Error(KILN_DEVICE_ERROR, "cannot describe a matrix to the copy engine");
-  }
-  return std::bit_cast<device::TensorMap>(device::host::BoxedMatrix{matrix, box_rows});
+device::TensorMap HostDevice::tensor_map(const device::MatrixGrid& grid, int /*rank*/,
+                                         int box_rows) const {
+  bool suits = reinterpret_cast<std::uintptr_t>(grid.data) % device::kWidestAccess == 0 &&
+               grid.columns.extent >= 1 && grid.columns.stride == 1 && box_rows <= 256;
+  for (const auto& [extent, stride] : {grid.rows, grid.batch, grid.heads})
+    suits &=
+        extent >= 1 && stride >= 0 && stride * sizeof(device::u16) % device::kWidestAccess == 0;
+  if (!suits) throw Error(KILN_DEVICE_ERROR, "cannot describe a matrix to the copy engine");
+  return std::bit_cast<device::TensorMap>(device::host::BoxedGrid{grid, box_rows});
 }
 
 void* HostDevice::acquire_scratch(std::size_t bytes, Stream /*stream*/) {

@@ -5,8 +5,10 @@
 #ifndef KILN_H_
 #define KILN_H_
 
+#include "kiln/attention.h"
 #include "kiln/jagged.h"
 #include "kiln/losses.h"
+#include "kiln/matmul.h"
 #include "kiln/runtime.h"
 #include "kiln/scale.h"
 #include "kiln/tuning.h"

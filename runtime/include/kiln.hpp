@@ -4,7 +4,9 @@
 #define KILN_HPP_
 
 #include "kiln.h"
+#include "kiln/attention.hpp"
 #include "kiln/jagged.hpp"
+#include "kiln/matmul.hpp"
 #include "kiln/runtime.hpp"
 #include "kiln/scale.hpp"
 #include "kiln/tuning.hpp"

@@ -6,6 +6,15 @@
 #include "codegen/arithmetic.h"
 
 namespace kiln::runtime {
+namespace {
+
+device::TensorMap map_of(const Device& device, const device::Matrix& matrix, int box_rows) {
+  return device.tensor_map(
+      {matrix.data, {matrix.columns, 1}, {matrix.rows, matrix.stride}, {1, 0}, {1, 0}},
+      /*rank=*/2, box_rows);
+}
+
+}  // namespace
 
 const codegen::Launch* Launcher::find_role(int role) const {
   const auto& launches = plan_.plan().launches;
@@ -16,8 +25,8 @@ const codegen::Launch* Launcher::find_role(int role) const {
 void Launcher::complete(const codegen::Launch& launch, device::ProductArguments& product) {
   const codegen::ProductTiles& tiles = launch.tiles;
   if (tiles.a_box_rows != 0) {
-    product.a.map = device_.tensor_map(product.a.matrix, tiles.a_box_rows);
-    product.b.map = device_.tensor_map(product.b.matrix, tiles.b_box_rows);
+    product.a.map = map_of(device_, product.a.matrix, tiles.a_box_rows);
+    product.b.map = map_of(device_, product.b.matrix, tiles.b_box_rows);
   }
   const std::int64_t down = launch.blocks(product.rows.most) / launch.blocks_per_group;
   const std::int64_t across = codegen::ceil_div(product.columns, tiles.columns);

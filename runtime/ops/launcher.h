@@ -14,6 +14,10 @@ class Launcher {
   Launcher(const LoadedPlan& plan, const Device& device, Stream stream, device::PaceCounters* paces)
       : plan_(plan), device_(device), stream_(stream), pace_(paces), next_pace_(paces + 1) {}
 
+  // For a plan that never calls multiply().
+  Launcher(const LoadedPlan& plan, const Device& device, Stream stream)
+      : plan_(plan), device_(device), stream_(stream) {}
+
   // Null if the plan has no such kernel.
   template <class Role>
   const codegen::Launch* find(Role role) const {
@@ -38,16 +42,18 @@ class Launcher {
     enqueue(*found, std::int64_t{arguments.product.workers} * found->blocks_per_group, &arguments);
   }
 
+  // With a grid that the caller has worked out. An empty one is passed over.
+  void enqueue(const codegen::Launch& launch, std::int64_t blocks, const void* arguments);
+
  private:
   const codegen::Launch* find_role(int role) const;
   void complete(const codegen::Launch& launch, device::ProductArguments& product);
-  void enqueue(const codegen::Launch& launch, std::int64_t blocks, const void* arguments);
 
   const LoadedPlan& plan_;
   const Device& device_;
   Stream stream_;
-  device::PaceCounters* pace_;
-  device::PaceCounters* next_pace_;
+  device::PaceCounters* pace_ = nullptr;
+  device::PaceCounters* next_pace_ = nullptr;
   bool follows_own_kernel_ = false;
 };
 

@@ -6,6 +6,9 @@ cc_library(
     visibility = ["//runtime:internal"],
     deps = [
         "//codegen",
+        "//codegen/attention",
+        "//codegen/expression",
+        "//codegen/jagged",
         "//runtime",
         "//runtime/ops",
         "//runtime/ops/jagged",

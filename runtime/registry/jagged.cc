@@ -31,36 +31,6 @@ constexpr auto kNames = std::to_array<JaggedName>({
     {"jagged_rms_norm", kNorm, KILN_NORMALIZER_RMS_NORM, "RMS norm, likewise"},
 });
 
-class DeviceTensors : public NamedTensors {
- public:
-  explicit DeviceTensors(TensorSet& tensors) : tensors_(tensors) {}
-
-  const DLTensor* input(const std::string& name) override { return tensors_.input(name); }
-
-  const DLTensor* output(const std::string& name, DType dtype, const Extents& shape) override {
-    return tensors_.output(name, dtype, shape);
-  }
-
-  const DLTensor* scratch(const std::string& name, DType dtype, const Extents& shape) override {
-    return &tensors_.add_input(name, to_dlpack(dtype), shape).view();
-  }
-
-  Extents integers_in(const Tensor& tensor) override {
-    const auto download = [&]<class T>(std::vector<T> elements) {
-      if (!elements.empty())
-        tensors_.device().copy(elements.data(), tensor.data(), elements.size() * sizeof(T),
-                               nullptr);
-      tensors_.device().synchronize(nullptr);
-      return Extents(elements.begin(), elements.end());
-    };
-    return tensor.dtype() == DType::kInt64 ? download(Extents(tensor.elements()))
-                                           : download(std::vector<std::int32_t>(tensor.elements()));
-  }
-
- private:
-  TensorSet& tensors_;
-};
-
 BoundCall bind_named(const JaggedName& op, TensorSet& tensors, const Settings& settings) {
   DeviceTensors named(tensors);
   const auto calls = std::make_shared<const JaggedCalls>(

@@ -74,24 +74,14 @@ class JaggedCalls::Builder {
     return tensor;
   }
 
-  const DLTensor* output_like(const char* name, const DLTensor* model) {
-    if (model == nullptr) return nullptr;
-    const Tensor checked(name, model, kAnyType);
-    return tensors_.output(name, checked.dtype(), {checked.shape().begin(), checked.shape().end()});
-  }
-
   kiln_jagged_tensor like_input(const char* name) {
-    return with_values(input_, output_like(name, input_.values));
+    return with_values(input_, tensors_.output_like(name, input_.values));
   }
 
   // Ones, unless the tensors have it.
   kiln_jagged_tensor upstream_of(const kiln_jagged_tensor& out) {
     if (!is_float(dtype())) reject("a gradient needs values that are floats");
-    if (const DLTensor* given = tensors_.input("grad_output")) return with_values(out, given);
-    const Extents shape(out.values->shape, out.values->shape + out.values->ndim);
-    const DLTensor* ones = tensors_.scratch("grad_output", dtype(), shape);
-    evaluate("1", {}, dense(ones));
-    return with_values(out, ones);
+    return with_values(out, tensors_.upstream_of(*out.values, dtype()));
   }
 
   Extents dims() const {
@@ -226,8 +216,8 @@ class JaggedCalls::Builder {
     if (!grad()) return;
     args.grad_output = upstream_of(args.out);
     args.grad_input = like_input("grad_values");
-    args.grad_weight = output_like("grad_weight", args.weight);
-    args.grad_bias = output_like("grad_bias", args.bias);
+    args.grad_weight = tensors_.output_like("grad_weight", args.weight);
+    args.grad_bias = tensors_.output_like("grad_bias", args.bias);
     add(args, /*backward=*/true);
   }
 

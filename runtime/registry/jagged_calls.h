@@ -10,24 +10,9 @@
 
 #include "codegen/fields.h"
 #include "runtime/ops/jagged/request.h"
+#include "runtime/registry/named_tensors.h"
 
 namespace kiln::runtime {
-
-// Where a call's tensors come from: a file's, or mere descriptions for a plan.
-class NamedTensors {
- public:
-  using Extents = std::vector<std::int64_t>;
-
-  virtual ~NamedTensors() = default;
-
-  // Null if there is none.
-  virtual const DLTensor* input(const std::string& name) = 0;
-  virtual const DLTensor* output(const std::string& name, DType dtype, const Extents& shape) = 0;
-  virtual const DLTensor* scratch(const std::string& name, DType dtype, const Extents& shape) = 0;
-
-  // The elements of an input of integers, which waits for its device.
-  virtual Extents integers_in(const Tensor& tensor) = 0;
-};
 
 enum class JaggedFamily : std::uint8_t { kPointwise, kPadding, kReduction, kSoftmax, kNorm };
 

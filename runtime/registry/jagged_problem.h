@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "codegen/jagged/evaluate.h"
+#include "runtime/registry/example_batch.h"
 #include "runtime/registry/jagged_calls.h"
 #include "runtime/registry/operator.h"
 
@@ -20,9 +20,7 @@ struct JaggedProblem {
   DType weight = DType::kNone;
   DType bias = DType::kNone;
   bool aligned = true;
-  std::int64_t rows = 485763;
-  int segments = 2048;
-  int largest = 0;
+  ExampleBatch batch;
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -34,9 +32,7 @@ struct JaggedProblem {
     if (op.family == JaggedFamily::kNorm)
       visit("weight", self.weight, "type of the weight, or none");
     if (op.has_bias()) visit("bias", self.bias, "type of the bias, or none");
-    visit("rows", self.rows, "rows in all, for a benchmark");
-    visit("segments", self.segments, "segments, for a benchmark");
-    visit("largest", self.largest, "percentage of the rows in one segment, for a benchmark");
+    ExampleBatch::fields(self.batch, visit);
   }
 
   // Both throw if no call could pose this problem.

@@ -88,6 +88,12 @@ class Operator {
   // A call is its input tensors and options. Binding adds the outputs that those ask for.
   virtual std::vector<std::string> input_names() const = 0;
   virtual std::vector<codegen::Field> option_fields() const = 0;
+
+  // Further inputs that a call may have, such as those that an expression among its options names.
+  virtual std::vector<std::string> inputs_named_by(const codegen::Settings& /*options*/) const {
+    return {};
+  }
+
   virtual BoundCall bind(TensorSet& tensors, const codegen::Settings& options) const = 0;
 
   // Here the row count is exact, and not just a bucket.
@@ -110,6 +116,10 @@ class OperatorWith : public Operator {
   }
   codegen::Choices buckets() const final { return codegen::buckets_of<Problem>(); }
 };
+
+// The launches of several problems as one plan, for a problem that has them as its parts.
+codegen::Plan plan_of_all(const std::vector<codegen::AnyProblem>& parts,
+                          const codegen::DeviceProfile& profile, const codegen::Settings& config);
 
 std::span<const Operator* const> all_operators();
 

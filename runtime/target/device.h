@@ -66,8 +66,10 @@ class Device {
   virtual std::unique_ptr<Kernel> load(const codegen::KernelSpec& spec,
                                        std::string_view binary) = 0;
 
-  // Only for plans that ask for one, which are made only for devices that can.
-  virtual device::TensorMap tensor_map(const device::Matrix& /*matrix*/, int /*box_rows*/) const {
+  // Only for plans that ask for one, which are made only for devices that can. Kernels index the
+  // map by the grid's first `rank` axes: 2 for a single matrix, or all 4.
+  virtual device::TensorMap tensor_map(const device::MatrixGrid& /*grid*/, int /*rank*/,
+                                       int /*box_rows*/) const {
     throw Error(KILN_INTERNAL_ERROR, "this device has no copy engine");
   }
 

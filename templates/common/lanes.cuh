@@ -44,6 +44,17 @@ KILN_DEVICE T reduce_lanes(T value, Combine combine) {
   return value;
 }
 
+// The sum of the values of this lane and of those before it.
+template <class T>
+KILN_DEVICE T running_sum(T value) {
+#pragma unroll
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const T earlier = shuffle(value, lane_index() - distance);
+    if (lane_index() >= distance) value += earlier;
+  }
+  return value;
+}
+
 template <int kLanes, class T>
 KILN_DEVICE T sum_lanes(T value) {
   return reduce_lanes<kLanes>(value, [](T a, T b) { return a + b; });

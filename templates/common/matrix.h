@@ -13,11 +13,34 @@ struct Matrix {
   int columns;
 };
 
+// Matrices of one shape: one for each head of each member of a batch.
+struct MatrixGrid {
+  struct Axis {
+    int extent;
+    i64 stride;  // In elements.
+  };
+
+  void* data;
+  Axis columns;
+  Axis rows;
+  Axis batch;
+  Axis heads;
+};
+
+// An element of a MatrixGrid.
+struct GridIndex {
+  int column;
+  int row;
+  int batch;
+  int head;
+};
+
 // Tiles in shared memory are made of lines of this many bytes, which is once round its banks.
 inline constexpr int kLineBytes = 128;
 
-// What the copy engine knows of a matrix of 16-bit elements: where it is, and how many lines make
-// one box. Its target makes it; the matrix must start and stride by multiples of 16 bytes.
+// What the copy engine knows of a matrix or a grid of 16-bit elements: where it is, and how many
+// lines make one box. Its target makes it. Columns must be adjacent, and everything else must start
+// and stride by multiples of 16 bytes.
 struct alignas(128) TensorMap {
   u64 opaque[16];
 };

@@ -20,6 +20,17 @@ KILN_DEVICE void copy_box(void* shared, const TensorMap& map, int row, int colum
       : "memory");
 }
 
+// The same for the map of a grid.
+KILN_DEVICE void copy_box(void* shared, const TensorMap& map, const GridIndex& corner,
+                          Barrier* barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, "
+      "%3, %4, %5}], [%6];" ::"r"(shared_address(shared)),
+      "l"(&map), "r"(corner.column), "r"(corner.row), "r"(corner.batch), "r"(corner.head),
+      "r"(shared_address(barrier))
+      : "memory");
+}
+
 // Reads the box once, for the same place and barrier in each of the cluster's `blocks`.
 KILN_DEVICE void copy_box_to_cluster(void* shared, const TensorMap& map, int row, int column,
                                      Barrier* barrier, int blocks) {

@@ -13,6 +13,13 @@ KILN_DEVICE float fast_reciprocal(float x) {
   return result;
 }
 
+// Within a relative 2^-11.
+KILN_DEVICE float fast_tanh(float x) {
+  float result;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
 // Unlike larger(), these give NaN if either is NaN.
 KILN_DEVICE float maximum(float a, float b) {
   float result;

@@ -63,7 +63,7 @@ KILN_DEVICE u64 count_in_order(u64* word) {
   return before;
 }
 
-// These two order nothing, but see and are seen by the whole GPU.
+// These three order nothing, but see and are seen by the whole GPU.
 KILN_DEVICE u32 load_relaxed(const u32* word) {
   u32 value;
   asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
@@ -73,6 +73,9 @@ KILN_DEVICE u32 load_relaxed(const u32* word) {
 KILN_DEVICE void add_relaxed(u32* word, u32 value) {
   asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
 }
+
+// Adds 1, and returns what the word held before.
+KILN_DEVICE u32 count_relaxed(u32* word) { return atomicAdd(word, 1); }
 
 // These order nothing either. Floats are added in no fixed order, and subnormals count as 0.
 KILN_DEVICE void atomic_add(float* sum, float value) { atomicAdd(sum, value); }

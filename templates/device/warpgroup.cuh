@@ -96,6 +96,18 @@ KILN_DEVICE void warpgroup_collect(float (&sums)[kCount]) {
   if constexpr (kCount == 64) KILN_WGMMA(type, 128, 64, 64, 65, 66, 67, 68); \
   if constexpr (kCount == 96) KILN_WGMMA(type, 192, 96, 96, 97, 98, 99, 100); \
   if constexpr (kCount == 128) KILN_WGMMA(type, 256, 128, 128, 129, 130, 131, 132)
+#define KILN_HELD_WGMMA(type, width, count, operands, b_transposed_) \
+  asm volatile("{ .reg .pred adds; setp.eq.b32 adds, 0, 0;" \
+               "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type \
+               " {" KILN_REGISTERS_##count "}, " operands ", adds, 1, 1, %" #b_transposed_ "; }" \
+               : KILN_SUMS_##count \
+               : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), \
+                 "l"(b.descriptor()), "n"(int{kBTransposed}))
+#define KILN_HELD_WGMMA_OF_WIDTH(type) \
+  if constexpr (kCount == 32) KILN_HELD_WGMMA(type, 64, 32, "{%32, %33, %34, %35}, %36", 37); \
+  if constexpr (kCount == 64) KILN_HELD_WGMMA(type, 128, 64, "{%64, %65, %66, %67}, %68", 69); \
+  if constexpr (kCount == 96) KILN_HELD_WGMMA(type, 192, 96, "{%96, %97, %98, %99}, %100", 101); \
+  if constexpr (kCount == 128) KILN_HELD_WGMMA(type, 256, 128, "{%128, %129, %130, %131}, %132", 133)
 // clang-format on
 
 // Starts sums = A * transposed B, or += with `adds`. A has 64 rows, of which each warp gets 16, and
@@ -109,6 +121,18 @@ KILN_DEVICE void warpgroup_multiply(float (&sums)[kCount], SharedOperand a, Shar
   } else {
     static_assert(kSame<T, Half>);
     KILN_WGMMA_OF_WIDTH("f16");
+  }
+}
+
+// Starts sums += A * transposed B, where each warp holds its rows of A as for warp_multiply().
+template <class T, bool kBTransposed, int kCount>
+KILN_DEVICE void warpgroup_multiply(float (&sums)[kCount], const Bits<16>& a, SharedOperand b) {
+  static_assert(kCount % 32 == 0 && kCount <= 128);
+  if constexpr (kSame<T, BFloat16>) {
+    KILN_HELD_WGMMA_OF_WIDTH("bf16");
+  } else {
+    static_assert(kSame<T, Half>);
+    KILN_HELD_WGMMA_OF_WIDTH("f16");
   }
 }
 

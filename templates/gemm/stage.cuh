@@ -1,4 +1,4 @@
-// One step of a product's operands in shared memory, in the same layout for both main loops.
+// A product's operands in shared memory, in the same layout for both kinds of main loop.
 #pragma once
 
 #include "templates/common/matrix.h"
@@ -6,16 +6,24 @@
 
 namespace kiln::device {
 
-// kRows rows of an operand, one line deep, in swizzled boxes. It is one box with a line for each
-// row, or, if the operand is transposed, square boxes with a line for each depth.
-template <class T, int kRowCount, bool kIsTransposed>
+template <class T>
+inline constexpr int kPerLine = kLineBytes / sizeof(T);
+
+// kRowCount rows of an operand, kDepthCount deep, in swizzled boxes that are one line wide. A box
+// has a line for each row, or, if the operand is transposed, for each depth.
+template <class T, int kRowCount, bool kIsTransposed, int kDepthCount = kPerLine<T>>
 struct StagedOperand {
+  using Element = T;
   static constexpr bool kTransposed = kIsTransposed;
-  static constexpr int kLine = kLineBytes / sizeof(T);
-  static constexpr int kBoxes = kTransposed ? kRowCount / kLine : 1;
-  static constexpr int kBoxLines = kTransposed ? kLine : kRowCount;
+  static constexpr int kRows = kRowCount;
+  static constexpr int kDepth = kDepthCount;
+  static constexpr int kLine = kPerLine<T>;
+  static constexpr int kBoxes = (kTransposed ? kRows : kDepth) / kLine;
+  static constexpr int kBoxLines = kTransposed ? kDepth : kRows;
   static constexpr int kBoxBytes = kBoxLines * kLineBytes;
-  static constexpr int kDepthBytes = kTransposed ? kLineBytes : sizeof(T);  // Before swizzling.
+
+  // The same memory, with its rows as the depth.
+  using Transposed = StagedOperand<T, kDepth, !kTransposed, kRows>;
 
   struct Corner {
     int row;
@@ -24,9 +32,16 @@ struct StagedOperand {
 
   // Where a box starts in the matrix as that is stored.
   KILN_DEVICE static Corner corner(int box, int first_row, int step) {
-    return kTransposed ? Corner{step * kLine, first_row + box * kLine}
-                       : Corner{first_row, step * kLine};
+    return kTransposed ? Corner{step * kDepth, first_row + box * kLine}
+                       : Corner{first_row, step * kDepth + box * kLine};
   }
+
+  // How far a depth lies from the first, before swizzling.
+  KILN_DEVICE static constexpr int bytes_to(int depth) {
+    return kTransposed ? depth * kLineBytes : depth / kLine * kBoxBytes + depth % kLine * sizeof(T);
+  }
+
+  KILN_DEVICE Transposed& transposed() { return *reinterpret_cast<Transposed*>(this); }
 
   KILN_DEVICE T* in_box(int box, int line, int position) {
     constexpr int kUnit = kWidestAccess / sizeof(T);
@@ -34,16 +49,33 @@ struct StagedOperand {
   }
 
   KILN_DEVICE T* at(u32 row, u32 depth) {
-    return kTransposed ? in_box(row / kLine, depth, row % kLine) : in_box(0, row, depth);
+    if (kTransposed) return in_box(row / kLine, depth, row % kLine);
+    return kBoxes == 1 ? in_box(0, row, depth) : in_box(depth / kLine, row, depth % kLine);
   }
 
-  alignas(8 * kLineBytes) T lines[kRowCount][kLine];
+  alignas(8 * kLineBytes) T lines[kBoxes * kBoxLines][kLine];
 };
 
+// One step of a product.
 template <class Spec>
 struct Stage {
   StagedOperand<typename Spec::Element, Spec::kTileRows, Spec::kATransposed> a;
   StagedOperand<typename Spec::Element, Spec::kTileColumns, Spec::kBTransposed> b;
+};
+
+// A place in a ring of kCount stages, with the parity of its barriers' phase.
+template <int kCount>
+struct Ring {
+  u32 stage = 0;
+  u32 parity = 0;
+
+  KILN_DEVICE void next() {
+    if (++stage == kCount) *this = {0, parity ^ 1};
+  }
+
+  KILN_DEVICE void skip(u32 steps) {
+    *this = {(stage + steps) % kCount, parity ^ ((stage + steps) / kCount & 1)};
+  }
 };
 
 }  // namespace kiln::device

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "templates/gemm/product.cuh"
+#include "templates/gemm/write_fragment.cuh"
 
 namespace kiln::device {
 
@@ -40,7 +41,7 @@ class StoreEpilogue {
     if constexpr (Spec::kFinishes) {
       if (!has_sums || reaches_count(all_.product.depth)) return finish(fragment, buffer);
     }
-    write_vectors(fragment, buffer, sums());
+    write(fragment, buffer, sums());
   }
 
  private:
@@ -118,50 +119,21 @@ class StoreEpilogue {
     }
     if (!Pack<Out, kVector>::is_aligned(static_cast<Out*>(store_.out.data)) ||
         (store_.out.stride | columns_) % kVector != 0) {
-      write_singly(fragment, buffer);
+      for_each_element(fragment, buffer, place_.result_rows - place_.row, columns_,
+                       [&](int row, int column, float sum) {
+                         Out* element = out()[row] + column;
+                         Pack<Out, 1>::round({sum + (store_.adds_to_out ? to_float(*element) : 0)})
+                             .store(element);
+                       });
     } else {
       if (store_.adds_to_out) add(fragment, out());
-      write_vectors(fragment, buffer, out());
+      write(fragment, buffer, out());
     }
   }
 
   template <class T>
-  KILN_DEVICE void write_vectors(Sums& fragment, WarpBuffer& buffer, const Rows<T>& rows) const {
-    constexpr int kRun = WarpBuffer::kPerRow<T>;
-#pragma unroll
-    for (int first = 0; first < Sums::kPerRow; first += kRun) {
-      buffer.put<T>(0, fragment.template run<kRun>(0, first));
-      buffer.put<T>(1, fragment.template run<kRun>(1, first));
-      buffer.store<T>([&](int row) { return rows[row] + 4 * first; }, rows.count,
-                      columns_ - 4 * first);
-    }
-  }
-
-  // For a result at any alignment, a column to each lane. Only taking a strip from the registers is
-  // unrolled.
-  KILN_DEVICE void write_singly(Sums& fragment, WarpBuffer& buffer) const {
-    constexpr int kRun = WarpBuffer::kPerRow<float>;
-#pragma unroll 1
-    for (int first = 0; first < Sums::kPerRow; first += kRun) {
-#pragma unroll
-      for (int run = 0; run < Sums::kPerRow; run += kRun) {
-        if (run != first) continue;
-        buffer.put<float>(0, fragment.template run<kRun>(0, run));
-        buffer.put<float>(1, fragment.template run<kRun>(1, run));
-      }
-      sync_warp();  // Every lane has put its values.
-      const int column = 4 * first + lane_index();
-      const int rows =
-          column < columns_ ? lesser(kFragmentRows, place_.result_rows - place_.row) : 0;
-#pragma unroll 1
-      for (int row = 0; row < rows; ++row) {
-        Out* element = out()[row] + column;
-        Pack<Out, 1>::round({*buffer.at<float>(row, lane_index() * sizeof(float)) +
-                             (store_.adds_to_out ? to_float(*element) : 0)})
-            .store(element);
-      }
-      sync_warp();  // The next strip may overwrite them.
-    }
+  KILN_DEVICE void write(Sums& fragment, WarpBuffer& buffer, const Rows<T>& rows) const {
+    write_vectors<T>(fragment, buffer, [&](int row) { return rows[row]; }, rows.count, columns_);
   }
 
   const ProductWith<Arguments>& all_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "templates/common/lanes.cuh"
+#include "templates/gemm/bands.cuh"
 #include "templates/gemm/extent.cuh"
 #include "templates/gemm/patch_mask.cuh"
 
@@ -79,21 +80,15 @@ class TileSchedule {
     return chosen;
   }
 
-  // Tiles run down a band of rows and then across, so that a wave covers a near square, whose
-  // operands the L2 cache can share out.
   KILN_DEVICE Tile tile(u32 index) const {
     const u32 split = Spec::kSplits ? index / (down_ * across_) : 0;
-    index -= split * down_ * across_;
-    const u32 band_top = index / (Spec::kBand * across_) * Spec::kBand;
-    const u32 in_band = index - band_top * across_;
-    const u32 height = lesser<u32>(Spec::kBand, down_ - band_top);
-    const u32 down =
-        (band_top + in_band % height) * Spec::kCluster + block_index() % Spec::kCluster;
+    const auto [of_cluster, across] =
+        in_bands<Spec::kBand>(index - split * down_ * across_, down_, across_);
+    const u32 down = of_cluster * Spec::kCluster + block_index() % Spec::kCluster;
     const int first = static_cast<int>(steps_ * split / splits_);
     const int steps = static_cast<int>(steps_ * (split + 1) / splits_) - first;
-    return {static_cast<int>(down * Spec::kTileRows),
-            static_cast<int>(in_band / height * Spec::kTileColumns), static_cast<int>(split),
-            steps > 0 ? first : kStepBeyond, greater(steps, 1)};
+    return {static_cast<int>(down * Spec::kTileRows), static_cast<int>(across * Spec::kTileColumns),
+            static_cast<int>(split), steps > 0 ? first : kStepBeyond, greater(steps, 1)};
   }
 
   // A lane to each row of patches, which is far quicker than finding every tile empty in turn.

@@ -16,6 +16,7 @@ float copysignf(float, float), nextafterf(float, float), frexpf(float, int*);
 namespace kiln::device {
 
 KILN_DEVICE float fast_reciprocal(float x) { return 1 / x; }
+KILN_DEVICE float fast_tanh(float x) { return __builtin_tanhf(x); }
 
 KILN_DEVICE float maximum(float a, float b) { return a > b || a != a ? a : b; }
 KILN_DEVICE float minimum(float a, float b) { return a < b || a != a ? a : b; }

@@ -39,6 +39,7 @@ KILN_DEVICE u32 load_relaxed(const u32* word) { return __atomic_load_n(word, __A
 KILN_DEVICE void add_relaxed(u32* word, u32 value) {
   __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
 }
+KILN_DEVICE u32 count_relaxed(u32* word) { return __atomic_fetch_add(word, 1, __ATOMIC_RELAXED); }
 
 template <class T, class Value>
 KILN_DEVICE void atomic_add(T* sum, Value value) {

@@ -5,8 +5,8 @@
 
 namespace kiln::device::host {
 
-struct alignas(TensorMap) BoxedMatrix {
-  Matrix matrix;
+struct alignas(TensorMap) BoxedGrid {
+  MatrixGrid grid;
   int box_rows;
 };
 

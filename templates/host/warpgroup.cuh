@@ -30,15 +30,11 @@ KILN_DEVICE void read_row(SharedOperand operand, int row, float (&values)[kProdu
     values[k] = unpack_pair<T>(*swizzled(first + (kTransposed ? k * kLine : k))).low;
 }
 
-template <class T, bool kATransposed, bool kBTransposed>
-[[gnu::noinline]] void multiply_shared(float* sums, int count, SharedOperand a, SharedOperand b,
-                                       bool adds) {
-  const int thread = thread_index() % (4 * kWarpSize);
-  float rows[2][kProductDepth];
-  for (int half = 0; half < 2; ++half) {
-    read_row<T, kATransposed>(a, thread / kWarpSize * 16 + thread % kWarpSize / 4 + 8 * half,
-                              rows[half]);
-  }
+// `rows` are this thread's two of A.
+template <class T, bool kBTransposed>
+[[gnu::noinline]] void multiply_rows(float* sums, int count, const float (&rows)[2][kProductDepth],
+                                     SharedOperand b, bool adds) {
+  const int thread = thread_index();
   for (int j = 0; j < count / 2; ++j) {
     float column[kProductDepth];
     read_row<T, kBTransposed>(b, j / 2 * 8 + thread % 4 * 2 + j % 2, column);
@@ -49,6 +45,39 @@ template <class T, bool kATransposed, bool kBTransposed>
       sum = adds ? sum + part : part;
     }
   }
+}
+
+template <class T, bool kATransposed, bool kBTransposed>
+[[gnu::noinline]] void multiply_shared(float* sums, int count, SharedOperand a, SharedOperand b,
+                                       bool adds) {
+  const int thread = thread_index() % (4 * kWarpSize);
+  float rows[2][kProductDepth];
+  for (int half = 0; half < 2; ++half) {
+    read_row<T, kATransposed>(a, thread / kWarpSize * 16 + thread % kWarpSize / 4 + 8 * half,
+                              rows[half]);
+  }
+  multiply_rows<T, kBTransposed>(sums, count, rows, b, adds);
+}
+
+// What a lane holds of A, and what the four lanes that share its rows do.
+struct HeldWords {
+  u32 words[4];
+};
+
+struct HeldRows {
+  HeldWords lanes[4];
+};
+
+template <class T, bool kBTransposed>
+[[gnu::noinline]] void multiply_held(float* sums, int count, const HeldRows& a, SharedOperand b) {
+  float rows[2][kProductDepth];
+  for (int i = 0; i < 16; ++i) {
+    const FloatPair pair = unpack_pair<T>(a.lanes[i / 4].words[i % 4]);
+    float* const place = &rows[i % 2][i % 4 / 2 * 8 + i / 4 * 2];
+    place[0] = pair.low;
+    place[1] = pair.high;
+  }
+  multiply_rows<T, kBTransposed>(sums, count, rows, b, /*adds=*/true);
 }
 
 }  // namespace host
@@ -76,6 +105,17 @@ KILN_DEVICE void warpgroup_multiply(float (&sums)[kCount], SharedOperand a, Shar
                                     bool adds) {
   host::defer(host::Queue::kProducts, [=, sums = &sums[0]] {
     host::multiply_shared<T, kATransposed, kBTransposed>(sums, kCount, a, b, adds);
+  });
+}
+
+template <class T, bool kBTransposed, int kCount>
+KILN_DEVICE void warpgroup_multiply(float (&sums)[kCount], const Bits<16>& a, SharedOperand b) {
+  const host::HeldWords* quad =
+      host::exchange(host::HeldWords{{a.words[0], a.words[1], a.words[2], a.words[3]}}) +
+      thread_index() % kWarpSize / 4 * 4;
+  const host::HeldRows rows = {{quad[0], quad[1], quad[2], quad[3]}};
+  host::defer(host::Queue::kProducts, [=, sums = &sums[0]] {
+    host::multiply_held<T, kBTransposed>(sums, kCount, rows, b);
   });
 }
 

@@ -72,12 +72,7 @@ class Offsets {
 
   KILN_DEVICE static Sums sum_over_block(i64 mine) {
     constexpr int kWarps = kScanThreads / kWarpSize;
-    i64 through = mine;
-#pragma unroll
-    for (int distance = 1; distance < kWarpSize; distance *= 2) {
-      const i64 earlier = shuffle(through, lane_index() - distance);
-      if (lane_index() >= distance) through = plus(through, earlier);
-    }
+    const auto through = static_cast<i64>(running_sum<u64>(mine));
     i64* warp_sums = static_shared<i64, kWarps>();
     sync_block();  // Every thread has read the last call's sums.
     if (lane_index() == kWarpSize - 1) warp_sums[warp_index()] = through;

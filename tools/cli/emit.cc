@@ -18,7 +18,8 @@ std::string describe_grid(const codegen::Launch& launch) {
              : fmt::format("{} for each {} row(s)", blocks, launch.rows_per_group);
 }
 
-// The lines of ptxas's report that give registers, static shared memory and spills.
+// The lines of ptxas's report that give registers, static shared memory, spills and
+// optimisations that it gave up.
 void print_resources(const std::string& log) {
   std::istringstream lines(log);
   for (std::string line; std::getline(lines, line);) {
@@ -26,6 +27,9 @@ void print_resources(const std::string& log) {
       fmt::print("//   {}\n", line.substr(used));
     } else if (line.find("bytes stack frame") != std::string::npos) {
       fmt::print("//   {}\n", line.substr(line.find_first_of("0123456789")));
+    } else if (const std::size_t loss = line.find("Potential Performance Loss");
+               loss != std::string::npos) {
+      fmt::print("//   {}\n", line.substr(loss));
     }
   }
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <iterator>
 
 #include "runtime/ops/call.h"
 #include "runtime/ops/reject.h"
@@ -32,9 +33,11 @@ fs::path writable_output(const fs::path& given) {
   return path;
 }
 
-void load_inputs(const runtime::Operator& op, const safetensors::Reader& file,
-                 runtime::Device& device, runtime::TensorSet& tensors) {
-  const std::vector<std::string> names = op.input_names();
+void load_inputs(const runtime::Operator& op, const codegen::Settings& options,
+                 const safetensors::Reader& file, runtime::Device& device,
+                 runtime::TensorSet& tensors) {
+  std::vector<std::string> names = op.input_names();
+  std::ranges::copy(op.inputs_named_by(options), std::back_inserter(names));
   std::vector<std::string_view> unused;
   for (const auto& [name, entry] : file.header()) {
     if (std::ranges::find(names, name) == names.end()) {
@@ -116,7 +119,7 @@ void run(const runtime::Operator& op, const RunArguments& arguments) {
   runtime::Device& device = open_device(runtime, arguments.device).device();
   runtime::TensorSet tensors(device);
   runtime::on_behalf_of(op.name(), [&] {
-    load_inputs(op, input, device, tensors);
+    load_inputs(op, arguments.options, input, device, tensors);
     op.bind(tensors, arguments.options).enqueue(runtime, {});
     try {
       runtime::throw_if_set(take_fault(runtime, device.id(), {}));

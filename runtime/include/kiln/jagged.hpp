@@ -127,35 +127,39 @@ namespace detail {
 using kiln::detail::check;
 using kiln::detail::to_c;
 
+using OperandRoom = std::array<kiln_operand, KILN_MAX_OPERANDS>;
+
+// The library refuses a longer list by its count, before it reads any of it.
+inline kiln_operands listed(const std::vector<Operand>& operands, OperandRoom& room) {
+  for (std::size_t i = 0; i < operands.size() && i < room.size(); ++i) room[i] = operands[i].get();
+  return {room.data(), operands.size()};
+}
+
+// It lets invoke() find the overloads of with_c() in later headers.
+struct Tag {};
+
 // Each of these calls use(the C struct), which may point to the function's own locals.
 template <class Use>
-void with_c(const OffsetsArgs& args, const Use& use) {
+void with_c(Tag /*tag*/, const OffsetsArgs& args, const Use& use) {
   use(kiln_jagged_offsets_args{sizeof(kiln_jagged_offsets_args), args.lengths.get(),
                                args.offsets.get()});
 }
 
 template <class Use>
-void with_c(JaggedRef input, const Use& use) {
+void with_c(Tag /*tag*/, JaggedRef input, const Use& use) {
   use(kiln_jagged_validate_args{sizeof(kiln_jagged_validate_args), input.get()});
 }
 
 template <class Use>
-void with_c(const CopyArgs& args, const Use& use) {
+void with_c(Tag /*tag*/, const CopyArgs& args, const Use& use) {
   use(kiln_jagged_copy_args{sizeof(kiln_jagged_copy_args), args.input.get(), args.padding.get(),
                             args.keep_holes, args.out.get()});
 }
 
 template <class Use>
-void with_c(const EvaluateArgs& args, const Use& use) {
-  // The library refuses a longer list by its count, before it reads any of it.
-  using Room = std::array<kiln_operand, KILN_MAX_OPERANDS>;
-  const auto listed = [](const std::vector<Operand>& operands, Room& room) {
-    for (std::size_t i = 0; i < operands.size() && i < room.size(); ++i)
-      room[i] = operands[i].get();
-    return kiln_operands{room.data(), operands.size()};
-  };
-  Room inputs;
-  Room outputs;
+void with_c(Tag /*tag*/, const EvaluateArgs& args, const Use& use) {
+  OperandRoom inputs;
+  OperandRoom outputs;
   use(kiln_jagged_evaluate_args{sizeof(kiln_jagged_evaluate_args),
                                 args.expression,
                                 listed(args.inputs, inputs),
@@ -165,7 +169,7 @@ void with_c(const EvaluateArgs& args, const Use& use) {
 }
 
 template <class Use>
-void with_c(const ReduceArgs& args, const Use& use) {
+void with_c(Tag /*tag*/, const ReduceArgs& args, const Use& use) {
   use(kiln_jagged_reduce_args{.struct_size = sizeof(kiln_jagged_reduce_args),
                               .input = args.input.get(),
                               .op = static_cast<kiln_reducer>(args.op),
@@ -178,7 +182,7 @@ void with_c(const ReduceArgs& args, const Use& use) {
 }
 
 template <class Use>
-void with_c(const NormalizeArgs& args, const Use& use) {
+void with_c(Tag /*tag*/, const NormalizeArgs& args, const Use& use) {
   use(kiln_jagged_normalize_args{.struct_size = sizeof(kiln_jagged_normalize_args),
                                  .input = args.input.get(),
                                  .op = static_cast<kiln_normalizer>(args.op),
@@ -196,7 +200,7 @@ void with_c(const NormalizeArgs& args, const Use& use) {
 }
 
 template <class Use>
-void with_c(const LossArgs& args, const Use& use) {
+void with_c(Tag /*tag*/, const LossArgs& args, const Use& use) {
   const auto use_with = [&](const kiln_cross_entropy_args* plain,
                             const kiln_linear_cross_entropy_args* linear) {
     use(kiln_jagged_loss_args{sizeof(kiln_jagged_loss_args), plain, linear, args.offsets.get(),
@@ -214,7 +218,8 @@ void with_c(const LossArgs& args, const Use& use) {
 
 template <class Function, class Args, class... Rest>
 void invoke(Function function, Runtime& runtime, const Args& args, Rest... rest) {
-  with_c(args, [&](const auto& c_args) { check(function(runtime.handle(), &c_args, rest...)); });
+  with_c(Tag{}, args,
+         [&](const auto& c_args) { check(function(runtime.handle(), &c_args, rest...)); });
 }
 
 template <class Function, class Args>

@@ -1,10 +1,12 @@
-# Operators on jagged tensors. Most are an expression, which evaluation.h runs.
+# Operators on jagged tensors. All but the products and attention are an expression, which
+# evaluation.h runs.
 cc_library(
     name = "jagged",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = ["//runtime:internal"],
     deps = [
+        "//codegen/attention",
         "//codegen/expression",
         "//codegen/jagged",
         "//runtime",

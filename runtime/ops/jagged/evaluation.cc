@@ -5,9 +5,8 @@
 #include <cstring>
 #include <vector>
 
-#include "codegen/expression/lexer.h"
+#include "runtime/ops/jagged/text_problem.h"
 #include "runtime/ops/reject.h"
-#include "runtime/support/digest.h"
 #include "runtime/tuning/tuning.h"
 
 namespace kiln::runtime {
@@ -15,16 +14,8 @@ namespace {
 
 using device::Addressing;
 
-constexpr std::size_t kMaxNameBytes = 64;
-
 const Request* with_checked_names(const Request* request) {
-  for (const Argument& argument : request->arguments) {
-    const std::string_view name(argument.name(), strnlen(argument.name(), kMaxNameBytes + 1));
-    if (name.size() > kMaxNameBytes || !codegen::expression::is_name(name)) {
-      codegen::reject_value("an operand's name", name,
-                            "up to 64 letters, digits and underscores, and start with a letter");
-    }
-  }
+  for (const Argument& argument : request->arguments) check_name(argument.name());
   const auto is_tensor = [](const Argument& argument) {
     return static_cast<bool>(argument.tensor);
   };
@@ -62,11 +53,8 @@ codegen::PackedFields Evaluation::key() const {
     end = std::copy_n(argument.name(), std::strlen(argument.name()) + 1, end);
     end = std::copy_n(reinterpret_cast<const char*>(&form), sizeof form, end);
   }
-  const Digest digest = Digest::of({request_.expression, {forms.data(), end}});
-  codegen::PackedFields key = codegen::pack_fields(layout_.traversal());
-  key[key.size() - 2] = digest.high;
-  key[key.size() - 1] = digest.low;
-  return key;
+  return with_digest(codegen::pack_fields(layout_.traversal()),
+                     Digest::of({request_.expression, {forms.data(), end}}));
 }
 
 codegen::Phases Evaluation::phases_for(const codegen::Sizing& sizing) const {
@@ -115,13 +103,7 @@ std::size_t Evaluation::prepare(Runtime& runtime, const kiln_call& call) {
   check_memory(operands);
   const StatusWord status(call);
   operands.write(status.tensor());
-  // A bad expression is a bad argument, so it comes before any complaint about the device.
-  try {
-    executor_ = &runtime.executor(operands.device(), call.stream);
-  } catch (const std::exception&) {
-    problem();
-    throw;
-  }
+  executor_ = &executor_for(runtime, operands.device(), call.stream, [&] { return problem(); });
   plan_ = &executor_->plan_for<codegen::EvaluateProblem>(key(), [&] { return problem(); });
   const codegen::Launch& launch = plan_->plan().launches.front();
   phases_ = phases_for({launch.kernel.threads, launch.pieces});

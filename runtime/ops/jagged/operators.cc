@@ -1,10 +1,7 @@
 #include "runtime/ops/jagged/operators.h"
 
 #include <cmath>
-#include <cstring>
-#include <span>
 
-#include "codegen/expression/parser.h"
 #include "runtime/ops/jagged/space.h"
 #include "runtime/ops/reject.h"
 
@@ -23,21 +20,6 @@ Number padding_for(const JaggedTensor& input, const kiln_number& given) {
   if (*real != std::trunc(*real) || std::abs(*real) >= 0x1p63)
     reject("padding is {}, but must be a whole number for an input of integers", *real);
   return static_cast<std::int64_t>(*real);
-}
-
-std::span<const kiln_operand> checked_list(const char* name, const kiln_operands& operands) {
-  if (operands.count > 0 && operands.items == nullptr)
-    reject("{} has a count, but its items are null", name);
-  if (operands.count > device::kMaxOperands)
-    reject("there are {} {}, but may be at most {}", operands.count, name, device::kMaxOperands);
-  const std::span list(operands.items, operands.count);
-  for (const kiln_operand& operand : list) {
-    if (operand.name == nullptr) reject("one of the {} has no name", name);
-    const bool is_number = operand.number.real != nullptr || operand.number.integer != nullptr;
-    if (is_number == (operand.tensor.values != nullptr))
-      reject("{:.64} must be either a tensor or a number", operand.name);
-  }
-  return list;
 }
 
 }  // namespace
@@ -69,17 +51,15 @@ Requests requests_for(const kiln_jagged_copy_args& args) {
 
 Requests requests_for(const kiln_jagged_evaluate_args& args) {
   if (args.expression == nullptr) reject("expression must be given");
-  const auto inputs = checked_list("inputs", args.inputs);
-  const auto outputs = checked_list("outputs", args.outputs);
+  const auto inputs = checked_list("inputs", args.inputs, device::kMaxOperands);
+  const auto outputs = checked_list("outputs", args.outputs, device::kMaxOperands);
   if (outputs.empty()) reject("an output must be given");
   if (inputs.size() + outputs.size() > device::kMaxOperands) {
     reject("there are {} operands, but may be at most {}", inputs.size() + outputs.size(),
            device::kMaxOperands);
   }
-  // One byte too many is enough for the parser to refuse.
-  const std::size_t bytes = strnlen(args.expression, codegen::expression::kMaxTextBytes + 1);
   Requests requests;
-  Request& request = requests.add(std::string_view(args.expression, bytes));
+  Request& request = requests.add(expression_in(args.expression));
   request.keeps_holes = args.keep_holes;
   for (const kiln_operand& input : inputs) {
     if (input.tensor.values != nullptr) {

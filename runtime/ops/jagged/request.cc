@@ -1,7 +1,11 @@
 #include "runtime/ops/jagged/request.h"
 
+#include <cstring>
 #include <span>
 
+#include "codegen/expression/lexer.h"
+#include "codegen/expression/parser.h"
+#include "codegen/fields.h"
 #include "runtime/ops/reject.h"
 
 namespace kiln::runtime {
@@ -17,6 +21,36 @@ Axes checked_axes(const kiln_dims& dims, int rank) {
     axes.set(axis);
   }
   return axes;
+}
+
+void check_name(const char* name) {
+  const std::string_view text(name, strnlen(name, kMaxNameBytes + 1));
+  if (text.size() > kMaxNameBytes || !codegen::expression::is_name(text)) {
+    codegen::reject_value("an operand's name", text,
+                          "up to 64 letters, digits and underscores, and start with a letter");
+  }
+}
+
+std::span<const kiln_operand> checked_list(const char* name, const kiln_operands& operands,
+                                           std::size_t most) {
+  if (operands.count > 0 && operands.items == nullptr)
+    reject("{} has a count, but its items are null", name);
+  if (operands.count > most)
+    reject("there are {} {}, but may be at most {}", operands.count, name, most);
+  const std::span list(operands.items, operands.count);
+  for (const kiln_operand& operand : list) {
+    if (operand.name == nullptr) reject("one of the {} has no name", name);
+    const bool is_number = operand.number.real != nullptr || operand.number.integer != nullptr;
+    if (is_number == (operand.tensor.values != nullptr))
+      reject("{:.64} must be either a tensor or a number", operand.name);
+  }
+  return list;
+}
+
+// One byte too many is enough for the parser to refuse.
+std::string_view expression_in(const char* text) {
+  if (text == nullptr) return {};
+  return {text, strnlen(text, codegen::expression::kMaxTextBytes + 1)};
 }
 
 Number checked_number(const char* name, const kiln_number& given, Number absent) {

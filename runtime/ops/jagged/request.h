@@ -3,6 +3,7 @@
 
 #include <bitset>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <variant>
 
@@ -16,6 +17,18 @@ using Axes = std::bitset<JaggedTensor::kMaxRank>;
 
 // Refuses an axis that a tensor of this rank lacks, and one that is given twice.
 Axes checked_axes(const kiln_dims& dims, int rank);
+
+inline constexpr std::size_t kMaxNameBytes = 64;
+
+// Refuses a name that an expression could not use.
+void check_name(const char* name);
+
+// Each has a name, and is either a tensor or a number.
+std::span<const kiln_operand> checked_list(const char* name, const kiln_operands& operands,
+                                           std::size_t most);
+
+// It reads no further than an expression may go. Null is empty.
+std::string_view expression_in(const char* text);
 
 using Number = std::variant<double, std::int64_t>;
 

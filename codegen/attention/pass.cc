@@ -1,0 +1,166 @@
+#include "codegen/attention/pass.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "templates/attention/arguments.h"
+#include "templates/gemm/arguments.h"
+
+namespace kiln::codegen {
+namespace {
+
+using device::kWarpSize;
+
+constexpr int kWarpRows = 16;
+constexpr int kGroupRows = 64;
+constexpr int kMostStages = 4;
+constexpr int kPortableStages = 2;
+
+// What a thread needs beside its sums and scores.
+constexpr int kOtherRegisters = 32;
+
+int stage_bytes(const PassWork& work, const PassConfig& config) {
+  return config.step_rows * ((work.head_size + work.value_size) * size_of(work.dtype) +
+                             (work.owns_keys ? device::kQueryFactBytes : 0));
+}
+
+int bytes_beside_stages(const PassWork& work, const PassConfig& config) {
+  const int own_width = work.head_size + (work.own_operands() == 2 ? work.value_size : 0);
+  return config.job_stages * config.tile_rows * own_width * size_of(work.dtype) +
+         config.tile_rows / kWarpRows * device::kWarpBufferBytes + device::kNoteBytes;
+}
+
+int stages_that_fit(const PassWork& work, const PassConfig& config, const DeviceProfile& profile) {
+  return (profile.shared_bytes_per_block - bytes_beside_stages(work, config)) /
+         stage_bytes(work, config);
+}
+
+int registers_for(const PassWork& work, const PassConfig& config) {
+  const int sums = work.is_forward ? work.value_size
+                                   : (work.gives_first ? work.head_size : 0) +
+                                         (work.gives_second ? work.value_size : 0);
+  return (sums + work.own_operands() * config.step_rows) / 2 + kOtherRegisters;
+}
+
+int producer_registers(const PassConfig& config) {
+  return config.tile_rows == 2 * kGroupRows ? 40 : 32;
+}
+
+int registers_in(const PassConfig& config) {
+  if (!config.warpgroups) return 255;
+  return config.tile_rows == 2 * kGroupRows ? 232 : 160;
+}
+
+bool fits(const PassWork& work, const PassConfig& config, const DeviceProfile& profile,
+          int stages) {
+  return stages_that_fit(work, config, profile) >= stages &&
+         registers_for(work, config) <= registers_in(config);
+}
+
+void check(const PassWork& work, const PassConfig& config, const DeviceProfile& profile) {
+  const auto is_among = [](int value, std::initializer_list<int> choices) {
+    return std::ranges::count(choices, value) > 0;
+  };
+  if (config.warpgroups) {
+    require(can_use_warpgroups(work, profile),
+            "warpgroups do not suit this type, alignment or device");
+    require(is_among(config.tile_rows, {128, 192}) && is_among(config.step_rows, {64, 128}),
+            "with warpgroups, tile_rows must be 128 or 192, and step_rows 64 or 128");
+    require(is_among(config.job_stages, {1, 2}) && config.stages >= 0 && config.stages <= 8,
+            "job_stages must be 1 or 2, and stages at most 8");
+  } else {
+    require(is_among(config.tile_rows, {16, 32, 64, 128}) &&
+                is_among(config.step_rows, {16, 32, 64, 128}),
+            "tile_rows and step_rows must be 16, 32, 64 or 128");
+    require(config.job_stages == 1 && config.stages == 0,
+            "only warpgroups have a choice of stages");
+  }
+  require(
+      fits(work, config, profile, config.warpgroups ? std::max(config.stages, 1) : kPortableStages),
+      "the tiles do not fit in the registers and the shared memory");
+}
+
+}  // namespace
+
+bool can_use_warpgroups(const PassWork& work, const DeviceProfile& profile) {
+  return profile.has_warpgroups() && work.dtype != DType::kFloat32 && work.aligned;
+}
+
+// The first that fits. Segments are mostly short, so room for the next job's own rows is worth more
+// than a third stage.
+PassConfig PassConfig::heuristic(const PassWork& work, bool warpgroups,
+                                 const DeviceProfile& profile) {
+  if (warpgroups) {
+    for (const PassConfig& config :
+         {PassConfig{true, 128, 128, 2}, {true, 128, 64, 2}, {true, 128, 64, 1}}) {
+      if (fits(work, config, profile, 2)) return config;
+    }
+    return {true, 128, 64, 1};
+  }
+  // The compiler unrolls a product of floats in full, and needs spare registers for one of halves.
+  constexpr int kSpareRegisters = 48;
+  for (const auto& [tile_rows, step_rows] : {std::pair(64, 64), {64, 32}, {64, 16}, {32, 16}}) {
+    const PassConfig config = {false, tile_rows, step_rows};
+    if (work.dtype == DType::kFloat32 && step_rows > 16) continue;
+    if (step_rows > 16 && registers_for(work, config) + kSpareRegisters > registers_in(config))
+      continue;
+    if (fits(work, config, profile, kPortableStages)) return config;
+  }
+  return {false, 16, 16};
+}
+
+TuningSpace PassConfig::space(const std::string& prefix) const {
+  if (!warpgroups)
+    return {
+        {{prefix + "tile_rows", doublings(32, 128)}, {prefix + "step_rows", doublings(16, 64)}}};
+  return {{{prefix + "tile_rows", {"128", "192"}},
+           {prefix + "step_rows", {"64", "128"}},
+           {prefix + "job_stages", {"1", "2"}},
+           {prefix + "stages", {"0", "2"}}}};
+}
+
+Launch pass_launch(KernelSpec kernel, const PassWork& work, const PassConfig& config,
+                   const DeviceProfile& profile) {
+  check(work, config, profile);
+  const int stages = !config.warpgroups ? kPortableStages
+                     : config.stages > 0
+                         ? config.stages
+                         : std::min(stages_that_fit(work, config, profile), kMostStages);
+  kernel.header = "attention/attention.cuh";
+  kernel.instance = work.is_forward ? "ForwardAttention" : "BackwardAttention";
+  kernel.argument_bytes = sizeof(device::AttentionArguments);
+  kernel.threads =
+      (config.tile_rows + (config.warpgroups ? kGroupRows : 0)) / kWarpRows * kWarpSize;
+  kernel.dynamic_shared_bytes =
+      bytes_beside_stages(work, config) + stages * stage_bytes(work, config);
+  kernel.set_type("Element", work.dtype);
+  kernel.set_number("kHeadSize", work.head_size);
+  kernel.set_number("kValueSize", work.value_size);
+  kernel.set_flag("kAligned", work.aligned);
+  kernel.set_flag("kIsForward", work.is_forward);
+  kernel.set_flag("kOwnsKeys", work.owns_keys);
+  kernel.set_number("kOwnOperands", work.own_operands());
+  kernel.set_flag("kGivesSecond", work.gives_second);
+  kernel.set_flag("kWarpgroups", config.warpgroups);
+  kernel.set_number("kTileRows", config.tile_rows);
+  kernel.set_number("kStepRows", config.step_rows);
+  kernel.set_number("kJobStages", config.job_stages);
+  kernel.set_number("kStages", stages);
+  kernel.set_number("kSharedBytes", kernel.dynamic_shared_bytes);
+  kernel.set_number("kProducerRegisters", producer_registers(config));
+
+  // A block that is not resident at first finds no ticket left, and costs nothing.
+  constexpr int kMostResident = 4;
+  const int resident =
+      config.warpgroups
+          ? 1
+          : std::min(profile.shared_bytes_per_block / kernel.dynamic_shared_bytes, kMostResident);
+  return {.kernel = std::move(kernel),
+          .rows_per_group = config.tile_rows,
+          .tiles = {.most_workers = profile.multiprocessors * resident,
+                    .a_box_rows = config.warpgroups ? config.tile_rows : 0,
+                    .b_box_rows = config.warpgroups ? config.step_rows : 0}};
+}
+
+}  // namespace kiln::codegen

@@ -1,0 +1,45 @@
+// Rewriting an expression for a loop in which every instruction counts.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <utility>
+
+#include "codegen/expression/graph.h"
+
+namespace kiln::codegen::expression {
+
+// What an integer is known to lie in.
+struct Interval {
+  double low;
+  double high;
+
+  static constexpr Interval of_int32() { return {-0x1p31, 0x1p31 - 1}; }
+  static constexpr Interval of_int64() { return {-0x1p63, 0x1p63}; }
+};
+
+// Integers that are known to fit in 32 bits are worked out in 32, which changes no value. With
+// `approximates`, division, exp, sigmoid and tanh use the GPU's fast instructions.
+class Cheapener {
+ public:
+  // The interval of an integer symbol, or of a read of one.
+  using LeafInterval = std::function<Interval(const Node&)>;
+
+  Cheapener(Graph& graph, bool approximates, LeafInterval leaf_interval)
+      : graph_(graph), approximates_(approximates), leaf_interval_(std::move(leaf_interval)) {}
+
+  // Adds the cheaper form to the graph. What two values shared, their new forms share.
+  Id operator()(Id value);
+
+ private:
+  Interval interval_of(const Node& node) const;
+  Id cheaper(const Node& node, const std::vector<Id>& operands);
+
+  Graph& graph_;
+  bool approximates_;
+  LeafInterval leaf_interval_;
+  std::map<Id, Id> done_;
+  std::map<Id, Interval> intervals_;  // Of the nodes that are done.
+};
+
+}  // namespace kiln::codegen::expression

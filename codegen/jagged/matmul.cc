@@ -1,0 +1,96 @@
+#include "codegen/jagged/matmul.h"
+
+#include <utility>
+
+#include "codegen/product_config.h"
+#include "templates/matmul/arguments.h"
+
+namespace kiln::codegen {
+namespace {
+
+// Neighbouring tiles may belong to different segments, so there are no clusters and no pace.
+struct MatmulConfig {
+  Tiling tiling = Tiling::kPortable;
+  int band = 8;
+  int workers = 0;
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    visit("tiling", self.tiling, "the size of a tile, and how warpgroups share it");
+    visit("band", self.band, "tiles down the rows before the next columns");
+    visit("workers", self.workers, "the most blocks in the grid; 0 fills the device");
+  }
+};
+
+MatmulConfig heuristic(const MatmulProblem& problem, const DeviceProfile& profile) {
+  if (!profile.has_warpgroups() || problem.dtype == DType::kFloat32 || !problem.aligned) return {};
+  return {problem.columns > kNarrowestTile ? Tiling::k128x256 : Tiling::k128x128};
+}
+
+TuningSpace space_around(const MatmulConfig& config) {
+  TuningSpace space = {{{"band", {"1", "4", "16"}}}};
+  if (config.tiling == Tiling::kPortable) return space;
+  // Taller or wider ones would leave no registers for finding the tiles.
+  space.insert(space.begin(),
+               {{"tiling", {"128x128", "128x192", "128x256", "256x128", "turns128x128"}}});
+  return space;
+}
+
+Launch sum_splits(DType dtype) {
+  KernelSpec kernel{.entry_point = "kiln_matmul_sum_splits",
+                    .header = "matmul/sum_splits.cuh",
+                    .instance = "SumSplits",
+                    .threads = device::kSumSplitsThreads,
+                    .argument_bytes = sizeof(device::MatmulArguments)};
+  kernel.set_type("Element", dtype);
+  return {.kernel = std::move(kernel),
+          .rows_per_group = device::kSumSplitsThreads,
+          .role = static_cast<int>(MatmulRole::kSumSplits)};
+}
+
+}  // namespace
+
+MatmulProblem MatmulProblem::canonical() const {
+  require(is_float(dtype), "dtype must be fp16, bf16 or fp32");
+  require(columns >= 0, "columns must be at least 0");
+  require(form != MatmulForm::kRows, "a product for each row is an expression");
+  const bool contracts = form == MatmulForm::kContracted;
+  return {dtype,
+          contracts ? form : MatmulForm::kSegments,
+          columns <= kNarrowestTile ? kNarrowestTile : 2 * kNarrowestTile,
+          transpose_other && !contracts,
+          bias && !contracts,
+          aligned};
+}
+
+MatmulProblem MatmulProblem::fallback() const {
+  MatmulProblem problem = *this;
+  problem.aligned = false;
+  return problem;
+}
+
+Plan MatmulProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
+  const MatmulConfig config = with_settings(heuristic(*this, profile), overrides);
+  require(aligned || config.tiling == Tiling::kPortable,
+          "only the portable tiling takes any alignment");
+  const bool contracts = form == MatmulForm::kContracted;
+  KernelSpec kernel{.entry_point = contracts ? "kiln_matmul_contracted" : "kiln_matmul_rows",
+                    .header = "matmul/matmul.cuh",
+                    .instance = contracts ? "ContractedMatmul" : "RowMatmul",
+                    .argument_bytes = sizeof(device::MatmulArguments)};
+  kernel.set_type("Element", dtype);
+  kernel.set_flag("kContracts", contracts);
+  kernel.set_flag("kBias", bias);
+  kernel.set_flag("kAligned", aligned);
+  Plan plan = {
+      {product_launch(std::move(kernel),
+                      {.dtype = dtype, .a_transposed = contracts, .b_transposed = !transpose_other},
+                      {config.tiling, 1, config.band, 0}, profile)},
+      describe(config),
+      space_around(config)};
+  if (config.workers > 0) plan.launches[0].tiles.most_workers = config.workers;
+  if (contracts) plan.launches.push_back(sum_splits(dtype));
+  return plan;
+}
+
+}  // namespace kiln::codegen

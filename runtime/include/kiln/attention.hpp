@@ -1,0 +1,104 @@
+// Attention over jagged tensors. The arguments mirror those of attention.h, which describes them.
+#ifndef KILN_ATTENTION_HPP_
+#define KILN_ATTENTION_HPP_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "kiln/attention.h"
+#include "kiln/jagged.hpp"
+
+namespace kiln::jagged {
+
+enum class Activation { kSoftmax = KILN_ACTIVATION_SOFTMAX, kSilu = KILN_ACTIVATION_SILU };
+
+struct AttentionArgs {
+  JaggedRef query = {};
+  JaggedRef key = {};
+  JaggedRef value = {};
+  std::optional<float> scale = {};
+
+  bool is_causal = false;
+  bool align_bottom_right = false;
+  std::optional<std::int64_t> window_left = {};
+  std::optional<std::int64_t> window_right = {};
+
+  Activation activation = Activation::kSoftmax;
+  std::optional<float> output_scale = {};
+
+  std::optional<float> dropout_p = {};
+  std::int64_t seed = 0;
+  std::int64_t seed_offset = 0;
+  TensorRef random_state = {};
+
+  const char* score_mod = nullptr;
+  const char* mask_mod = nullptr;
+  std::vector<Operand> captures = {};
+
+  JaggedRef grad_output = {};
+  JaggedRef grad_lse = {};
+
+  JaggedRef out = {};
+  JaggedRef lse = {};
+  JaggedRef statistics = {};
+  JaggedRef grad_query = {};
+  JaggedRef grad_key = {};
+  JaggedRef grad_value = {};
+  std::vector<Operand> grad_captures = {};
+};
+
+namespace detail {
+
+template <class Use>
+void with_c(Tag /*tag*/, const AttentionArgs& args, const Use& use) {
+  OperandRoom captures;
+  OperandRoom grad_captures;
+  use(kiln_jagged_attention_args{.struct_size = sizeof(kiln_jagged_attention_args),
+                                 .query = args.query.get(),
+                                 .key = args.key.get(),
+                                 .value = args.value.get(),
+                                 .scale = to_c(args.scale),
+                                 .is_causal = args.is_causal,
+                                 .align_bottom_right = args.align_bottom_right,
+                                 .window_left = to_c(args.window_left),
+                                 .window_right = to_c(args.window_right),
+                                 .activation = static_cast<kiln_activation>(args.activation),
+                                 .output_scale = to_c(args.output_scale),
+                                 .dropout_p = to_c(args.dropout_p),
+                                 .seed = args.seed,
+                                 .seed_offset = args.seed_offset,
+                                 .random_state = args.random_state.get(),
+                                 .score_mod = args.score_mod,
+                                 .mask_mod = args.mask_mod,
+                                 .captures = listed(args.captures, captures),
+                                 .grad_output = args.grad_output.get(),
+                                 .grad_lse = args.grad_lse.get(),
+                                 .out = args.out.get(),
+                                 .lse = args.lse.get(),
+                                 .statistics = args.statistics.get(),
+                                 .grad_query = args.grad_query.get(),
+                                 .grad_key = args.grad_key.get(),
+                                 .grad_value = args.grad_value.get(),
+                                 .grad_captures = listed(args.grad_captures, grad_captures)});
+}
+
+}  // namespace detail
+
+inline void attention(Runtime& runtime, const AttentionArgs& args, const Call& call = {}) {
+  detail::enqueue(kiln_jagged_attention, runtime, args, call);
+}
+
+inline void attention_backward(Runtime& runtime, const AttentionArgs& args, const Call& call = {}) {
+  detail::enqueue(kiln_jagged_attention_backward, runtime, args, call);
+}
+
+inline std::size_t workspace_bytes(Runtime& runtime, const AttentionArgs& args,
+                                   bool backward = false) {
+  return detail::measure(kiln_jagged_attention_workspace_bytes, runtime, args, backward);
+}
+
+}  // namespace kiln::jagged
+
+#endif  // KILN_ATTENTION_HPP_

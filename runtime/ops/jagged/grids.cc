@@ -1,0 +1,82 @@
+#include "runtime/ops/jagged/grids.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "runtime/ops/reject.h"
+
+namespace kiln::runtime {
+namespace {
+
+using device::kWidestAccess;
+using device::MatrixGrid;
+
+// Blocks draw a few numbers past the last.
+constexpr std::int64_t kMostJobs = 2'000'000'000;
+
+// The copy engine's strides have 40 bits of bytes.
+constexpr std::int64_t kMostStride = std::int64_t{1} << 36;
+
+}  // namespace
+
+void check_extents(const JaggedTensor& tensor) {
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.extent(axis) > device::kMostPackedRows)
+      tensor.reject_shape("have at most 10^9 rows in all, and no larger extent");
+  }
+}
+
+void check_structure(const JaggedTensor& tensor, const JaggedTensor& model) {
+  if (!tensor.is_jagged() || !tensor.shares_structure_with(model)) {
+    reject("{} must have the very offsets and lengths that {} has, and as many rows",
+           tensor.values().name(), model.values().name());
+  }
+}
+
+std::uint32_t checked_jobs(std::int64_t tiles, std::int64_t jobs_per_tile) {
+  if (tiles > 0 && jobs_per_tile > kMostJobs / tiles)
+    reject("the call has more than 2 * 10^9 tiles; split it");
+  return static_cast<std::uint32_t>(tiles * jobs_per_tile);
+}
+
+bool is_aligned(const MatrixGrid& grid, DType dtype) {
+  const auto suits = [&](const MatrixGrid::Axis& axis) {
+    return axis.extent >= 1 && axis.stride >= 0 && axis.stride < kMostStride &&
+           axis.stride * size_of(dtype) % kWidestAccess == 0;
+  };
+  const bool has_adjacent_columns =
+      grid.columns.extent == 1 || (grid.columns.extent > 1 && grid.columns.stride == 1);
+  return reinterpret_cast<std::uintptr_t>(grid.data) % kWidestAccess == 0 && has_adjacent_columns &&
+         (grid.rows.stride != 0 || grid.rows.extent == 1) &&
+         std::ranges::all_of(std::initializer_list{grid.rows, grid.batch, grid.heads}, suits);
+}
+
+bool is_in_vectors(const MatrixGrid& grid, DType dtype) {
+  return is_aligned(grid, dtype) && grid.columns.extent % (kWidestAccess / size_of(dtype)) == 0;
+}
+
+device::GridOperand operand_for(const Device& device, MatrixGrid grid, bool is_packed,
+                                int box_rows) {
+  if (box_rows == 0) return {{}, grid};
+  constexpr int kElementBytes = 2;
+  for (MatrixGrid::Axis* axis : {&grid.batch, &grid.heads}) {
+    if (axis->stride == 0) *axis = kAbsentAxis;
+  }
+  MatrixGrid mapped = grid;
+  mapped.columns.stride = 1;
+  // The driver wants a stride even where there is no second element.
+  for (MatrixGrid::Axis* axis : {&mapped.rows, &mapped.batch, &mapped.heads}) {
+    if (axis->extent == 1) axis->stride = kWidestAccess / kElementBytes;
+  }
+  if (is_packed) {
+    // No box reads what the first windows have before the tensor.
+    const std::uintptr_t before = device::kWindowRows * mapped.rows.stride * kElementBytes;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer could not be moved there.
+    mapped.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(grid.data) - before);
+    mapped.batch = {mapped.rows.extent + 1, mapped.rows.stride};
+    mapped.rows.extent = device::kWindowRows;
+  }
+  return {device.tensor_map(mapped, /*rank=*/4, box_rows), grid};
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,184 @@
+#include "runtime/ops/jagged/tiled_product.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <initializer_list>
+
+#include "codegen/product_config.h"
+#include "runtime/ops/jagged/grids.h"
+#include "runtime/ops/launcher.h"
+
+namespace kiln::runtime {
+namespace {
+
+using codegen::ceil_div;
+using codegen::MatmulForm;
+using device::MatrixGrid;
+
+// A contraction with few tiles is split, into at most this many of the smallest tiles, which bounds
+// the workspace. A shorter split would spend more on its sums than on its rows.
+constexpr std::int64_t kMostSplitTiles = 264;
+constexpr std::int64_t kFewestSplitRows = 512;
+
+// A, B and the result.
+using Trio = std::array<const Factor*, 3>;
+
+struct MergedHeads {
+  std::int64_t extent = 1;
+  std::array<std::int64_t, 3> strides = {};
+  bool is_summed = false;
+};
+
+// All the axes but the batch and `taken`, if every factor can step through them by one stride.
+std::optional<MergedHeads> merge_heads(const Factors& factors, const Trio& trio,
+                                       std::initializer_list<int> taken) {
+  FixedList<int, JaggedTensor::kMaxRank> axes;
+  for (int axis = 1; axis < factors.axes; ++axis) {
+    if (factors.extents[axis] != 1 && std::ranges::count(taken, axis) == 0) axes.add(axis);
+  }
+  std::ranges::sort(axes, {}, [&](int axis) { return std::abs(trio[0]->strides[axis]); });
+  MergedHeads heads;
+  for (const int axis : axes) {
+    const bool is_first = axis == axes[0];
+    const bool is_summed = trio[2]->extents[axis] == 1;
+    if (!is_first && is_summed != heads.is_summed) return std::nullopt;
+    heads.is_summed = is_summed;
+    for (std::size_t i = 0; i < trio.size(); ++i) {
+      if (is_first) heads.strides[i] = trio[i]->strides[axis];
+      if (trio[i]->strides[axis] != heads.strides[i] * heads.extent) return std::nullopt;
+    }
+    heads.extent *= factors.extents[axis];
+    if (heads.extent > device::kMostPackedRows) return std::nullopt;
+  }
+  return heads;
+}
+
+MatrixGrid grid_of(const Factor& factor, int rows, int columns, MatrixGrid::Axis heads) {
+  const auto axis = [&](int number) {
+    return MatrixGrid::Axis{static_cast<int>(factor.extents[number]), factor.strides[number]};
+  };
+  return {factor.tensor.values().data(), axis(columns), axis(rows),
+          factor.is_jagged() ? kAbsentAxis : axis(0), heads};
+}
+
+}  // namespace
+
+std::optional<TiledProduct> TiledProduct::of(const Factors& factors, const Factor& x,
+                                             const Factor& y, const Factor& result,
+                                             const Tensor& bias) {
+  const bool contracts = !result.is_jagged();
+  if (!contracts && x.is_jagged() && y.is_jagged()) return std::nullopt;
+  // A has the result's rows and lacks its columns, which are best adjacent.
+  const bool swaps = contracts ? result.strides[y.lacks] == 1 : !x.is_jagged();
+  const Factor& a = swaps ? y : x;
+  const Factor& b = swaps ? x : y;
+  const int rows = contracts ? b.lacks : factors.ragged;
+  const int depth = contracts ? factors.ragged : result.lacks;
+  const int columns = a.lacks;
+  const auto heads = merge_heads(factors, {&a, &b, &result}, {rows, depth, columns});
+  if (!heads || (heads->is_summed && !contracts)) return std::nullopt;
+
+  const int count = static_cast<int>(heads->extent);
+  const bool is_transposed = !contracts && b.strides[depth] == 1;
+  TiledProduct product;
+  device::MatmulArguments& arguments = product.arguments_;
+  arguments.a.grid =
+      grid_of(a, factors.ragged, contracts ? rows : depth, {count, heads->strides[0]});
+  arguments.b.grid = grid_of(b, is_transposed ? columns : depth, is_transposed ? depth : columns,
+                             {count, heads->strides[1]});
+  arguments.out =
+      grid_of(result, rows, columns,
+              heads->is_summed ? kAbsentAxis : MatrixGrid::Axis{count, heads->strides[2]});
+  if (bias)
+    arguments.bias = {bias.data(), {arguments.out.columns.extent, bias.stride(0)}, {}, {}, {}};
+  arguments.segments = factors.structure().segments();
+  arguments.heads = count;
+  arguments.splits = 1;
+  arguments.merges = arguments.segments.lengths.data == nullptr && arguments.segments.count > 1 &&
+                     (contracts ? result : b).extents[0] == 1;
+  arguments.out_in_vectors = is_in_vectors(arguments.out, factors.dtype());
+  product.problem_ =
+      codegen::MatmulProblem{factors.dtype(),
+                             contracts ? MatmulForm::kContracted : MatmulForm::kSegments,
+                             arguments.out.columns.extent,
+                             is_transposed,
+                             static_cast<bool>(bias),
+                             is_aligned(arguments.a.grid, factors.dtype()) &&
+                                 is_aligned(arguments.b.grid, factors.dtype())}
+          .canonical();
+  return product;
+}
+
+// Of a contraction.
+std::int64_t TiledProduct::tiles_of_result(int rows, int columns) const {
+  const MatrixGrid& out = arguments_.out;
+  return checked_jobs(
+      std::int64_t{out.batch.extent} * out.heads.extent,
+      ceil_div<std::int64_t>(out.rows.extent, rows) * ceil_div(out.columns.extent, columns));
+}
+
+std::int64_t TiledProduct::most_splits() const {
+  const std::int64_t tiles =
+      contracts() ? tiles_of_result(codegen::kNarrowestTile, codegen::kNarrowestTile) : 0;
+  if (tiles == 0) return 1;
+  const std::int64_t rows = arguments_.segments.rows / arguments_.out.batch.extent;
+  return std::max<std::int64_t>(1, std::min(kMostSplitTiles / tiles, rows / kFewestSplitRows));
+}
+
+// Contiguous, with rows of whole vectors.
+MatrixGrid TiledProduct::sums_for(std::int64_t splits) const {
+  MatrixGrid sums = arguments_.out;
+  sums.columns.stride = 1;
+  sums.rows.stride = codegen::round_up(sums.columns.extent, device::kWidestAccess / sizeof(float));
+  sums.heads.stride = sums.rows.stride * sums.rows.extent;
+  sums.batch = {static_cast<int>(sums.batch.extent * splits),
+                sums.heads.stride * sums.heads.extent};
+  return sums;
+}
+
+std::size_t TiledProduct::workspace_bytes() const {
+  if (most_splits() == 1) return 0;
+  const MatrixGrid::Axis batch = sums_for(most_splits()).batch;
+  return batch.extent * batch.stride * sizeof(float);
+}
+
+void TiledProduct::prepare(Executor& executor) {
+  plan_ = &executor.plan_for(problem_);
+  const codegen::Launch& launch = plan_->plan().launches.front();
+  if (contracts()) {
+    const std::int64_t tiles = tiles_of_result(launch.rows_per_group, launch.tiles.columns);
+    arguments_.splits = static_cast<int>(std::clamp<std::int64_t>(
+        launch.tiles.most_workers / std::max<std::int64_t>(tiles, 1), 1, most_splits()));
+    arguments_.most_jobs = checked_jobs(tiles, arguments_.splits);
+  } else {
+    // Each segment and margin may end in part of a tile.
+    const std::int64_t ends = (arguments_.merges ? 1 : arguments_.segments.count) + 3;
+    arguments_.most_jobs =
+        checked_jobs(arguments_.segments.rows / launch.rows_per_group + ends,
+                     std::int64_t{arguments_.heads} *
+                         ceil_div(arguments_.out.columns.extent, launch.tiles.columns));
+  }
+  arguments_.workers = std::min<std::uint32_t>(arguments_.most_jobs, launch.tiles.most_workers);
+}
+
+void TiledProduct::launch(const Device& device, Stream stream, void* workspace,
+                          device::Fault* fault) {
+  const codegen::Launch& launch = plan_->plan().launches.front();
+  arguments_.a =
+      operand_for(device, arguments_.a.grid, /*is_packed=*/true, launch.tiles.a_box_rows);
+  arguments_.b = operand_for(device, arguments_.b.grid, contracts(), launch.tiles.b_box_rows);
+  arguments_.fault = fault;
+  if (arguments_.splits > 1) arguments_.sums = sums_for(arguments_.splits);
+  arguments_.sums.data = workspace;
+  Launcher launcher(*plan_, device, stream);
+  launcher.enqueue(launch, arguments_.workers, &arguments_);
+  if (arguments_.splits == 1) return;
+  const MatrixGrid& out = arguments_.out;
+  launcher.launch(
+      codegen::MatmulRole::kSumSplits,
+      std::int64_t{out.batch.extent} * out.heads.extent * out.rows.extent * out.columns.extent,
+      arguments_);
+}
+
+}  // namespace kiln::runtime

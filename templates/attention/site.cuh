@@ -1,0 +1,125 @@
+// One score, as the code generated from score_mod or mask_mod sees it.
+#pragma once
+
+#include "templates/attention/job.cuh"
+#include "templates/expression/ranges.cuh"
+#include "templates/expression/stored.cuh"
+
+namespace kiln::device {
+
+// A subscript out of range. It is reported after a block, to keep branches from between the scores.
+struct Stray {
+  int query = -1;  // None.
+  i64 subscript = 0;
+};
+
+template <bool kOwnsKeys>
+struct ScoreSite {
+  const AttentionArguments& arguments;
+  const Job& job;
+  int query_head;
+  int own;
+  int other;
+  float scaled_score = 0;
+  bool is_visible = false;
+  Stray* stray = nullptr;
+
+  KILN_DEVICE int query() const { return kOwnsKeys ? other : own; }
+  KILN_DEVICE int key() const { return kOwnsKeys ? own : other; }
+
+  KILN_DEVICE auto score() const { return uniform(scaled_score); }
+  KILN_DEVICE auto batch() const { return uniform<i64>(job.segment); }
+  KILN_DEVICE auto head() const { return uniform<i64>(query_head); }
+  KILN_DEVICE auto q_idx() const { return uniform<i64>(query()); }
+  KILN_DEVICE auto kv_idx() const { return uniform<i64>(key()); }
+  KILN_DEVICE auto q_len() const {
+    return uniform<i64>(kOwnsKeys ? job.other_length : job.own.length);
+  }
+  KILN_DEVICE auto kv_len() const {
+    return uniform<i64>(kOwnsKeys ? job.own.length : job.other_length);
+  }
+
+  // A capture with no subscripts.
+  template <int kNumber, class T>
+  KILN_DEVICE auto load() const {
+    const Capture& capture = arguments.captures[kNumber];
+    if constexpr (kSame<T, float>) {
+      if (capture.data == nullptr) return uniform(capture.real);
+    } else if constexpr (kSame<T, i64>) {
+      if (capture.data == nullptr) return uniform(capture.integer);
+    }
+    return Stored<T, 1>::load(static_cast<const T*>(capture.data)).widen();
+  }
+
+  // It loads whether or not the element is wanted, so that the compiler can share the load between
+  // the scores of a row or a column. Out of range, it gives NaN or 0.
+  template <int kNumber, class T, class... Keys>
+  KILN_DEVICE auto read(Values<bool, 1> wanted, const Keys&... keys) const {
+    const Capture& capture = arguments.captures[kNumber];
+    const Found found = find(capture, keys[0]...);
+    if (stray != nullptr && wanted[0] && is_visible && !found.exists)
+      *stray = {query(), found.stray};
+    const T* element = static_cast<const T*>(capture.data) + (found.exists ? found.offset : 0);
+    const auto value = Stored<T, 1>::load(element).widen()[0];
+    return uniform(found.exists ? value : Stored<T, 1>::blank(true).widen()[0]);
+  }
+
+  // What this score adds to the gradient of a value that has this derivative.
+  KILN_DEVICE float share(float upstream, Values<float, 1> derivative) const {
+    return is_visible ? chained(upstream, derivative[0]) : 0;
+  }
+
+  template <int kNumber, class... Keys>
+  KILN_DEVICE void add_gradient(float term, const Keys&... keys) const {
+    const Capture& capture = arguments.captures[kNumber];
+    const Found found = find(capture, keys[0]...);
+    if (found.exists && term != 0) atomic_add(capture.gradient + found.index, term);
+  }
+
+  // The same on a whole warp, whose lanes have equal subscripts.
+  template <int kNumber, class... Keys>
+  KILN_DEVICE void add_gradient_once(float term, const Keys&... keys) const {
+    const float total = sum_lanes<kWarpSize>(term);
+    if (lane_index() == 0) add_gradient<kNumber>(total, keys...);
+  }
+
+  // The range of value(site), which depends on the position of the key, or else on the query's.
+  template <bool kOfKeys, class Value>
+  KILN_DEVICE Range range_over(const Range& positions, Value value) const {
+    ScoreSite site = *this;
+    int& position = kOfKeys == kOwnsKeys ? site.own : site.other;
+    Range range = {Range::any_integer().high, Range::any_integer().low};
+#pragma unroll 4
+    for (position = static_cast<int>(positions.low); position <= positions.high; ++position)
+      range = range.with(Range::of(value(site)[0]));
+    return range;
+  }
+
+ private:
+  struct Found {
+    bool exists = true;
+    int offset = 0;
+    int index = 0;  // If the tensor were contiguous.
+    i64 stray = 0;
+  };
+
+  // A negative subscript counts from the end.
+  template <class... Subscripts>
+  KILN_DEVICE static Found find(const Capture& capture, Subscripts... subscripts) {
+    Found found;
+    int dim = 0;
+    [[maybe_unused]] const auto take = [&](i64 subscript) {
+      const int extent = capture.extents[dim];
+      const bool is_inside = subscript >= -extent && subscript < extent;
+      const u32 place = static_cast<u32>(subscript) + (subscript < 0 ? extent : 0);
+      found = {found.exists && is_inside,
+               static_cast<int>(found.offset + place * capture.strides[dim++]),
+               static_cast<int>(static_cast<u32>(found.index) * extent + place),
+               is_inside ? found.stray : subscript};
+    };
+    (take(subscripts), ...);
+    return found;
+  }
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,45 @@
+// Writing a fragment to memory, as far as a number of rows and columns. Both take whole warps.
+#pragma once
+
+#include "templates/gemm/fragment.cuh"
+
+namespace kiln::device {
+
+// In vectors of 16 bytes, up to the one that reaches `columns`. start_of(row) must be aligned.
+template <class T, int kColumns, class StartOf>
+KILN_DEVICE void write_vectors(Fragment<kColumns>& fragment, WarpBuffer& buffer, StartOf start_of,
+                               int rows, int columns) {
+  constexpr int kRun = WarpBuffer::kPerRow<T>;
+#pragma unroll
+  for (int first = 0; first < Fragment<kColumns>::kPerRow; first += kRun) {
+    buffer.put<T>(0, fragment.template run<kRun>(0, first));
+    buffer.put<T>(1, fragment.template run<kRun>(1, first));
+    buffer.store<T>([&](int row) { return start_of(row) + 4 * first; }, rows, columns - 4 * first);
+  }
+}
+
+// For a result at any alignment. It calls visit(row, column, sum) with a column to each lane. Only
+// taking a strip from the registers is unrolled.
+template <int kColumns, class Visit>
+KILN_DEVICE void for_each_element(Fragment<kColumns>& fragment, WarpBuffer& buffer, int rows,
+                                  int columns, Visit visit) {
+  constexpr int kRun = WarpBuffer::kPerRow<float>;
+#pragma unroll 1
+  for (int first = 0; first < Fragment<kColumns>::kPerRow; first += kRun) {
+#pragma unroll
+    for (int run = 0; run < Fragment<kColumns>::kPerRow; run += kRun) {
+      if (run != first) continue;
+      buffer.put<float>(0, fragment.template run<kRun>(0, run));
+      buffer.put<float>(1, fragment.template run<kRun>(1, run));
+    }
+    sync_warp();  // Every lane has put its values.
+    const int column = 4 * first + lane_index();
+    const int count = column < columns ? lesser(kFragmentRows, rows) : 0;
+#pragma unroll 1
+    for (int row = 0; row < count; ++row)
+      visit(row, column, *buffer.at<float>(row, lane_index() * sizeof(float)));
+    sync_warp();  // The next strip may overwrite them.
+  }
+}
+
+}  // namespace kiln::device

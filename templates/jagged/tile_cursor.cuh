@@ -1,0 +1,61 @@
+// Finding the tiles of segments by their numbers, with no table made beforehand.
+#pragma once
+
+#include "templates/jagged/segments.cuh"
+
+namespace kiln::device {
+
+// A Segment of a structure that has at most kMostPackedRows.
+struct Rows {
+  int start;
+  int length;
+  int span;
+  bool bad;
+
+  KILN_DEVICE static Rows of(const Segment& segment) {
+    return {static_cast<int>(segment.start), static_cast<int>(segment.length),
+            static_cast<int>(segment.span), segment.bad};
+  }
+};
+
+// The margins are -1 and the count.
+KILN_DEVICE Rows rows_at(const Segments& segments, int number, Fault* fault) {
+  const bool is_margin = number < 0 || number == segments.count;
+  return Rows::of(is_margin ? margin(segments, number < 0) : segment_at(segments, number, fault));
+}
+
+struct SegmentTiles {
+  int segment;
+  u32 first;  // The number of its first tile.
+  u32 count;  // 0 if there is no such segment.
+};
+
+// Tiles cover the span of each segment and margin, and are numbered in order. A warp sums their
+// counts 32 segments at a time, and never goes back, so it reads the offsets once in all.
+template <int kTileRows>
+class TileCursor {
+ public:
+  // On a whole warp, for tiles in rising order. span_of(n) is for n from -1 to `segments`.
+  template <class SpanOf>
+  KILN_DEVICE SegmentTiles seek(u32 tile, int segments, SpanOf span_of) {
+#pragma unroll 1
+    for (u32 total; tile - before_ >= (total = shuffle(through_, kWarpSize - 1));) {
+      if (first_ + kWarpSize > segments) return {};
+      first_ += kWarpSize;
+      before_ += total;
+      const int own = first_ + lane_index();
+      through_ = running_sum<u32>(own <= segments ? ceil_div(span_of(own), kTileRows) : 0);
+    }
+    const int lane = count_bits(ballot(through_ <= tile - before_));
+    const u32 previous = shuffle(through_, lane - 1);
+    const u32 earlier = lane > 0 ? previous : 0;
+    return {first_ + lane, before_ + earlier, shuffle(through_, lane) - earlier};
+  }
+
+ private:
+  int first_ = -1 - kWarpSize;  // Lane 0's segment.
+  u32 before_ = 0;              // The tiles before that one.
+  u32 through_ = 0;             // Those from there to the end of this lane's.
+};
+
+}  // namespace kiln::device

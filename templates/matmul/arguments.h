@@ -1,0 +1,30 @@
+// What the products over segments are launched with. Both sides compile this file.
+#pragma once
+
+#include "templates/jagged/arguments.h"
+#include "templates/jagged/excerpt.h"
+
+namespace kiln::device {
+
+// Either A's packed rows times B, a dense matrix for each segment, which gives packed rows. Or a
+// contraction: transposed A times B, both packed, which gives dense matrices. Those are summed over
+// the segments if `out` has a batch of 1, and over the heads if it has one head.
+struct MatmulArguments {
+  GridOperand a;
+  GridOperand b;
+  MatrixGrid out;
+  MatrixGrid bias;  // One row.
+  MatrixGrid sums;  // fp32, with `splits` matrices in its batch for each in that of `out`.
+  Segments segments;
+  int heads;
+  int splits;           // The parts into which a contraction cuts its rows.
+  bool merges;          // The segments have no holes and share the dense matrix, so they are one.
+  bool out_in_vectors;  // Its rows are whole, aligned vectors.
+  u32 most_jobs;        // No fewer than a valid structure has.
+  u32 workers;
+  Fault* fault;
+};
+
+inline constexpr int kSumSplitsThreads = 256;
+
+}  // namespace kiln::device

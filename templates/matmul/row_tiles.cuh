@@ -1,0 +1,93 @@
+// The tiles of packed rows times dense matrices. Those of holes are blank, and take an empty step.
+#pragma once
+
+#include "templates/gemm/bands.cuh"
+#include "templates/jagged/excerpt.cuh"
+#include "templates/matmul/structure.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+class RowTile {
+ public:
+  // Calls visit(tile) for each of this block's, on whole warps.
+  template <class Visit>
+  KILN_DEVICE static void for_each(const MatmulArguments& arguments, Visit visit) {
+    const u32 across = ceil_div(arguments.out.columns.extent, Spec::kTileColumns);
+    const u32 per_row = across * arguments.heads;
+    const auto span_of = [&](int number) { return rows_at(arguments, number).span; };
+    TileCursor<Spec::kTileRows> cursor;
+#pragma unroll 1
+    for (u32 job = block_index(); job < arguments.most_jobs; job += arguments.workers) {
+      const SegmentTiles found = cursor.seek(job / per_row, count_segments(arguments), span_of);
+      if (found.count == 0) return;
+      const TileIndex index =
+          in_bands<Spec::kBand>(job - found.first * per_row, found.count, per_row);
+      RowTile tile(arguments, found.segment, index.down, index.across % across,
+                   index.across / across);
+      visit(tile);
+    }
+  }
+
+  KILN_DEVICE int steps() const {
+    const int depth = corner_.row < end_row_ ? arguments_.a.grid.columns.extent : 0;
+    return shuffle(greater(1, ceil_div(depth, kStepDepth)), 0);
+  }
+
+  // Calls fetch(A's excerpt, B's) for the next step.
+  template <class Fetch>
+  KILN_DEVICE void next_step(Fetch fetch) {
+    const int column = corner_.column;
+    const GridIndex b = {Spec::kBTransposed ? column : depth_, Spec::kBTransposed ? depth_ : column,
+                         corner_.batch, corner_.head};
+    fetch(Excerpt{{depth_, corner_.row, 0, corner_.head}, end_row_},
+          Excerpt{b, corner_.row < end_row_ ? arguments_.b.grid.rows.extent : 0});
+    depth_ += kStepDepth;
+  }
+
+  KILN_DEVICE void finish(Fragment<Spec::kTileColumns>& fragment, int row,
+                          WarpBuffer& buffer) const {
+    row += corner_.row;
+    if constexpr (Spec::kBias) add_bias(fragment);
+    blank_rows_from(fragment, end_row_ - row, bad_);
+    write_excerpt<T>(fragment, buffer, arguments_.out,
+                     {{corner_.column, row, 0, corner_.head}, end_of_span_},
+                     arguments_.out_in_vectors);
+  }
+
+ private:
+  using T = typename Spec::Element;
+  static constexpr int kStepDepth = kPerLine<T>;
+
+  KILN_DEVICE RowTile(const MatmulArguments& arguments, int segment, int down, int across, int head)
+      : arguments_(arguments) {
+    const Rows rows = rows_at(arguments, segment);
+    corner_ = {across * Spec::kTileColumns, rows.start + down * Spec::kTileRows,
+               greater(segment, 0), head};
+    end_row_ = rows.start + rows.length;
+    end_of_span_ = rows.start + rows.span;
+    bad_ = rows.bad;
+  }
+
+  KILN_DEVICE void add_bias(Fragment<Spec::kTileColumns>& fragment) const {
+    const MatrixGrid::Axis& columns = arguments_.bias.columns;
+    const Place place{0, corner_.column, 0, 0};
+#pragma unroll
+    for (int j = 0; j < Fragment<Spec::kTileColumns>::kPerRow; ++j) {
+      const int column = lesser(place.own_column(j), columns.extent - 1);
+      const float bias =
+          to_float(static_cast<const T*>(arguments_.bias.data)[column * columns.stride]);
+      fragment.at(0, j) += bias;
+      fragment.at(1, j) += bias;
+    }
+  }
+
+  const MatmulArguments& arguments_;
+  GridIndex corner_;  // In the result, with the dense matrix's place in its batch.
+  int end_row_;
+  int end_of_span_;
+  bool bad_;
+  int depth_ = 0;
+};
+
+}  // namespace kiln::device

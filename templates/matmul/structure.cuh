@@ -1,0 +1,33 @@
+// The segments as a product sees them: merged into one where that makes no difference, so that its
+// tiles are full however short they are.
+#pragma once
+
+#include "templates/jagged/tile_cursor.cuh"
+#include "templates/matmul/arguments.h"
+
+namespace kiln::device {
+
+KILN_DEVICE int count_segments(const MatmulArguments& arguments) {
+  return arguments.merges ? 1 : arguments.segments.count;
+}
+
+// The margins are -1 and the count.
+KILN_DEVICE Rows rows_at(const MatmulArguments& arguments, int number) {
+  if (!arguments.merges) return rows_at(arguments.segments, number, arguments.fault);
+  const Rows before = Rows::of(margin(arguments.segments, true));
+  const Rows after = Rows::of(margin(arguments.segments, false));
+  const int length = greater(after.start - before.span, 0);
+  return number < 0 ? before : number > 0 ? after : Rows{before.span, length, length, false};
+}
+
+// Nothing else reads the offsets between merged segments. It takes the whole grid.
+template <int kThreads>
+KILN_DEVICE void check_merged_segments(const MatmulArguments& arguments) {
+  if (!arguments.merges) return;
+#pragma unroll 1
+  for (u32 number = block_index() * kThreads + thread_index(); number < arguments.segments.count;
+       number += arguments.workers * kThreads)
+    segment_at(arguments.segments, static_cast<int>(number), arguments.fault);
+}
+
+}  // namespace kiln::device
