@@ -14,6 +14,7 @@ from pathlib import Path
 
 import torch
 
+import attention
 import cross_entropy
 import filtering
 import jagged
@@ -30,6 +31,7 @@ SUITES = {
     "workspaces": filtering.workspace_cases,
     "filtering": filtering.cases,
     "jagged": jagged.cases,
+    "attention": attention.cases,
 }
 
 

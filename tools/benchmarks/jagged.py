@@ -33,13 +33,13 @@ class Batch:
     width: int
 
     def __post_init__(self) -> None:
-        shortest, longest = map(int, self.lengths.aminmax())
+        self.shortest, self.longest = map(int, self.lengths.aminmax())
         self.lengths = self.lengths.cuda()
         self.offsets = F.pad(self.lengths.cumsum(0), (1, 0))
         self.values = torch.randn(int(self.offsets[-1]), self.width, device="cuda").bfloat16()
         self.vectors = torch.randn(len(self.lengths), 1, self.width, device="cuda").bfloat16()
         self.nested = torch.nested.nested_tensor_from_jagged(
-            self.values, self.offsets, min_seqlen=shortest, max_seqlen=longest
+            self.values, self.offsets, min_seqlen=self.shortest, max_seqlen=self.longest
         )
 
     def fold(self, values: Tensor, how: str) -> Tensor:
@@ -112,7 +112,7 @@ def _to_padded(batch: Batch) -> Operation:
     return Operation(
         "to padded",
         {"Kiln": lambda: jagged.to_padded(x), "PyTorch": lambda: x.to_padded_tensor(0)},
-        batch.values.nbytes + int(batch.lengths.max()) * batch.vectors.nbytes,
+        batch.values.nbytes + batch.longest * batch.vectors.nbytes,
     )
 
 
@@ -134,12 +134,16 @@ def _case(batch: Batch, operation: Operation, typical: bool) -> Case:
     return Case(f"jagged: {operation.name}", batch.name, contenders)
 
 
+def typical_batch() -> Batch:
+    return Batch(f"{ROWS} x {WIDTH}", _scaled(_typical_shares(), ROWS), WIDTH)
+
+
 def cases() -> Iterator[Case]:
-    shares = _typical_shares()
-    batch = Batch(f"{ROWS} x {WIDTH}", _scaled(shares, ROWS), WIDTH)
+    batch = typical_batch()
     for operation in (*_operations(batch), _to_padded(batch)):
         yield _case(batch, operation, typical=True)
 
+    shares = _typical_shares()
     lopsided = shares.clone()
     lopsided[SEGMENTS // 2] += 9 * shares.sum()
     for name, skewed, width in (

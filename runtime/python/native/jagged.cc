@@ -1,8 +1,10 @@
-// The functions of kiln/jagged.h.
+// The functions on jagged tensors.
 #include "kiln/jagged.h"
 
 #include <array>
 
+#include "kiln/attention.h"
+#include "kiln/matmul.h"
 #include "runtime/python/native/function.h"
 
 namespace kiln::python {
@@ -58,6 +60,11 @@ static void read(Reader& reader, PyObject* value, kiln_reducer& field) {
 static void read(Reader& reader, PyObject* value, kiln_normalizer& field) {
   constexpr std::array kNames = {"softmax", "log_softmax", "layer_norm", "rms_norm"};
   field = static_cast<kiln_normalizer>(read_choice(reader, value, kNames));
+}
+
+static void read(Reader& reader, PyObject* value, kiln_activation& field) {
+  constexpr std::array kNames = {"softmax", "silu"};
+  field = static_cast<kiln_activation>(read_choice(reader, value, kNames));
 }
 
 // A dictionary of that loss's own arguments.
@@ -137,6 +144,48 @@ void add_normalize(std::vector<Function>& functions) {
                          kWorkspace<Args, kQuery, true>);
 }
 
+void add_matmul(std::vector<Function>& functions) {
+  using Args = kiln_jagged_matmul_args;
+  const Fields fields = {KILN_FIELD(Args, input, kInput),
+                         KILN_FIELD(Args, other, kInput),
+                         KILN_FIELD(Args, transpose_input, kInput),
+                         KILN_FIELD(Args, transpose_other, kInput),
+                         KILN_FIELD(Args, bias, kInput),
+                         KILN_FIELD(Args, grad_output, kInput),
+                         KILN_FIELD(Args, out, kOutput),
+                         KILN_FIELD(Args, grad_input, kOutput),
+                         KILN_FIELD(Args, grad_other, kOutput),
+                         KILN_FIELD(Args, grad_bias, kOutput)};
+  constexpr auto kQuery = kiln_jagged_matmul_workspace_bytes;
+  functions.emplace_back("jagged_matmul", fields, kiln_jagged_matmul,
+                         kWorkspace<Args, kQuery, false>);
+  functions.emplace_back("jagged_matmul_backward", fields, kiln_jagged_matmul_backward,
+                         kWorkspace<Args, kQuery, true>);
+}
+
+void add_attention(std::vector<Function>& functions) {
+  using Args = kiln_jagged_attention_args;
+  const Fields fields = {
+      KILN_FIELD(Args, query, kInput),       KILN_FIELD(Args, key, kInput),
+      KILN_FIELD(Args, value, kInput),       KILN_FIELD(Args, scale, kInput),
+      KILN_FIELD(Args, is_causal, kInput),   KILN_FIELD(Args, align_bottom_right, kInput),
+      KILN_FIELD(Args, window_left, kInput), KILN_FIELD(Args, window_right, kInput),
+      KILN_FIELD(Args, activation, kInput),  KILN_FIELD(Args, output_scale, kInput),
+      KILN_FIELD(Args, dropout_p, kInput),   KILN_FIELD(Args, seed, kInput),
+      KILN_FIELD(Args, seed_offset, kInput), KILN_FIELD(Args, random_state, kInput),
+      KILN_FIELD(Args, score_mod, kInput),   KILN_FIELD(Args, mask_mod, kInput),
+      KILN_FIELD(Args, captures, kInput),    KILN_FIELD(Args, grad_output, kInput),
+      KILN_FIELD(Args, grad_lse, kInput),    KILN_FIELD(Args, out, kSaved),
+      KILN_FIELD(Args, lse, kOutput),        KILN_FIELD(Args, statistics, kSaved),
+      KILN_FIELD(Args, grad_query, kOutput), KILN_FIELD(Args, grad_key, kOutput),
+      KILN_FIELD(Args, grad_value, kOutput), KILN_FIELD(Args, grad_captures, kOutput)};
+  constexpr auto kQuery = kiln_jagged_attention_workspace_bytes;
+  functions.emplace_back("jagged_attention", fields, kiln_jagged_attention,
+                         kWorkspace<Args, kQuery, false>);
+  functions.emplace_back("jagged_attention_backward", fields, kiln_jagged_attention_backward,
+                         kWorkspace<Args, kQuery, true>);
+}
+
 template <bool kBackward>
 kiln_status loss_workspace(kiln_runtime* runtime, const kiln_jagged_loss_args* args,
                            WorkspaceBytes& bytes) {
@@ -163,6 +212,8 @@ void add_jagged(std::vector<Function>& functions) {
   add_evaluate(functions);
   add_reduce(functions);
   add_normalize(functions);
+  add_matmul(functions);
+  add_attention(functions);
   add_loss(functions);
 }
 

@@ -5,6 +5,7 @@ cc_library(
     testonly = True,
     srcs = ["batch.cc"],
     hdrs = ["batch.h"],
+    visibility = ["//tests/operators:__subpackages__"],
     deps = ["//tests/support"],
 )
 

@@ -1,7 +1,9 @@
 """Operators on PyTorch's jagged tensors, with no padding and with autograd. See docs/jagged.md."""
 
+from kiln.torch.jagged._attention import flex_attention, scaled_dot_product_attention
 from kiln.torch.jagged._embedding import embedding, embedding_bag
 from kiln.torch.jagged._losses import cross_entropy, linear_cross_entropy
+from kiln.torch.jagged._matmul import bmm, linear, matmul
 from kiln.torch.jagged._movement import (
     cat,
     chunk,
@@ -38,6 +40,7 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "bmm",
     "cat",
     "chunk",
     "compact",
@@ -45,13 +48,16 @@ __all__ = [
     "dropout",
     "embedding",
     "embedding_bag",
+    "flex_attention",
     "from_padded",
     "index_put",
     "last_rows",
     "layer_norm",
+    "linear",
     "linear_cross_entropy",
     "log_softmax",
     "masked_select",
+    "matmul",
     "max",
     "mean",
     "min",
@@ -59,6 +65,7 @@ __all__ = [
     "pointwise",
     "prod",
     "rms_norm",
+    "scaled_dot_product_attention",
     "select",
     "select_segments",
     "softmax",

@@ -31,7 +31,7 @@ def embedding(
         counts = Parts(upstream.new_zeros((shape[0], 1), dtype=torch.int64))
         return [sums.values / evaluate("out[i] += 1", counts, i=i).clamp(min=1)]
 
-    def run(table: Tensor) -> Step:
+    def run(table: Tensor) -> Step[Tensor]:
         out = ids.over(table.new_empty([*ids.values.shape[:-1], shape[1]]))
         return Step(evaluate("table[i]", out, table=table, i=ids), backward, [ids.values])
 
@@ -73,7 +73,7 @@ def embedding_bag(
             gradients[1] = evaluate(f"sum(g * table[i]) {divided}", out, [2], i=i, g=g, table=table)
         return gradients
 
-    def run(table: Tensor, w: Tensor | None) -> Step:
+    def run(table: Tensor, w: Tensor | None) -> Step[Tensor]:
         out = Parts(table.new_empty(ids.shape[0], table.shape[1]))
         evaluate(f"sum(w * table[i]) {divided}", out, [1], i=ids, table=table, w=scale(w))
         return Step(out.values, backward, [ids.values, table, w])

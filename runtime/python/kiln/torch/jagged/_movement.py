@@ -38,7 +38,7 @@ def to_padded(input: Tensor, padding: float = 0, length: int | None = None) -> T
         kept = whole._replace(lengths=whole.segment_lengths().clamp(max=length))
         return [copy(Parts(upstream), kept)]
 
-    def run(values: Tensor) -> Step:
+    def run(values: Tensor) -> Step[Tensor]:
         out = values.new_empty(shape)
         call("copy", input=parts.over(values), padding=padding, out=out)
         return Step(out, backward)
@@ -164,6 +164,20 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
     ]
 
 
+def moved(parts: Parts, model: Parts) -> Parts:
+    """A copy with the very offsets and lengths of `model`, and zeros in its holes."""
+    shape = parts.shape
+    shape[parts.ragged_dim] = model.rows
+    place = Structure(model.offsets, model.lengths, parts.ragged_dim).over
+    return place(_assemble(shape[1:], [parts], [place]))
+
+
+def aligned(parts: Parts, model: Parts) -> Parts:
+    """The same, with no copy if it has them already."""
+    shares = parts.offsets is model.offsets and parts.lengths is model.lengths
+    return parts if shares and parts.rows == model.rows else moved(parts, model)
+
+
 def _all_parts(tensors: Sequence[Tensor]) -> list[Parts]:
     if not tensors:
         raise ArgumentError("tensors is empty, but must have a jagged tensor")
@@ -213,7 +227,7 @@ def _assemble(
             for (structure, size), place, is_wanted in zip(forms, places, wanted, strict=True)
         ]
 
-    def run(*values: Tensor) -> Step:
+    def run(*values: Tensor) -> Step[Tensor]:
         out = values[0].new_empty(shape, dtype=dtype)
         for number, (source, place) in enumerate(zip(sources, places, strict=True)):
             # The first copy zeroes all that it does not fill, unless it sees only some columns.

@@ -57,7 +57,7 @@ def _softmax(op: str, input: Tensor, dim: Dims, dtype: torch.dtype | None) -> Te
         )
         return [gradient.values]
 
-    def run(values: Tensor) -> Step:
+    def run(values: Tensor) -> Step[Tensor]:
         out = parts.empty(dtype)
         call("normalize", input=parts.over(values), out=out, **options)
         return Step(out.values, backward, [out.values])
@@ -107,7 +107,7 @@ def _norm(
             input=structure.over(values),
             weight=weight,
             grad_output=structure.over(upstream),
-            grad_input=None if grad_values is None else structure.over(grad_values),
+            grad_input=structure.maybe_over(grad_values),
             grad_weight=grad_weight,
             grad_bias=grad_bias,
             **{name: of_statistics[name].over(x) for name, x in zip(names, saved, strict=True)},
@@ -115,7 +115,7 @@ def _norm(
         )
         return gradients
 
-    def run(values: Tensor, weight: Tensor | None, bias: Tensor | None) -> Step:
+    def run(values: Tensor, weight: Tensor | None, bias: Tensor | None) -> Step[Tensor]:
         out = parts.empty()
         given = parts.over(values)
         call("normalize", input=given, weight=weight, bias=bias, out=out, **statistics, **options)

@@ -1,13 +1,14 @@
 """Between PyTorch's jagged tensors and the library's, and between autograd and its calls."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln._runtime import get_runtime
+from kiln.torch._operator import enqueue
 
 
 class Structure(NamedTuple):
@@ -19,6 +20,20 @@ class Structure(NamedTuple):
 
     def over(self, values: Tensor) -> "Parts":
         return Parts(values, *self)
+
+    def maybe_over(self, values: Tensor | None) -> "Parts | None":
+        return None if values is None else self.over(values)
+
+    def new_rows(
+        self, like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None
+    ) -> "Parts":
+        """Empty values for this logical shape, in which each row is contiguous."""
+        if self.offsets is None:
+            return self.over(like.new_empty(shape, dtype=dtype))
+        extents, axis = list(shape[1:]), self.ragged_dim - 1
+        rows = like.new_empty([extents.pop(axis), *extents], dtype=dtype)
+        # Autograd would forbid changing a view in place.
+        return self.over(rows.movedim(0, axis).detach())
 
 
 class Parts(NamedTuple):
@@ -47,11 +62,22 @@ class Parts(NamedTuple):
             raise ArgumentError(f"{name} is dense, but must be jagged")
         return parts
 
+    @classmethod
+    def of_dense(cls, tensor: Tensor, name: str) -> "Parts":
+        parts = cls.of(tensor, name)
+        if parts.offsets is not None:
+            raise ArgumentError(f"{name} is jagged, but must be dense")
+        return parts
+
     @property
     def shape(self) -> list[int]:
         """The logical one, with all the rows as the ragged extent."""
         batch = [] if self.offsets is None else [self.offsets.numel() - 1]
         return [*batch, *self.values.shape]
+
+    @property
+    def rows(self) -> int:
+        return self.shape[self.ragged_dim]
 
     @property
     def structure(self) -> Structure:
@@ -77,6 +103,13 @@ class Parts(NamedTuple):
 
     def empty(self, dtype: torch.dtype | None = None) -> "Parts":
         return self.over(torch.empty_like(self.values, dtype=dtype))
+
+    def in_rows(self) -> "Parts":
+        """A copy, unless the elements along the last regular axis are adjacent."""
+        rows = self.values.movedim(self.ragged_dim - 1, 0)
+        if rows.stride(-1) == 1 and rows.stride(0) != 0:
+            return self
+        return self.over(rows.contiguous().movedim(0, self.ragged_dim - 1))
 
     def with_ragged_dim(self, dim: int) -> "Parts":
         values = self.values.movedim(self.ragged_dim - 1, dim - 1)
@@ -104,9 +137,23 @@ def check_indices(name: str, tensor: Tensor) -> None:
         raise ArgumentError(f"{name} has dtype {tensor.dtype}, but must be int32 or int64")
 
 
+def autocast(parts: Parts) -> Parts:
+    """An operand of a product, in the type that torch.autocast would give it."""
+    values = parts.values
+    device = values.device.type
+    is_eligible = values.is_floating_point() and values.dtype != torch.float64
+    if not (
+        is_eligible
+        and torch.amp.is_autocast_available(device)
+        and torch.is_autocast_enabled(device)
+    ):
+        return parts
+    return parts.over(values.to(torch.get_autocast_dtype(device)))
+
+
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def call(function: str, **arguments: Any) -> None:
-    get_runtime().call(f"jagged_{function}", **arguments)
+    enqueue(f"jagged_{function}", arguments)
 
 
 def evaluate(expression: str, out: Parts, dims: Sequence[int] = (), /, **inputs: Any) -> Tensor:
@@ -121,33 +168,39 @@ def copy(source: Parts, out: Parts) -> Tensor:
     return out.values
 
 
-class Step(NamedTuple):
+Out = TypeVar("Out", Tensor, tuple[Tensor, ...])
+
+
+@dataclass
+class Step(Generic[Out]):
     """What a forward pass gives.
 
-    `backward` takes the upstream gradient, which inputs want one, and `saved`. It may close over a
+    `backward` takes the gradient of `out`, which inputs want one, and `saved`. It may close over a
     Structure, but never over values: autograd could not free, recompute or check them.
     """
 
-    out: Tensor
+    out: Out
     backward: Callable[..., Sequence[Tensor | None]]
     saved: Sequence[Tensor | None] = ()
 
 
 class _Differentiable(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, run: Callable[..., Step], *inputs: Tensor | None) -> Tensor:
+    def forward(ctx: Any, run: Callable[..., Step[Any]], *inputs: Tensor | None) -> Any:
         step = run(*inputs)
         ctx.pull_back = step.backward
+        ctx.gives_tuple = isinstance(step.out, tuple)
         ctx.save_for_backward(*step.saved)
         return step.out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        upstream = gradients if ctx.gives_tuple else gradients[0]
         return None, *ctx.pull_back(upstream, ctx.needs_input_grad[1:], *ctx.saved_tensors)
 
 
-def differentiable(run: Callable[..., Step], *inputs: Tensor | None) -> Tensor:
+def differentiable(run: Callable[..., Step[Out]], *inputs: Tensor | None) -> Out:
     """run(*inputs).out, with its gradient."""
-    out: Tensor = _Differentiable.apply(run, *inputs)
+    out: Out = _Differentiable.apply(run, *inputs)
     return out

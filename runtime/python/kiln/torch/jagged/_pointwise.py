@@ -40,7 +40,7 @@ def pointwise(
             for name, is_wanted in zip(bound, wanted, strict=True)
         ]
 
-    def run(*values: Tensor) -> Step:
+    def run(*values: Tensor) -> Step[Tensor]:
         out = tensors[lead].over(tensors[lead].values.new_empty(shape[1:], dtype=dtype))
         return Step(evaluate(expression, out, (), **bind(values), **numbers), backward, values)
 

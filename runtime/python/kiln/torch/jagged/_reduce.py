@@ -148,7 +148,7 @@ def _reduce(
         )
         return [gradient.values]
 
-    def run(values: Tensor) -> Step:
+    def run(values: Tensor) -> Step[Tensor]:
         call("reduce", input=parts.over(values), out=result, indices=indices, **options)
         found = [(indices or result).values] if op in ("min", "max") else []
         return Step(result.values, backward, [values, *found])

@@ -32,7 +32,7 @@ def select_segments(input: Tensor, index: Tensor, rows: int | None = None) -> Te
         sums = structure.over(upstream.new_zeros(size, dtype=torch.float32))
         return [evaluate("out[i, position] += g", sums, g=Parts(upstream, offsets), i=column)]
 
-    def run(values: Tensor) -> Step:
+    def run(values: Tensor) -> Step[Tensor]:
         out = Parts(values.new_empty(shape), offsets)
         evaluate("x[i, position]", out, x=parts.over(values), i=column)
         return Step(out.values, backward, [column])
@@ -63,7 +63,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
         out = mark.empty(upstream.dtype)
         return [evaluate("where(mark, g[rank], 0)", out, mark=mark, g=upstream, rank=rank)]
 
-    def run(values: Tensor) -> Step:
+    def run(values: Tensor) -> Step[Tensor]:
         out = Parts(values.new_empty(int(ranks[-1])))
         evaluate("out[rank] = x if mark", out, x=parts.over(values), mark=marks, rank=rank)
         return Step(out.values, backward, [marks.values, rank.values])
@@ -101,7 +101,7 @@ def index_put(
             evaluate(f"out{at} = 0", kept, (), **keys)
         return [kept.values, taken]
 
-    def run(old: Tensor, new: Tensor) -> Step:
+    def run(old: Tensor, new: Tensor) -> Step[Tensor]:
         out = parts.empty(torch.float32 if widens else None)
         copy(parts.over(old), out)
         evaluate(f"out{at} {'+=' if accumulate else '='} new", out, (), new=new, **keys)

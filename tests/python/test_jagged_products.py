@@ -1,0 +1,254 @@
+"""Jagged products and attention against PyTorch's dense operators on each segment, in float64."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import kiln
+from kiln.torch import check_faults, jagged
+from segments import LENGTHS, compare, each, flat, leaf, nest, segments
+
+pytestmark = pytest.mark.usefixtures("poisoned")
+
+BATCH = len(LENGTHS)
+
+
+def test_linear(device):
+    inputs = nest(device, trailing=(2, 8)), leaf(device, 12, 8), leaf(device, 12)
+    compare(jagged.linear, each(F.linear), *inputs)
+
+
+# How a segment [j, ...] is turned, and the dense operand's shape.
+@pytest.mark.parametrize(
+    ("trailing", "turn", "shape"),
+    [
+        ((8,), None, (8, 12)),
+        ((8,), None, (BATCH, 8, 12)),
+        ((8,), None, (1, 8, 12)),
+        ((2, 8), None, (BATCH, 1, 8, 4)),
+        ((2, 8), (1, 2), (BATCH, 2, 8, 4)),
+        ((2, 8), (1, 2), (2, 8, 4)),
+        ((1, 8), (1, 2), (BATCH, 3, 8, 4)),
+    ],
+    ids=str,
+)
+def test_a_dense_matrix_on_either_side(device, trailing, turn, shape):
+    def turned(x, first=0):
+        return x if turn is None else x.transpose(turn[0] - first, turn[1] - first)
+
+    def theirs(xs, matrices):
+        has_batch = matrices.dim() > xs[0].dim()
+        return [
+            turned(x, 1) @ (matrices[b % len(matrices)] if has_batch else matrices)
+            for b, x in enumerate(xs)
+        ]
+
+    inputs = nest(device, trailing=trailing), leaf(device, *shape)
+    compare(lambda x, w: jagged.matmul(turned(x), w), theirs, *inputs)
+    compare(
+        lambda x, w: jagged.matmul(w.mT, turned(x).transpose(-1, -2)),
+        lambda xs, w: [product.mT for product in theirs(xs, w)],
+        *inputs,
+    )
+
+
+@pytest.mark.parametrize("heads", [(), (2,)])
+def test_contracting_the_ragged_axis_of_two_structures(device, heads):
+    def ours(x, y):
+        x, y = (x.transpose(1, 2), y.transpose(1, 2)) if heads else (x, y)
+        return jagged.matmul(x.transpose(-1, -2), y)
+
+    def theirs(xs, ys):
+        return [torch.einsum("j...m,j...n->...mn", x, y) for x, y in zip(xs, ys, strict=True)]
+
+    x, y = nest(device, trailing=(*heads, 8)), nest(device, trailing=(*heads, 4), holes=False)
+    compare(ours, theirs, x, y)
+
+
+def test_a_matrix_for_each_row(device):
+    x, y = nest(device, trailing=(3, 4)), nest(device, trailing=(4, 5))
+    compare(jagged.matmul, lambda xs, ys: list(map(torch.matmul, xs, ys)), x, y)
+
+
+def test_products_follow_autocast_and_take_an_expanded_gradient(device):
+    x, w = nest(device, holes=False), leaf(device, BATCH, 8, 16)
+    with torch.autocast(device, torch.bfloat16):
+        out = jagged.bmm(x, w)
+    assert out.dtype == torch.bfloat16 and out.shape[:2] == x.shape[:2]
+    (gradient,) = torch.autograd.grad(out.values().sum(), w)
+    sums = torch.stack([part.bfloat16().float().sum(0) for part in segments(x)])
+    torch.testing.assert_close(gradient, sums[:, :, None].expand_as(w), rtol=2**-8, atol=1e-6)
+
+
+def test_products_refuse_what_has_no_meaning(device):
+    x = nest(device)
+    for other, message in [
+        (x.transpose(1, 2), "ragged axes of input and other must meet"),
+        (torch.ones(8, device=device), "is a vector"),
+        (torch.ones(BATCH, 7, 2, device=device), "extent 8 along the axis that is contracted"),
+    ]:
+        with pytest.raises(kiln.ArgumentError, match=message):
+            jagged.matmul(x, other)
+    with pytest.raises(kiln.ArgumentError, match="be jagged, as the ragged axis is contracted"):
+        jagged.matmul(torch.ones(2, 3, device=device), x)
+
+
+def heads_first(function):
+    """It takes and gives (B, j, H, ...), for one that wants (B, H, j, ...)."""
+
+    def turned(*inputs):
+        return function(*(x.transpose(1, 2) if x.is_nested else x for x in inputs)).transpose(1, 2)
+
+    return turned
+
+
+def by_segment(function):
+    """The same for a function of one segment's (H, j, E), which is told its number."""
+
+    def turned(qs, ks, vs, *rest):
+        return [
+            function(b, *(x.transpose(0, 1) for x in qkv), *rest).transpose(0, 1)
+            for b, qkv in enumerate(zip(qs, ks, vs, strict=True))
+        ]
+
+    return turned
+
+
+def operands(device, heads=(4, 2, 2), key_lengths=LENGTHS):
+    lengths = LENGTHS, key_lengths, key_lengths
+    return [nest(device, n, (h, 8)) for n, h in zip(lengths, heads, strict=True)]
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_scaled_dot_product_attention(device, is_causal):
+    options = {"is_causal": is_causal, "scale": 0.2, "enable_gqa": True}
+    compare(
+        heads_first(lambda *qkv: jagged.scaled_dot_product_attention(*qkv, **options)),
+        by_segment(lambda _, *qkv: F.scaled_dot_product_attention(*qkv, **options)),
+        *operands(device, key_lengths=[9, 2, 40, 1, 3]),
+    )
+
+
+@pytest.mark.parametrize("trailing", [(8,), (2, 3, 8)])
+def test_attention_with_no_heads_or_along_a_regular_axis(device, trailing):
+    compare(
+        jagged.scaled_dot_product_attention,
+        lambda *all: list(map(F.scaled_dot_product_attention, *all)),
+        *(nest(device, trailing=trailing) for _ in range(3)),
+    )
+
+
+def test_flex_attention_differentiates_its_captures_and_lse(device):
+    prefix = torch.tensor([2, 0, 30, 0, 9], device=device)
+
+    def ours(q, k, v, table, gain):
+        out, lse = jagged.flex_attention(
+            q,
+            k,
+            v,
+            "cap * tanh(gain * score / cap) + table[head, clamp(q_idx - kv_idx, 0, 5)]",
+            "kv_idx < prefix[batch] or kv_idx <= q_idx",
+            captures={"table": table, "gain": gain, "prefix": prefix, "cap": 2.0},
+            window=(20, None),
+            return_lse=True,
+        )
+        return jagged.cat([out, jagged.stack([lse], -1)], -1)
+
+    def theirs(b, q, k, v, table, gain):
+        i, j = torch.arange(q.shape[1])[:, None], torch.arange(k.shape[1])
+        scores = 2 * (gain * q @ k.mT / 8**0.5 / 2).tanh() + table[:, (i - j).clamp(0, 5)]
+        shown = ((j < int(prefix[b])) | (j <= i)) & (i - j <= 20)
+        scores = scores.masked_fill(~shown, -torch.inf)
+        return torch.cat([scores.softmax(-1) @ v, scores.logsumexp(-1, keepdim=True)], -1)
+
+    inputs = *operands(device, heads=(2, 2, 2)), leaf(device, 2, 6), leaf(device)
+    compare(heads_first(ours), by_segment(theirs), *inputs)
+
+
+def test_silu_attention_for_the_last_queries(device):
+    def ours(*qkv):
+        options = {"is_causal": True, "align_bottom_right": True, "output_scale": 1 / 70}
+        return jagged.flex_attention(*qkv, activation="silu", **options)
+
+    def theirs(_, q, k, v):
+        return F.silu(q @ k.mT / 8**0.5).tril(k.shape[1] - q.shape[1]) @ v / 70
+
+    inputs = operands(device, heads=(2, 1, 1), key_lengths=[9, 2, 40, 0, 5])
+    compare(heads_first(ours), by_segment(theirs), *inputs)
+
+
+def test_attention_dropout_follows_pytorchs_seed_in_both_directions(device):
+    q, k, v = (nest(device, [30, 4]) for _ in range(3))
+
+    def run(seed):
+        torch.manual_seed(seed)
+        return flat(jagged.scaled_dot_product_attention(q, k, v, dropout_p=0.5))
+
+    out = run(1)
+    assert torch.equal(run(1), out) and not torch.equal(run(2), out)
+    # The output is linear in the values.
+    (gradient,) = torch.autograd.grad(out.square().sum(), v)
+    torch.testing.assert_close(flat(gradient) @ flat(v), 2 * out.square().sum())
+
+
+def test_attention_refuses_what_pytorch_does(device):
+    q, k, v = (x.transpose(1, 2) for x in operands(device))
+    attend = jagged.scaled_dot_product_attention
+    for call, message in [
+        (lambda: attend(q, k, v), "needs enable_gqa=True"),
+        (lambda: attend(q, q, q, torch.ones(3, 3)), "attn_mask is given"),
+        (lambda: attend(q, q.values(), q), "key is dense"),
+        (lambda: jagged.flex_attention(*operands(device)), r"must be \(B, H, j, E\)"),
+        (lambda: jagged.flex_attention(q, q, q, "score + t", captures={"t": q}), "t is jagged"),
+    ]:
+        with pytest.raises(kiln.ArgumentError, match=message):
+            call()
+
+
+def test_values_with_other_lengths_than_the_keys_are_a_fault(device):
+    q = nest(device, [3, 4])
+    jagged.scaled_dot_product_attention(q, q, nest(device, [4, 3]))
+    with pytest.raises(kiln.BadDataError, match="segment"):
+        check_faults(device)
+
+
+def layer(x, weight):
+    """A contraction of what attention makes of a product."""
+    q = jagged.linear(x, weight).unflatten(-1, (2, 64)).transpose(1, 2)
+    out = jagged.scaled_dot_product_attention(q, q, q, is_causal=True)
+    return jagged.matmul(out.transpose(-1, -2), out)
+
+
+def test_a_graph_replays_with_new_offsets(cuda):
+    values = torch.randn(900, 64, device=cuda).bfloat16()
+    weight = (torch.randn(128, 64, device=cuda) / 8).bfloat16().requires_grad_()
+    offsets = torch.tensor([0, 1, 2, 3], device=cuda)
+
+    def step():
+        out = layer(torch.nested.nested_tensor_from_jagged(values, offsets), weight)
+        return out.detach(), *torch.autograd.grad(out, weight, out.detach())
+
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        step()
+    with torch.cuda.graph(graph):
+        replayed = step()
+    for ends in ([0, 700, 700, 900], [5, 6, 300, 880]):
+        offsets.copy_(torch.tensor(ends))
+        graph.replay()
+        assert all(map(torch.equal, replayed, step())) and replayed[0].any()
+
+
+def test_rows_past_four_billion_elements(cuda):
+    rows = 2**32 // 64 + 500
+    if torch.cuda.mem_get_info()[0] < 70 * 2**30:
+        pytest.skip("it needs 70 GiB")
+    values = torch.zeros(rows, 64, dtype=torch.bfloat16, device=cuda)
+    values[-300:].normal_()
+    weight = (torch.randn(128, 64, device=cuda) / 8).bfloat16()
+    far = torch.tensor([rows - 300, rows - 100, rows], device=cuda)
+    nested = torch.nested.nested_tensor_from_jagged
+    near = layer(nested(values[-300:], far - far[0]), weight)
+    # Their contractions are split differently.
+    torch.testing.assert_close(layer(nested(values, far), weight), near)
