@@ -43,19 +43,35 @@ int registers_for(const PassWork& work, const PassConfig& config) {
   return (sums + work.own_operands() * config.step_rows) / 2 + kOtherRegisters;
 }
 
-int producer_registers(const PassConfig& config) {
-  return config.tile_rows == 2 * kGroupRows ? 40 : 32;
+// With two consumers it has what they can spare. With three, they have the least that they need.
+int producer_registers(const PassWork& work, const PassConfig& config) {
+  return config.tile_rows > 2 * kGroupRows ? 32 : work.owns_keys ? 40 : 56;
 }
 
-int registers_in(const PassConfig& config) {
+int registers_in(const PassWork& work, const PassConfig& config) {
   if (!config.warpgroups) return 255;
-  return config.tile_rows == 2 * kGroupRows ? 232 : 160;
+  const int consumers = config.tile_rows / kGroupRows;
+  return ((consumers == 2 ? 504 : 512) - producer_registers(work, config)) / consumers;
 }
 
 bool fits(const PassWork& work, const PassConfig& config, const DeviceProfile& profile,
           int stages) {
   return stages_that_fit(work, config, profile) >= stages &&
-         registers_for(work, config) <= registers_in(config);
+         registers_for(work, config) <= registers_in(work, config);
+}
+
+// The largest tiles that fit. A third consumer keeps the tensor cores busier, but only a forward
+// pass can spare it the registers, and a step of keys has each of its queries' facts to hold.
+PassConfig for_warpgroups(const PassWork& work, const DeviceProfile& profile) {
+  for (PassConfig config : {PassConfig{true, 192, 128}, {true, 128, 128}, {true, 128, 64}}) {
+    if (config.tile_rows == 192 && !(work.is_forward && work.is_plain)) continue;
+    if ((config.step_rows == 128 && work.owns_keys) || !fits(work, config, profile, 2)) continue;
+    // Room for the next job's own rows is worth less than a third stage, but more than a fourth.
+    config.job_stages = 2;
+    if (!fits(work, config, profile, 3)) config.job_stages = 1;
+    return config;
+  }
+  return {true, 128, 64};
 }
 
 void check(const PassWork& work, const PassConfig& config, const DeviceProfile& profile) {
@@ -87,23 +103,16 @@ bool can_use_warpgroups(const PassWork& work, const DeviceProfile& profile) {
   return profile.has_warpgroups() && work.dtype != DType::kFloat32 && work.aligned;
 }
 
-// The first that fits. Segments are mostly short, so room for the next job's own rows is worth more
-// than a third stage.
 PassConfig PassConfig::heuristic(const PassWork& work, bool warpgroups,
                                  const DeviceProfile& profile) {
-  if (warpgroups) {
-    for (const PassConfig& config :
-         {PassConfig{true, 128, 128, 2}, {true, 128, 64, 2}, {true, 128, 64, 1}}) {
-      if (fits(work, config, profile, 2)) return config;
-    }
-    return {true, 128, 64, 1};
-  }
+  if (warpgroups) return for_warpgroups(work, profile);
   // The compiler unrolls a product of floats in full, and needs spare registers for one of halves.
   constexpr int kSpareRegisters = 48;
   for (const auto& [tile_rows, step_rows] : {std::pair(64, 64), {64, 32}, {64, 16}, {32, 16}}) {
     const PassConfig config = {false, tile_rows, step_rows};
     if (work.dtype == DType::kFloat32 && step_rows > 16) continue;
-    if (step_rows > 16 && registers_for(work, config) + kSpareRegisters > registers_in(config))
+    if (step_rows > 16 &&
+        registers_for(work, config) + kSpareRegisters > registers_in(work, config))
       continue;
     if (fits(work, config, profile, kPortableStages)) return config;
   }
@@ -148,7 +157,7 @@ Launch pass_launch(KernelSpec kernel, const PassWork& work, const PassConfig& co
   kernel.set_number("kJobStages", config.job_stages);
   kernel.set_number("kStages", stages);
   kernel.set_number("kSharedBytes", kernel.dynamic_shared_bytes);
-  kernel.set_number("kProducerRegisters", producer_registers(config));
+  kernel.set_number("kProducerRegisters", producer_registers(work, config));
 
   // A block that is not resident at first finds no ticket left, and costs nothing.
   constexpr int kMostResident = 4;

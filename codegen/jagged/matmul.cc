@@ -8,6 +8,11 @@
 namespace kiln::codegen {
 namespace {
 
+// A problem's width is one of these. The first does not matter to its kernel.
+constexpr int kPerRowWidth = 16;
+constexpr int kSmallWidth = 256;
+constexpr int kLargeWidth = 2048;
+
 // Neighbouring tiles may belong to different segments, so there are no clusters and no pace.
 struct MatmulConfig {
   Tiling tiling = Tiling::kPortable;
@@ -24,16 +29,34 @@ struct MatmulConfig {
 
 MatmulConfig heuristic(const MatmulProblem& problem, const DeviceProfile& profile) {
   if (!profile.has_warpgroups() || problem.dtype == DType::kFloat32 || !problem.aligned) return {};
-  return {problem.columns > kNarrowestTile ? Tiling::k128x256 : Tiling::k128x128};
+  if (problem.width > kSmallWidth && problem.columns > kNarrowestTile) return {Tiling::k128x256};
+  // A small product is bound by memory, and gains most from writing one tile during the next.
+  return {Tiling::kTurns128x128, 1};
 }
 
 TuningSpace space_around(const MatmulConfig& config) {
-  TuningSpace space = {{{"band", {"1", "4", "16"}}}};
+  TuningSpace space = {{{"band", {"1", "4", "8", "16"}}}};
   if (config.tiling == Tiling::kPortable) return space;
   // Taller or wider ones would leave no registers for finding the tiles.
   space.insert(space.begin(),
                {{"tiling", {"128x128", "128x192", "128x256", "256x128", "turns128x128"}}});
   return space;
+}
+
+Launch per_row(DType dtype, const DeviceProfile& profile) {
+  constexpr int kWarps = device::kPerRowThreads / device::kWarpSize;
+  constexpr int kWorkersEach = 64;  // Many more than are resident, as holes make their work uneven.
+  KernelSpec kernel{.entry_point = "kiln_matmul_per_row",
+                    .header = "matmul/per_row.cuh",
+                    .instance = "PerRowMatmul",
+                    .threads = device::kPerRowThreads,
+                    .argument_bytes = sizeof(device::MatmulArguments)};
+  kernel.dynamic_shared_bytes = kWarps * device::kWarpBufferBytes;
+  kernel.set_type("Element", dtype);
+  return {.kernel = std::move(kernel),
+          .rows_per_group = 16,
+          .tiles = {.columns = device::kPerRowColumns,
+                    .most_workers = kWorkersEach * profile.multiprocessors}};
 }
 
 Launch sum_splits(DType dtype) {
@@ -52,11 +75,12 @@ Launch sum_splits(DType dtype) {
 
 MatmulProblem MatmulProblem::canonical() const {
   require(is_float(dtype), "dtype must be fp16, bf16 or fp32");
-  require(columns >= 0, "columns must be at least 0");
-  require(form != MatmulForm::kRows, "a product for each row is an expression");
+  require(width >= 0 && columns >= 0, "width and columns must be at least 0");
+  if (form == MatmulForm::kRows) return {dtype, form, kPerRowWidth, kPerRowWidth};
   const bool contracts = form == MatmulForm::kContracted;
   return {dtype,
           contracts ? form : MatmulForm::kSegments,
+          width <= kSmallWidth ? kSmallWidth : kLargeWidth,
           columns <= kNarrowestTile ? kNarrowestTile : 2 * kNarrowestTile,
           transpose_other && !contracts,
           bias && !contracts,
@@ -65,11 +89,12 @@ MatmulProblem MatmulProblem::canonical() const {
 
 MatmulProblem MatmulProblem::fallback() const {
   MatmulProblem problem = *this;
-  problem.aligned = false;
+  problem.aligned = form == MatmulForm::kRows;
   return problem;
 }
 
 Plan MatmulProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
+  if (form == MatmulForm::kRows) return {{per_row(dtype, profile)}, {}, {}};
   const MatmulConfig config = with_settings(heuristic(*this, profile), overrides);
   require(aligned || config.tiling == Tiling::kPortable,
           "only the portable tiling takes any alignment");

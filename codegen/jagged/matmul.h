@@ -21,12 +21,13 @@ constexpr auto names_of(MatmulForm /*tag*/) {
 // A contraction's plan has both.
 enum class MatmulRole : std::uint8_t { kProduct, kSumSplits };
 
-// One product, as templates/matmul/arguments.h describes. The form for each row is an expression.
+// One product, as templates/matmul/arguments.h describes.
 struct MatmulProblem {
   static constexpr std::string_view kOperator = "jagged_matmul";
 
   DType dtype = DType::kBFloat16;
   MatmulForm form = MatmulForm::kSegments;
+  int width = 256;
   int columns = 256;
   bool transpose_other = false;
   bool bias = false;
@@ -36,6 +37,7 @@ struct MatmulProblem {
   static void fields(Self& self, Visit&& visit) {
     visit("dtype", self.dtype, "type of every tensor: fp16, bf16 or fp32");
     visit("form", self.form, "of the other operand: shared, segments, contracted or rows");
+    visit("width", self.width, "elements in a row of the values");
     visit("columns", self.columns, "of the result");
     visit("transpose_other", self.transpose_other,
           "a dense operand is stored as a linear weight is");

@@ -79,7 +79,6 @@ struct MatmulCall {
 
   codegen::MatmulProblem product = {.form = kLinear ? MatmulForm::kShared : MatmulForm::kSegments,
                                     .transpose_other = kLinear};
-  int width = 256;
   bool grad = false;
   ExampleBatch batch;
 
@@ -90,7 +89,6 @@ struct MatmulCall {
           const std::string_view field = name;
           if (!kLinear || (field != "form" && field != "transpose_other")) visit(name, value, help);
         });
-    visit("width", self.width, "elements in a row of the values");
     visit("grad", self.grad, "the backward call too");
     ExampleBatch::fields(self.batch, visit);
   }
@@ -131,7 +129,9 @@ struct MatmulCall {
   // The offsets come first, and have no elements.
   std::vector<RandomInput> inputs() const {
     codegen::require(is_float(product.dtype), "dtype must be fp16, bf16 or fp32");
-    codegen::require(width >= 1 && product.columns >= 1, "width and columns must be at least 1");
+    codegen::require(product.width >= 1 && product.columns >= 1,
+                     "width and columns must be at least 1");
+    const std::int64_t width = product.width;
     const std::int64_t columns = product.columns;
     Extents values = {batch.rows, width};
     Extents other = options().transpose_other ? Extents{columns, width} : Extents{width, columns};

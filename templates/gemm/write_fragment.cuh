@@ -1,9 +1,25 @@
-// Writing a fragment to memory, as far as a number of rows and columns. Both take whole warps.
+// Writing a fragment to memory, as far as a number of rows and columns. All take whole warps.
 #pragma once
 
 #include "templates/gemm/fragment.cuh"
 
 namespace kiln::device {
+
+inline constexpr int kStrip = 64;
+using Strip = Fragment<kStrip>;
+
+// Calls visit(a copy of a strip, its first column) for each. Work with branches in it would keep
+// two versions of a whole fragment, which do not fit in the registers.
+template <int kColumns, class Visit>
+KILN_DEVICE void for_each_strip(const Fragment<kColumns>& fragment, Visit visit) {
+#pragma unroll
+  for (int column = 0; column < kColumns; column += kStrip) {
+    Strip strip;
+#pragma unroll
+    for (int i = 0; i < kStrip / 2; ++i) strip.sums[i] = fragment.sums[column / 2 + i];
+    visit(strip, column);
+  }
+}
 
 // In vectors of 16 bytes, up to the one that reaches `columns`. start_of(row) must be aligned.
 template <class T, int kColumns, class StartOf>

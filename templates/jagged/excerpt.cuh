@@ -27,7 +27,8 @@ KILN_DEVICE void fetch_boxes(Staged& staged, const GridOperand& operand, const E
   at.head = lesser(at.head, operand.grid.heads.extent - 1);  // An axis of extent 1 is broadcast.
   if constexpr (kPacked) {
     const int rows = greater(0, lesser(excerpt.end_row - at.row, kWindowRows));
-    at = {at.column, kWindowRows - rows, at.row + rows, at.head};
+    // The engine touches the memory by a window's last row even for the zeros, so that must exist.
+    at = {at.column, kWindowRows - rows, rows > 0 ? at.row + rows : 1, at.head};
   } else {
     at.batch = lesser(at.batch, operand.grid.batch.extent - 1);
   }

@@ -6,9 +6,15 @@
 
 namespace kiln::device {
 
-// Either A's packed rows times B, a dense matrix for each segment, which gives packed rows. Or a
-// contraction: transposed A times B, both packed, which gives dense matrices. Those are summed over
-// the segments if `out` has a batch of 1, and over the heads if it has one head.
+// It is one of these:
+//
+//   - A's packed rows times B, a dense matrix for each segment, which gives packed rows.
+//   - A contraction: transposed A times B, both packed, which gives dense matrices. Those are
+//   summed
+//     over the segments if `out` has a batch of 1.
+//   - A times transposed B for each packed row, which is the batch of all three.
+//
+// The last two are summed over the heads if `out` has one head.
 struct MatmulArguments {
   GridOperand a;
   GridOperand b;
@@ -26,5 +32,9 @@ struct MatmulArguments {
 };
 
 inline constexpr int kSumSplitsThreads = 256;
+
+// A warp's job in a product for each row is 16 rows of a result, this wide.
+inline constexpr int kPerRowColumns = 64;
+inline constexpr int kPerRowThreads = 128;
 
 }  // namespace kiln::device

@@ -45,14 +45,17 @@ class ContractedTile {
 
   KILN_DEVICE void finish(Fragment<Spec::kTileColumns>& fragment, int row,
                           WarpBuffer& buffer) const {
-    if (bad_) blank_rows_from(fragment, 0, bad_);
-    const Excerpt place = {{corner_.column, corner_.row + row, corner_.batch, corner_.head},
-                           arguments_.out.rows.extent};
-    if (arguments_.splits > 1) {
-      write_excerpt<float>(fragment, buffer, arguments_.sums, place, /*in_vectors=*/true);
-    } else {
-      write_excerpt<T>(fragment, buffer, arguments_.out, place, arguments_.out_in_vectors);
-    }
+    for_each_strip(fragment, [&](Strip& strip, int column) {
+      if (bad_) blank_rows_from(strip, 0, bad_);
+      const Excerpt place = {
+          {corner_.column + column, corner_.row + row, corner_.batch, corner_.head},
+          arguments_.out.rows.extent};
+      if (arguments_.splits > 1) {
+        write_excerpt<float>(strip, buffer, arguments_.sums, place, /*in_vectors=*/true);
+      } else {
+        write_excerpt<T>(strip, buffer, arguments_.out, place, arguments_.out_in_vectors);
+      }
+    });
   }
 
  private:

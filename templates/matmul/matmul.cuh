@@ -14,7 +14,7 @@ class Matmul {
   using Arguments = MatmulArguments;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
-    check_merged_segments<Spec::kThreads>(arguments);
+    if (arguments.merges) check_segments<Spec::kThreads>(arguments);
     if constexpr (Spec::kWarpgroups) {
       using Pipeline = WarpgroupPipeline<Spec>;
       if (thread_index() == 0) Pipeline::init();

@@ -48,11 +48,14 @@ class RowTile {
   KILN_DEVICE void finish(Fragment<Spec::kTileColumns>& fragment, int row,
                           WarpBuffer& buffer) const {
     row += corner_.row;
-    if constexpr (Spec::kBias) add_bias(fragment);
-    blank_rows_from(fragment, end_row_ - row, bad_);
-    write_excerpt<T>(fragment, buffer, arguments_.out,
-                     {{corner_.column, row, 0, corner_.head}, end_of_span_},
-                     arguments_.out_in_vectors);
+    if (row >= end_of_span_) return;
+    for_each_strip(fragment, [&](Strip& strip, int column) {
+      if constexpr (Spec::kBias) add_bias(strip, biases_[column / kStrip]);
+      blank_rows_from(strip, end_row_ - row, bad_);
+      write_excerpt<T>(strip, buffer, arguments_.out,
+                       {{corner_.column + column, row, 0, corner_.head}, end_of_span_},
+                       arguments_.out_in_vectors);
+    });
   }
 
  private:
@@ -67,18 +70,25 @@ class RowTile {
     end_row_ = rows.start + rows.length;
     end_of_span_ = rows.start + rows.span;
     bad_ = rows.bad;
+    if constexpr (Spec::kBias) load_biases();
   }
 
-  KILN_DEVICE void add_bias(Fragment<Spec::kTileColumns>& fragment) const {
-    const MatrixGrid::Axis& columns = arguments_.bias.columns;
-    const Place place{0, corner_.column, 0, 0};
+  // Ahead of the products, which hide their trip.
+  KILN_DEVICE void load_biases() {
 #pragma unroll
-    for (int j = 0; j < Fragment<Spec::kTileColumns>::kPerRow; ++j) {
-      const int column = lesser(place.own_column(j), columns.extent - 1);
-      const float bias =
-          to_float(static_cast<const T*>(arguments_.bias.data)[column * columns.stride]);
-      fragment.at(0, j) += bias;
-      fragment.at(1, j) += bias;
+    for (int i = 0; i < Spec::kTileColumns / kWarpSize; ++i) {
+      const int column = corner_.column + i / 2 * kStrip + 2 * lane_index() + i % 2;
+      biases_[i / 2][i % 2] =
+          *address_in<T>(arguments_.bias, {lesser(column, arguments_.bias.columns.extent - 1)});
+    }
+  }
+
+  KILN_DEVICE static void add_bias(Strip& strip, const T (&pair)[2]) {
+#pragma unroll
+    for (int j = 0; j < Strip::kPerRow; ++j) {
+      const float bias = shuffle(to_float(pair[j % 2]), Place{}.own_column(j) / 2);
+      strip.at(0, j) += bias;
+      strip.at(1, j) += bias;
     }
   }
 
@@ -88,6 +98,7 @@ class RowTile {
   int end_of_span_;
   bool bad_;
   int depth_ = 0;
+  T biases_[Spec::kTileColumns / kStrip][2];  // A lane has two neighbours in each strip.
 };
 
 }  // namespace kiln::device

@@ -20,10 +20,9 @@ KILN_DEVICE Rows rows_at(const MatmulArguments& arguments, int number) {
   return number < 0 ? before : number > 0 ? after : Rows{before.span, length, length, false};
 }
 
-// Nothing else reads the offsets between merged segments. It takes the whole grid.
+// For a kernel that would not otherwise read every offset. It takes the whole grid.
 template <int kThreads>
-KILN_DEVICE void check_merged_segments(const MatmulArguments& arguments) {
-  if (!arguments.merges) return;
+KILN_DEVICE void check_segments(const MatmulArguments& arguments) {
 #pragma unroll 1
   for (u32 number = block_index() * kThreads + thread_index(); number < arguments.segments.count;
        number += arguments.workers * kThreads)

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 import kiln
 from kiln.torch import check_faults, jagged
+from pages import lone_page
 from segments import LENGTHS, compare, each, flat, leaf, nest, segments
 
 pytestmark = pytest.mark.usefixtures("poisoned")
@@ -65,8 +66,9 @@ def test_contracting_the_ragged_axis_of_two_structures(device, heads):
     compare(ours, theirs, x, y)
 
 
-def test_a_matrix_for_each_row(device):
-    x, y = nest(device, trailing=(3, 4)), nest(device, trailing=(4, 5))
+@pytest.mark.parametrize(("left", "right"), [((), ()), ((2,), (1,)), ((2, 1), (1, 3))], ids=str)
+def test_a_matrix_for_each_row(device, left, right):
+    x, y = (nest(device, [3, 0, 5], trailing) for trailing in [(*left, 3, 4), (*right, 4, 5)])
     compare(jagged.matmul, lambda xs, ys: list(map(torch.matmul, xs, ys)), x, y)
 
 
@@ -240,6 +242,26 @@ def test_a_graph_replays_with_new_offsets(cuda):
         assert all(map(torch.equal, replayed, step())) and replayed[0].any()
 
 
+@pytest.mark.parametrize("place", [0, -1])
+@pytest.mark.parametrize("width", [8, 64])
+def test_nothing_is_touched_beyond_the_ends_of_a_tensor(cuda, place, width):
+    """The copy engine touches memory near a box even where it writes zeros."""
+    offsets = torch.tensor([2, 2, 5, 5, 290, 290], device=cuda)
+    weight = torch.randn(5, width, 8, device=cuda).bfloat16()
+
+    def results(values):
+        x = torch.nested.nested_tensor_from_jagged(values.requires_grad_(), offsets)
+        outs = [jagged.matmul(x, weight), jagged.matmul(x.mT, x)]
+        outs.append(jagged.scaled_dot_product_attention(x, x, x))
+        outs = list(map(flat, outs))
+        return *outs, *torch.autograd.grad(outs, values, outs)
+
+    with lone_page() as page:
+        values = page.view(torch.bfloat16).view(-1, 512, width)[place].normal_()
+        values = values[:293] if place == 0 else values[-293:]
+        assert all(map(torch.equal, results(values), results(values.detach().clone())))
+
+
 def test_rows_past_four_billion_elements(cuda):
     rows = 2**32 // 64 + 500
     if torch.cuda.mem_get_info()[0] < 70 * 2**30:
@@ -250,5 +272,5 @@ def test_rows_past_four_billion_elements(cuda):
     far = torch.tensor([rows - 300, rows - 100, rows], device=cuda)
     nested = torch.nested.nested_tensor_from_jagged
     near = layer(nested(values[-300:], far - far[0]), weight)
-    # Their contractions are split differently.
+    # The contractions are split differently.
     torch.testing.assert_close(layer(nested(values, far), weight), near)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -32,9 +33,20 @@ def _nested(batch: Batch, values: Tensor) -> Tensor:
     )
 
 
+def _grouped_mm(batch: Batch, matrices: Tensor) -> Callable[[], list[Tensor]]:
+    """It takes fewer than 1024 groups, so it gets several calls, whose results stay apart."""
+    calls = []
+    for part in torch.arange(len(matrices)).chunk(len(matrices) // 1024 + 1):
+        first, end = int(part[0]), int(part[-1]) + 1
+        offsets = batch.offsets[first : end + 1]
+        rows = batch.values[int(offsets[0]) : int(offsets[-1])]
+        calls.append((rows, matrices[first:end], (offsets[1:] - offsets[0]).int()))
+    return lambda: [F.grouped_mm(rows, each, offs=ends) for rows, each, ends in calls]
+
+
 def _product_cases(batch: Batch) -> Iterator[Case]:
-    x, values, ends = batch.nested, batch.values, batch.offsets[1:].int()
-    matrices = _random(len(ends), WIDTH, WIDTH, scale=WIDTH**-0.5)
+    x, values = batch.nested, batch.values
+    matrices = _random(len(batch.lengths), WIDTH, WIDTH, scale=WIDTH**-0.5)
     pieces = values.split(batch.lengths.tolist())
     shape = f"{ROWS} x {WIDTH}"
 
@@ -46,16 +58,17 @@ def _product_cases(batch: Batch) -> Iterator[Case]:
         contenders = [Contender(name, listed(route), reference) for name, route in routes.items()]
         return Case(task, shape, [*contenders, Contender("copy", copy_of(moved_bytes))])
 
-    yield case(
+    own = case(
         "jagged: each segment times its matrix",
         {
-            "grouped_mm": lambda: F.grouped_mm(values, matrices, offs=ends),
             "Kiln": lambda: jagged.matmul(x, matrices).values(),
             "PyTorch": lambda: (x @ matrices).values(),
         },
         lambda: torch.cat([a.double() @ b.double() for a, b in zip(pieces, matrices, strict=True)]),
         2 * values.nbytes + matrices.nbytes,
     )
+    own.contenders.insert(0, Contender("grouped_mm", _grouped_mm(batch, matrices)))
+    yield own
     other = _nested(batch, _random(ROWS, WIDTH))
     others = other.values().split(batch.lengths.tolist())
     yield case(
@@ -76,6 +89,20 @@ def _product_cases(batch: Batch) -> Iterator[Case]:
         lambda: F.linear(values.double(), weight.double(), bias.double()),
         2 * values.nbytes,
     )
+
+
+def _per_row_case(batch: Batch) -> Case:
+    """Each row is a square matrix."""
+    side = math.isqrt(WIDTH)
+    a, b = batch.values.view(-1, side, side), _random(ROWS, side, side)
+    x, y = _nested(batch, a), _nested(batch, b)
+    exact = functools.cache(lambda: [a.double() @ b.double()])
+    contenders = [
+        Contender("PyTorch", lambda: [(x @ y).values()], exact),
+        Contender("Kiln", lambda: [jagged.matmul(x, y).values()], exact),
+        Contender("copy", copy_of(3 * a.nbytes)),
+    ]
+    return Case("jagged: a product for each row", f"{ROWS} x {side} x {side}", contenders)
 
 
 def _on_nested(batch: Batch, attend: Route, **options: Any) -> Route:
@@ -120,6 +147,8 @@ def _attention_cases(batch: Batch) -> Iterator[Case]:
         results = [out.detach(), *(torch.autograd.grad(out, leaves, upstream) if grad else ())]
         return [each[:checked] for each in results]
 
+    table = torch.randn(HEADS, 128, device="cuda")
+
     def flex(score_mod: str, **captures: Tensor | float) -> Route:
         return _on_nested(batch, jagged.flex_attention, score_mod=score_mod, captures=captures)
 
@@ -136,6 +165,11 @@ def _attention_cases(batch: Batch) -> Iterator[Case]:
         "Kiln, softcap": (
             flex("cap * tanh(score / cap)", cap=30.0),
             _exact(batch, lambda scores, _: 30 * (scores / 30).tanh()),
+            "Kiln",
+        ),
+        "Kiln, position table": (
+            flex("score + table[head, clamp(q_idx - kv_idx, 0, 127)]", table=table),
+            _exact(batch, lambda scores, ahead: scores + table[:, (-ahead).clamp(0, 127)]),
             "Kiln",
         ),
     }
@@ -156,4 +190,5 @@ def _attention_cases(batch: Batch) -> Iterator[Case]:
 def cases() -> Iterator[Case]:
     batch = typical_batch()
     yield from _product_cases(batch)
+    yield _per_row_case(batch)
     yield from _attention_cases(batch)

@@ -28,6 +28,13 @@ struct MergedHeads {
   std::int64_t extent = 1;
   std::array<std::int64_t, 3> strides = {};
   bool is_summed = false;
+
+  // For a member of the trio.
+  MatrixGrid::Axis of(int member) const {
+    return member == 2 && is_summed
+               ? kAbsentAxis
+               : MatrixGrid::Axis{static_cast<int>(extent), strides.at(member)};
+  }
 };
 
 // All the axes but the batch and `taken`, if every factor can step through them by one stride.
@@ -64,11 +71,18 @@ MatrixGrid grid_of(const Factor& factor, int rows, int columns, MatrixGrid::Axis
 
 }  // namespace
 
+TiledProduct::TiledProduct(const Factors& factors, int heads) {
+  arguments_.segments = factors.structure().segments();
+  arguments_.heads = heads;
+  arguments_.splits = 1;
+  arguments_.merges = arguments_.segments.lengths.data == nullptr && arguments_.segments.count > 1;
+}
+
 std::optional<TiledProduct> TiledProduct::of(const Factors& factors, const Factor& x,
                                              const Factor& y, const Factor& result,
                                              const Tensor& bias) {
   const bool contracts = !result.is_jagged();
-  if (!contracts && x.is_jagged() && y.is_jagged()) return std::nullopt;
+  if (!contracts && x.is_jagged() && y.is_jagged()) return per_row(factors, x, y, result);
   // A has the result's rows and lacks its columns, which are best adjacent.
   const bool swaps = contracts ? result.strides[y.lacks] == 1 : !x.is_jagged();
   const Factor& a = swaps ? y : x;
@@ -79,28 +93,21 @@ std::optional<TiledProduct> TiledProduct::of(const Factors& factors, const Facto
   const auto heads = merge_heads(factors, {&a, &b, &result}, {rows, depth, columns});
   if (!heads || (heads->is_summed && !contracts)) return std::nullopt;
 
-  const int count = static_cast<int>(heads->extent);
   const bool is_transposed = !contracts && b.strides[depth] == 1;
-  TiledProduct product;
+  TiledProduct product(factors, static_cast<int>(heads->extent));
   device::MatmulArguments& arguments = product.arguments_;
-  arguments.a.grid =
-      grid_of(a, factors.ragged, contracts ? rows : depth, {count, heads->strides[0]});
-  arguments.b.grid = grid_of(b, is_transposed ? columns : depth, is_transposed ? depth : columns,
-                             {count, heads->strides[1]});
-  arguments.out =
-      grid_of(result, rows, columns,
-              heads->is_summed ? kAbsentAxis : MatrixGrid::Axis{count, heads->strides[2]});
+  arguments.a.grid = grid_of(a, factors.ragged, contracts ? rows : depth, heads->of(0));
+  arguments.b.grid =
+      grid_of(b, is_transposed ? columns : depth, is_transposed ? depth : columns, heads->of(1));
+  arguments.out = grid_of(result, rows, columns, heads->of(2));
   if (bias)
     arguments.bias = {bias.data(), {arguments.out.columns.extent, bias.stride(0)}, {}, {}, {}};
-  arguments.segments = factors.structure().segments();
-  arguments.heads = count;
-  arguments.splits = 1;
-  arguments.merges = arguments.segments.lengths.data == nullptr && arguments.segments.count > 1 &&
-                     (contracts ? result : b).extents[0] == 1;
+  arguments.merges &= (contracts ? result : b).extents[0] == 1;
   arguments.out_in_vectors = is_in_vectors(arguments.out, factors.dtype());
   product.problem_ =
       codegen::MatmulProblem{factors.dtype(),
                              contracts ? MatmulForm::kContracted : MatmulForm::kSegments,
+                             arguments.a.grid.columns.extent,
                              arguments.out.columns.extent,
                              is_transposed,
                              static_cast<bool>(bias),
@@ -110,7 +117,32 @@ std::optional<TiledProduct> TiledProduct::of(const Factors& factors, const Facto
   return product;
 }
 
-// Of a contraction.
+std::optional<TiledProduct> TiledProduct::per_row(const Factors& factors, const Factor& x,
+                                                  const Factor& y, const Factor& result) {
+  // As in of(), the result's columns are best adjacent.
+  const bool swaps = result.strides[y.lacks] == 1;
+  const Factor& a = swaps ? y : x;
+  const Factor& b = swaps ? x : y;
+  const int depth = result.lacks;
+  const auto heads =
+      merge_heads(factors, {&a, &b, &result}, {factors.ragged, b.lacks, depth, a.lacks});
+  if (!heads) return std::nullopt;
+  const auto grid = [&](const Factor& factor, int rows, int columns, MatrixGrid::Axis own_heads) {
+    MatrixGrid each = grid_of(factor, rows, columns, own_heads);
+    each.batch = {static_cast<int>(factor.extents[factors.ragged]), factor.strides[factors.ragged]};
+    return each;
+  };
+  TiledProduct product(factors, static_cast<int>(heads->extent));
+  device::MatmulArguments& arguments = product.arguments_;
+  arguments.a.grid = grid(a, b.lacks, depth, heads->of(0));
+  arguments.b.grid = grid(b, a.lacks, depth, heads->of(1));
+  arguments.out = grid(result, b.lacks, a.lacks, heads->of(2));
+  arguments.out_in_vectors = is_in_vectors(arguments.out, factors.dtype());
+  product.problem_ = codegen::MatmulProblem{factors.dtype(), MatmulForm::kRows}.canonical();
+  return product;
+}
+
+// Unless its rows are the packed ones.
 std::int64_t TiledProduct::tiles_of_result(int rows, int columns) const {
   const MatrixGrid& out = arguments_.out;
   return checked_jobs(
@@ -146,7 +178,7 @@ std::size_t TiledProduct::workspace_bytes() const {
 void TiledProduct::prepare(Executor& executor) {
   plan_ = &executor.plan_for(problem_);
   const codegen::Launch& launch = plan_->plan().launches.front();
-  if (contracts()) {
+  if (problem_.form != MatmulForm::kSegments) {
     const std::int64_t tiles = tiles_of_result(launch.rows_per_group, launch.tiles.columns);
     arguments_.splits = static_cast<int>(std::clamp<std::int64_t>(
         launch.tiles.most_workers / std::max<std::int64_t>(tiles, 1), 1, most_splits()));

@@ -13,8 +13,8 @@ namespace kiln::runtime {
 // One factor as the product of the other two, by the kernels of templates/matmul/.
 class TiledProduct {
  public:
-  // There is none if all three are jagged, if the leading axes do not merge into one of heads, or
-  // if a jagged result is summed over them. `bias` may be absent.
+  // There is none if the leading axes do not merge into one of heads, or if packed rows times a
+  // dense matrix are summed over them. `bias` may be absent.
   static std::optional<TiledProduct> of(const Factors& factors, const Factor& x, const Factor& y,
                                         const Factor& result, const Tensor& bias);
 
@@ -28,6 +28,11 @@ class TiledProduct {
   void launch(const Device& device, Stream stream, void* workspace, device::Fault* fault);
 
  private:
+  TiledProduct(const Factors& factors, int heads);
+
+  static std::optional<TiledProduct> per_row(const Factors& factors, const Factor& x,
+                                             const Factor& y, const Factor& result);
+
   bool contracts() const { return problem_.form == codegen::MatmulForm::kContracted; }
   std::int64_t tiles_of_result(int rows, int columns) const;
   std::int64_t most_splits() const;

@@ -1,4 +1,4 @@
-// The three products that have kernels, and their gradients. Python's tests have the other shapes.
+// The products that have kernels, and their gradients. Python's tests have the other shapes.
 #include "tests/operators/products/mirror.h"
 #include "tests/support/combinations.h"
 
@@ -130,6 +130,8 @@ bool can_run(const Settings& settings) {
   const auto [own, config] = split_config(settings);
   const auto given = codegen::with_settings(MatmulCase{}, own);
   const bool has_warpgroups = executor().device().profile().has_warpgroups();
+  // A bias's gradient is an expression, which has other choices.
+  if (given.is_weight && !config.empty()) return false;
   return !config.contains("tiling") || config.at("tiling") == "portable" ||
          (has_warpgroups && given.dtype != DType::kFloat32 && given.layout == Layout::kContiguous &&
           given.width % 8 == 0 && given.columns % 8 == 0);
@@ -182,6 +184,50 @@ TEST_F(JaggedMatmul, TakesAnyNumberOfSegments) {
           .dtype = DType::kFloat32, .other = other, .is_weight = true, .width = 8, .columns = 12};
       Product(given, Structure::of(lengths)).check(runtime);
     }
+  }
+}
+
+TEST_F(JaggedMatmul, EachRowHasItsOwnProduct) {
+  struct Case {
+    DType dtype;
+    std::int64_t m, k, n;
+    Layout layout;
+    bool holes;
+  };
+  for (const auto& [dtype, m, k, n, layout, holes] :
+       {Case{DType::kBFloat16, 16, 24, 8, Layout::kContiguous, false},
+        Case{DType::kFloat16, 19, 5, 70, Layout::kEveryOther, true},
+        Case{DType::kFloat32, 3, 33, 68, Layout::kReversed, true}}) {
+    const Placed rows(Structure::of({2, 0}, holes, /*margins=*/true));
+    // To a mirror, the rows of a matrix are heads.
+    const auto form = [&](std::int64_t height, std::int64_t width) {
+      return Mirror::Form{dtype, {rows.rows, height, width}, layout, height};
+    };
+    const Mirror x(form(m, k), generator, &rows);
+    const Mirror y(form(k, n), generator, &rows);
+    const Mirror upstream(form(m, n), generator, &rows);
+    Mirror out("out", form(m, n));
+    Mirror grad_x("grad_input", form(m, k));
+    Mirror grad_y("grad_other", form(k, n));
+    const jagged::MatmulArgs args = {.input = rows.over(x),
+                                     .other = rows.over(y),
+                                     .grad_output = rows.over(upstream),
+                                     .out = rows.over(out),
+                                     .grad_input = rows.over(grad_x),
+                                     .grad_other = rows.over(grad_y)};
+    jagged::matmul(runtime, args);
+    jagged::matmul_backward(runtime, args);
+    for (const std::int64_t row : {rows.offsets[0], rows.offsets[0] + 1}) {
+      for (std::int64_t i = 0; i < m * k * n; ++i) {
+        const std::int64_t in_x = row * m * k + i / n;
+        const std::int64_t in_y = row * k * n + i % (k * n);
+        const std::int64_t in_out = (row * m + i / (k * n)) * n + i % n;
+        out.at(in_out) += x.at(in_x) * y.at(in_y);
+        grad_x.at(in_x) += upstream.at(in_out) * y.at(in_y);
+        grad_y.at(in_y) += upstream.at(in_out) * x.at(in_x);
+      }
+    }
+    for (const Mirror* result : {&out, &grad_x, &grad_y}) result->check(0);
   }
 }
 

@@ -43,6 +43,7 @@ class Mirror {
 
   reference::Matrix get(const Part& part) const;
   void add(const Part& part, const reference::Matrix& matrix);
+  const reference::Sum& at(std::size_t index) const { return exact_[index]; }
   reference::Sum& at(std::size_t index) { return exact_[index]; }
 
   // Each element may be off by `share` of the size of its terms, and then be rounded. That is the
