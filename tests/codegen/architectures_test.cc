@@ -7,12 +7,13 @@
 namespace kiln::runtime {
 namespace {
 
-using testing::HasSubstr;
+using testing::ContainsRegex;
 using testing::Not;
 
 struct Sample {
   std::string op;
   codegen::Settings problem;
+  int most_spilled_bytes = 0;
 };
 
 // Between them they have every primitive.
@@ -50,6 +51,8 @@ const std::vector<Sample> kSamples = {
     {"jagged_softmax", {{"width", "256"}}},
     {"jagged_pointwise",
      {{"width", "3"}, {"dtype", "fp16"}, {"expression", "maximum(erf(values), a) + randn(1, 2)"}}},
+    {"jagged_attention",
+     {{"head_size", "64"}, {"score_mod", "tanh(score)"}, {"mask_mod", "kv_idx < 9"}}},
 };
 
 void expect_no_warning_or_spill(const Sample& sample, std::string_view arch) {
@@ -59,8 +62,11 @@ void expect_no_warning_or_spill(const Sample& sample, std::string_view arch) {
     const std::string source = emit_source(launch.kernel);
     const Compiled compiled = NvrtcCompiler(profile.arch).compile(source);
     EXPECT_THAT(compiled.binary, testing::StartsWith("\177ELF"));
-    EXPECT_THAT(compiled.log,
-                testing::AllOf(HasSubstr(" 0 bytes spill stores"), Not(HasSubstr("warning"))))
+    EXPECT_THAT(compiled.log, Not(ContainsRegex("warning|Performance Loss"))) << source;
+    const std::size_t end = compiled.log.find(" bytes spill stores");
+    ASSERT_NE(end, std::string::npos);
+    EXPECT_LE(std::stoi(compiled.log.substr(compiled.log.rfind(' ', end - 1))),
+              sample.most_spilled_bytes)
         << source;
   }
 }
@@ -72,6 +78,16 @@ TEST(FilteredProducts, CompileWithNoWarningOrSpill) {
         {"linear_cross_entropy",
          {{"classes", "50257"}, {"features", "4096"}, {"grad", "true"}, {"filter_eps", "auto"}}},
         arch);
+  }
+}
+
+TEST(JaggedProducts, CompileWithNoWarningAndFewSpills) {
+  for (const char* arch : {"sm_80", "sm_90a"}) {
+    expect_no_warning_or_spill(
+        {"jagged_linear", {{"bias", "true"}, {"grad", "true"}, {"width", "1024"}}}, arch);
+    expect_no_warning_or_spill({"jagged_matmul", {{"form", "rows"}}}, arch);
+    // Its fastest tiles leave no room for a few values that each step uses once.
+    expect_no_warning_or_spill({"jagged_attention", {{"grad", "true"}}, 128}, arch);
   }
 }
 

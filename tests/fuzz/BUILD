@@ -4,6 +4,7 @@ FUZZED = {
     "cache_entry": "//runtime/cache",
     "expression": "//codegen/jagged",
     "manifest": "//runtime/prewarm",
+    "modifiers": "//codegen/attention",
     "safetensors": "//tools/safetensors",
     "tuning_table": "//runtime/prewarm",
 }

@@ -214,6 +214,30 @@ def test_values_with_other_lengths_than_the_keys_are_a_fault(device):
         check_faults(device)
 
 
+def test_a_recorded_manifest_serves_with_no_compiler(device, tmp_path, use_runtime):
+    def step():
+        x, table = nest(device, [3, 2]), leaf(device, 3)
+        y = jagged.linear(x, leaf(device, 300, 8), leaf(device, 300))
+        pairs = nest(device, [3, 2], (2, 2))
+        results = [
+            jagged.matmul(y.transpose(1, 2), x),
+            jagged.matmul(pairs, pairs),
+            jagged.flex_attention(
+                x, x, x, "score *\ntable[kv_idx]", "2-1", captures={"table": table}
+            ),
+        ]
+        sum(flat(result).sum() for result in results).backward()
+
+    manifest, kernels = tmp_path / "manifest", tmp_path / "kernels"
+    use_runtime(record=manifest)
+    step()
+    kiln.Runtime(cache_dir=kernels).prewarm(manifest, archs=arch_of(device))
+    server = use_runtime(cache_dir="", cache_path=[kernels], jit="off")
+    step()
+    counters = server.counters()
+    assert counters.disk_hits > 0 and counters.misses == counters.fallbacks == 0
+
+
 def layer(x, weight):
     """A contraction of what attention makes of a product."""
     q = jagged.linear(x, weight).unflatten(-1, (2, 64)).transpose(1, 2)

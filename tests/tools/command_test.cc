@@ -166,6 +166,42 @@ TEST_F(Command, JaggedOperatorsWorkOnEachSegment) {
   expect_refusal(jagged("sum"), "segment 2 has the offset 4");
 }
 
+TEST_F(Command, ProductsAndAttentionWorkOnEachSegment) {
+  constexpr DType kFloat = DType::kFloat32;
+  const Named offsets = {"offsets", DType::kInt32, {3}, {0, 2, 3}};
+  const Named values = {"values", kFloat, {3, 1}, {1, 2, 3}};
+  const auto jagged = [&](const std::string& rest) {
+    return kiln(fmt::format("run jagged_{} in -o out --grad --device {}", rest,
+                            on_gpu() ? "cuda" : "host"))
+        .status;
+  };
+  save({values, offsets, {"weight", kFloat, {2, 1}, {2, -1}}, {"bias", kFloat, {2}, {10, 20}}});
+  ASSERT_EQ(jagged("linear"), 0);
+  EXPECT_EQ(load("out", kFloat), (Values{12, 19, 14, 18, 16, 17}));
+  EXPECT_EQ(load("grad_weight", kFloat), (Values{6, 6}));
+  EXPECT_EQ(load("grad_bias", kFloat), (Values{3, 3}));
+
+  save({values, offsets, {"other", kFloat, {3, 1}, {4, 5, 6}}});
+  ASSERT_EQ(jagged("matmul --transpose-input --other-ragged-dim 1"), 0);
+  EXPECT_EQ(load("out", kFloat), (Values{14, 18}));
+  EXPECT_EQ(load("grad_other", kFloat), values.values);
+
+  save({{"query", kFloat, {3, 1, 1}, {1, 1, 1}},
+        {"key", kFloat, {4, 1, 1}, {0, 0, 0, 0}},
+        {"value", kFloat, {4, 1, 1}, {2, 6, 7, 9}},
+        offsets,
+        {"kv_offsets", DType::kInt32, {3}, {0, 2, 4}},
+        {"lift", kFloat, {2}, {0, 0}}});
+  ASSERT_EQ(jagged("attention --is-causal --score-mod 'score + lift[kv_idx]'"), 0);
+  EXPECT_EQ(load("out", kFloat), (Values{2, 4, 7}));
+  const auto near = [](const Values& expected) {
+    return testing::Pointwise(testing::DoubleNear(1e-6), expected);
+  };
+  EXPECT_THAT(load("lse", kFloat), near({0, std::log(2), 0}));
+  EXPECT_THAT(load("grad_value", kFloat), near({1.5, 0.5, 1, 0}));
+  EXPECT_THAT(load("grad_lift", kFloat), near({-1, 1}));
+}
+
 TEST_F(Command, BadInputExitsWithTwoAndWritesNothing) {
   expect_refusal(run(""), "cannot open in");
   write("in", "not a safetensors file");
