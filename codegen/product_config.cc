@@ -38,26 +38,39 @@ bool has_warpgroups(const ProductWork& work, const DeviceProfile& profile) {
   return profile.has_warpgroups() && work.dtype != DType::kFloat32;
 }
 
-// A third warpgroup feeds the two that multiply.
-void size_for_warpgroups(KernelSpec& kernel, int stage_bytes, const DeviceProfile& profile) {
-  constexpr int kOtherBytes = 8 * device::kWarpBufferBytes + kBarrierBytes;
-  const int stages = (profile.shared_bytes_per_block - kOtherBytes) / stage_bytes;
-  kernel.threads = 12 * kWarpSize;
-  kernel.dynamic_shared_bytes = stages * stage_bytes + kOtherBytes;
+// One is multiplied while the next is filled.
+constexpr int kFewestStages = 2;
+
+// `usual` stands for 0.
+void set_stages(KernelSpec& kernel, int stages, int usual, int stage_bytes, int other_bytes,
+                const DeviceProfile& profile) {
+  const int most = (profile.shared_bytes_per_block - other_bytes) / stage_bytes;
+  require(stages == 0 || (stages >= kFewestStages && stages <= most),
+          "stages must be 0, or from 2 to as many as fit in shared memory");
+  if (stages == 0) stages = usual;
+  kernel.dynamic_shared_bytes = stages * stage_bytes + other_bytes;
   kernel.set_number("kStages", stages);
+}
+
+// A third warpgroup feeds the two that multiply.
+void size_for_warpgroups(KernelSpec& kernel, int stages, int stage_bytes,
+                         const DeviceProfile& profile) {
+  constexpr int kOtherBytes = 8 * device::kWarpBufferBytes + kBarrierBytes;
+  const int usual = (profile.shared_bytes_per_block - kOtherBytes) / stage_bytes;
+  kernel.threads = 12 * kWarpSize;
+  set_stages(kernel, stages, usual, stage_bytes, kOtherBytes, profile);
 }
 
 // Two blocks to a multiprocessor if they fit, so that one's epilogue runs during the other's
 // products.
-void size_for_warps(KernelSpec& kernel, DType dtype, int stage_bytes,
+void size_for_warps(KernelSpec& kernel, DType dtype, int stages, int stage_bytes,
                     const DeviceProfile& profile) {
   const int warps = dtype == DType::kFloat32 ? 8 : 4;
   const int other_bytes = warps * device::kWarpBufferBytes;
-  const int stages =
-      std::clamp((profile.shared_bytes_per_block / 2 - other_bytes) / stage_bytes, 2, 3);
+  const int usual = std::clamp((profile.shared_bytes_per_block / 2 - other_bytes) / stage_bytes,
+                               kFewestStages, 3);
   kernel.threads = warps * kWarpSize;
-  kernel.dynamic_shared_bytes = stages * stage_bytes + other_bytes;
-  kernel.set_number("kStages", stages);
+  set_stages(kernel, stages, usual, stage_bytes, other_bytes, profile);
 }
 
 }  // namespace
@@ -67,16 +80,18 @@ int ProductConfig::cluster_rows() const {
 }
 
 TuningSpace ProductConfig::space(const std::string& prefix) const {
-  if (tiling == Tiling::kPortable) return {{{prefix + "band", doublings(4, 32)}}};
+  if (tiling == Tiling::kPortable)
+    return {{{prefix + "band", doublings(4, 32)}}, {{prefix + "stages", {"2", "3", "4"}}}};
   const auto tilings = names_of(tiling);
   return {{{prefix + "tiling", std::vector<std::string>(tilings.begin() + 1, tilings.end())},
            {prefix + "cluster", doublings(1, 2)}},
-          {{prefix + "band", doublings(4, 16)}, {prefix + "pace", {"0", "8", "32"}}}};
+          {{prefix + "band", doublings(4, 16)}, {prefix + "pace", {"0", "8", "32"}}},
+          {{prefix + "stages", {"3", "4", "5"}}}};
 }
 
 ProductConfig ProductConfig::within(const ProductWork& work, const DeviceProfile& profile) const {
   if (!has_warpgroups(work, profile)) return {Tiling::kPortable, 1, 16, 0};
-  return {tiling, std::min(cluster, profile.max_cluster), band, pace};
+  return {tiling, std::min(cluster, profile.max_cluster), band, pace, stages};
 }
 
 Launch product_launch(KernelSpec kernel, const ProductWork& work, const ProductConfig& config,
@@ -91,8 +106,8 @@ Launch product_launch(KernelSpec kernel, const ProductWork& work, const ProductC
 
   const Tile tile = kTiles.at(static_cast<std::size_t>(config.tiling));
   const int stage_bytes = (tile.rows + tile.columns) * kLineBytes;
-  warpgroups ? size_for_warpgroups(kernel, stage_bytes, profile)
-             : size_for_warps(kernel, work.dtype, stage_bytes, profile);
+  warpgroups ? size_for_warpgroups(kernel, config.stages, stage_bytes, profile)
+             : size_for_warps(kernel, work.dtype, config.stages, stage_bytes, profile);
   kernel.cluster = config.cluster;
   kernel.set_flag("kWarpgroups", warpgroups);
   kernel.set_number("kTileRows", tile.rows);

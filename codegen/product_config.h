@@ -51,6 +51,7 @@ struct ProductConfig {
   int cluster = 1;
   int band = 8;
   int pace = 8;
+  int stages = 0;
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -60,6 +61,7 @@ struct ProductConfig {
     visit("band", self.band, "clusters' tiles down the rows before the next columns");
     visit("pace", self.pace,
           "steps between the checkpoints that keep workers together; 0 for none");
+    visit("stages", self.stages, "steps of the operands in shared memory; 0 for as many as fit");
   }
 
   // Those of a cluster's tiles together.

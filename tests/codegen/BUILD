@@ -4,6 +4,7 @@ cc_test(
         "cross_entropy_test.cc",
         "fields_test.cc",
         "linear_schedule_test.cc",
+        "product_config_test.cc",
     ],
     deps = [
         "//codegen",

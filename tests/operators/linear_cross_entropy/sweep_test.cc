@@ -244,6 +244,23 @@ TEST_F(LinearSweep, Tilings) {
   check_cases(cases);
 }
 
+TEST_F(LinearSweep, Stages) {
+  // In fp32 the products are portable.
+  std::vector<Settings> cases = {{{"dtype", "bf16"}}, {{"dtype", "fp32"}}};
+  for (Settings& settings : cases) {
+    settings.insert({{"rows", "200"},
+                     {"classes", "900"},
+                     {"features", "264"},
+                     {"gradient", "fused"},
+                     {"config.workers", "2"},
+                     {"config.logits.stages", "2"},
+                     {"config.grad_input.stages", "2"},
+                     {"config.grad_weight.stages", "2"}});
+  }
+  if (executor().device().profile().has_warpgroups()) cases[1]["config.grad_input.stages"] = "4";
+  check_cases(cases);
+}
+
 TEST_F(LinearSweep, RandomShapesStridesAndOptions) {
   std::mt19937 random(11);
   std::vector<Settings> cases;
