@@ -18,28 +18,24 @@ using Json = nlohmann::ordered_json;
 constexpr std::size_t kMaxCombinations = 1024;
 
 // Every way to take one item from each value's comma-separated list.
-std::vector<Settings> combinations(const Settings& lists) {
-  std::vector<Settings> all = {{}};
+std::vector<Settings> expand_lists(const Settings& lists) {
+  codegen::Choices choices;
+  std::size_t count = 1;
   for (const auto& [name, list] : lists) {
-    std::vector<Settings> longer;
-    for (const Settings& start : all) {
-      std::istringstream items(list + ",");
-      for (std::string item; std::getline(items, item, ',');) {
-        if (longer.size() == kMaxCombinations)
-          runtime::reject("the lists make more than {} combinations", kMaxCombinations);
-        longer.emplace_back(start).emplace(name, item);
-      }
-    }
-    all = std::move(longer);
+    std::istringstream items(list + ",");
+    for (std::string item; std::getline(items, item, ',');) choices[name].push_back(item);
+    count *= choices[name].size();
+    if (count > kMaxCombinations)
+      runtime::reject("the lists make more than {} combinations", kMaxCombinations);
   }
-  return all;
+  return codegen::combinations_of(choices);
 }
 
 std::vector<runtime::Benchmark> benchmarks_for(const runtime::Operator& op,
                                                const BenchArguments& arguments) {
   if (arguments.problem.empty()) return op.benchmarks();
   std::vector<runtime::Benchmark> chosen;
-  for (const Settings& problem : combinations(arguments.problem))
+  for (const Settings& problem : expand_lists(arguments.problem))
     chosen.push_back({problem, arguments.from_graph});
   return chosen;
 }
@@ -112,7 +108,7 @@ class Results {
 }  // namespace
 
 void bench(const BenchArguments& arguments) {
-  const std::vector<Settings> configs = combinations(parse_assignments(arguments.config));
+  const std::vector<Settings> configs = expand_lists(parse_assignments(arguments.config));
   if (arguments.from_graph && arguments.problem.empty())
     runtime::reject("--graph needs the fields of a problem");
   if (!arguments.device.starts_with("cuda"))
