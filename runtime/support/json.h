@@ -6,7 +6,8 @@
 
 namespace kiln::runtime {
 
-// Throws std::invalid_argument if `text` is not JSON, or nests deeper than `max_depth`.
+// Throws std::invalid_argument if `text` is not JSON in UTF-8, gives a member twice, or nests
+// deeper than `max_depth`.
 nlohmann::json parse_json(std::string_view text, int max_depth);
 
 // The parser's complaint, as a message for users.
