@@ -43,3 +43,7 @@ def test_bad_arguments():
         kiln.tune({"op": "cross_entropy", "class": 8})
     with pytest.raises(kiln.ArgumentError, match="shard is '3/2'"):
         kiln.tune(PROBLEM, shard=(3, 2))
+    with pytest.raises(kiln.ArgumentError, match="shard is '3/2'"):
+        kiln.tune(PROBLEM, shard="3/2")
+    with pytest.raises(kiln.ArgumentError, match="table is empty"):
+        kiln.tune(PROBLEM, table="")

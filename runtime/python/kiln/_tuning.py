@@ -15,10 +15,14 @@ BAD_INPUT = 2
 
 @dataclass(frozen=True, kw_only=True)
 class TuneResult:
-    """How one problem's search ended. `config` is where the winner differs from the default."""
+    """How one problem's search ended. `config` is where the winner differs from the default.
+
+    The times are those of the call `example`, which an earlier sweep may have chosen.
+    """
 
     line: int
     problem: dict[str, str]
+    example: dict[str, str]
     ending: Literal["improved", "default", "unfinished", "skipped"]
     config: dict[str, str]
     microseconds: float
@@ -35,7 +39,7 @@ def tune(
     cache_dir: Path | None = None,
     budget: float | None = None,
     timeout: float | None = None,
-    shard: tuple[int, int] | None = None,
+    shard: tuple[int, int] | str | None = None,
     report: Path | None = None,
     jobs: int | None = None,
     progress: Callable[[int, int], object] | None = None,
@@ -49,11 +53,14 @@ def tune(
         "table": None if table is None else os.fsdecode(table),
         "budget": budget,
         "timeout": timeout,
-        "shard": None if shard is None else "/".join(map(str, shard)),
+        "shard": shard if shard is None or isinstance(shard, str) else "/".join(map(str, shard)),
         "report": None if report is None else os.fsdecode(report),
         "jobs": jobs,
     }
-    words = [f"--{name}={value}" for name, value in options.items() if value not in (None, "")]
+    for name, value in {**options, "cache_dir": cache_dir}.items():
+        if value in ("", b""):
+            raise ArgumentError(f"{name} is empty; give a value, or leave it out")
+    words = [f"--{name}={value}" for name, value in options.items() if value is not None]
     environment = environment_for_program()
     if cache_dir is not None:
         environment["KILN_CACHE_DIR"] = os.fsdecode(cache_dir)
