@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/tuning/builtin.h"
 #include "runtime/tuning/tuning.h"
 
 namespace kiln::runtime {
@@ -18,6 +19,7 @@ std::unique_ptr<Tuning> open_tuning(const Options& options, const Log& log) {
     std::error_code unreachable;
     if (options.tuning || std::filesystem::exists(table, unreachable)) tuning->add_file(table);
   }
+  if (!options.tuning || !options.tuning->empty()) tuning->add_builtin(builtin_table);
   return tuning;
 }
 

@@ -149,6 +149,7 @@ void add_manifest(CLI::App& command, std::string& manifest) {
 void add_table(CLI::App& command, std::string& table) {
   command
       .add_option("--table", table, "The tuning table (default: KILN_TUNING, or the cache's own)")
+      ->check([](const std::string& name) { return name.empty() ? "it must name a file" : ""; })
       ->type_name("FILE");
 }
 
@@ -223,6 +224,8 @@ void add_merge(CLI::App& app) {
   add_table(command, arguments->table);
   command.add_option("--report", arguments->report, "Write the whole table as an HTML page")
       ->type_name("FILE");
+  command.add_flag("--winners", arguments->winners,
+                   "Add only the winners that this release can use, without their trials");
   command.add_flag("--json", arguments->json, kJsonHelp);
   command.callback([arguments] { merge(*arguments); });
 }

@@ -44,10 +44,12 @@ struct TuningEntry {
   double default_microseconds = 0;
   double noise = 0;  // The share of the default's time that the best had to save.
 
-  std::string example = {};  // The call that was timed.
-  std::string ceiling = {};  // What the hardware's limit was measured with, if it was.
+  codegen::Settings example = {};  // The call that was timed.
+  std::string ceiling = {};        // What the hardware's limit was measured with, if it was.
   double ceiling_microseconds = 0;
   std::vector<Trial> trials = {};
+
+  bool has_had_final() const { return default_microseconds > 0; }
 
   // Whether both are about the same problem, device and kernels.
   bool has_subject_of(const TuningEntry& other) const;
@@ -61,7 +63,8 @@ bool is_same_model(const codegen::DeviceModel& a, const codegen::DeviceModel& b)
 // grids.
 std::string version_of(const codegen::Plan& plan);
 
-// Of two entries with one subject, the further one gives the result, and both give their trials.
-void merge(TuningTable& table, TuningEntry entry);
+// Of two entries with one subject, the further one gives the result, and both give their trials. A
+// configuration that went wrong in either cannot win. Returns the entry's index in the table.
+std::size_t merge(TuningTable& table, TuningEntry entry);
 
 }  // namespace kiln::runtime

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <fstream>
 #include <stdexcept>
 #include <system_error>
+#include <utility>
 
 #include "runtime/support/file_lock.h"
 #include "runtime/support/files.h"
+#include "runtime/support/links.h"
 #include "runtime/tuning/table_format.h"
 
 namespace kiln::runtime {
@@ -21,41 +24,113 @@ constexpr std::chrono::minutes kLockPatience(5);
 constexpr auto kPermissions =
     fs::perms::owner_write | fs::perms::owner_read | fs::perms::group_read | fs::perms::others_read;
 
+constexpr const char* kIsSpecial = "it is not a regular file";
+
 [[noreturn]] void refuse(const fs::path& file, std::string_view reason) {
   throw std::invalid_argument(
       fmt::format("cannot use the tuning table {}: {}", file.string(), reason));
 }
 
-}  // namespace
-
-TuningTable read_table(const fs::path& file) {
+// Gives the file's name to whatever `read` throws.
+template <class Read>
+auto reading(const fs::path& file, const Read& read) {
   try {
-    const InputFile input(file);
-    codegen::require(input.size() <= kMaxTableBytes, "it is larger than the limit of 16 MiB");
-    return parse_table(input.read(0, input.size()));
+    return read();
   } catch (const std::system_error& error) {
-    refuse(file, error.code().message());
+    refuse(file, error.code() == std::errc::invalid_seek ? kIsSpecial : error.code().message());
   } catch (const std::invalid_argument& fault) {
     refuse(file, fault.what());
   }
 }
 
-TuningTable add_to_table(const fs::path& file, const TuningTable& entries) {
-  // A link's target is replaced, and not the link.
-  const fs::path target = fs::weakly_canonical(file);
-  if (fs::exists(target) && !fs::is_regular_file(target)) refuse(file, "it is not a regular file");
+void check_size(std::size_t bytes) {
+  codegen::require(bytes <= kMaxTableBytes, "it is larger than the limit of 16 MiB");
+}
+
+std::string text_in_file(const fs::path& file) {
+  const InputFile input(file);
+  check_size(input.size());
+  return input.read(0, input.size());
+}
+
+std::string text_in_pipe(const fs::path& pipe) {
+  std::ifstream input(pipe, std::ios::binary);
+  if (!input) throw_file_error("open", pipe);
+  std::string text(kMaxTableBytes + 1, '\0');
+  text.resize(input.read(text.data(), std::ssize(text)).gcount());
+  check_size(text.size());
+  return text;
+}
+
+}  // namespace
+
+TuningTable read_table(const fs::path& file) {
+  return reading(file, [&] {
+    return parse_table(fs::is_fifo(file) ? text_in_pipe(file) : text_in_file(file));
+  });
+}
+
+TuningTable read_results(const fs::path& file) {
+  return reading(file, [&] { return parse_table_without_trials(text_in_file(file)); });
+}
+
+template <class Change>
+void TableWriter::update(const Change& change) {
+  if (fs::exists(file_) && !fs::is_regular_file(file_)) refuse(file_, kIsSpecial);
+  const fs::path target = target_of(file_);
   // The lock has its own file, as each write replaces the table's.
   const FileLock lock(target.string() + ".lock", 0, kLockPatience);
   const bool exists = fs::exists(target);
-  TuningTable table = exists ? read_table(file) : TuningTable();
-  for (const TuningEntry& entry : entries) merge(table, entry);
-  const std::string text = format_table(table);
+  reading(file_, [&] {
+    const std::string found = exists ? text_in_file(target) : "";
+    // Forgotten, so that a change that fails to be written is not taken for the file's.
+    if (std::exchange(last_written_, std::nullopt) == found) return;
+    table_ = parse_table(found);
+    texts_.assign(table_.size(), "");
+  });
+  change();
+  for (std::size_t i = 0; i < table_.size(); ++i) {
+    if (texts_[i].empty()) texts_[i] = format_entry(table_[i]);
+  }
+  std::string text = join_entries(texts_);
   if (text.size() > kMaxTableBytes)
-    refuse(file, "it would outgrow the limit of 16 MiB, so it is unchanged; start another table");
+    refuse(file_, "it would outgrow the limit of 16 MiB, so it is unchanged; start another table");
   AtomicFile output(target);
   output.write(text);
   output.commit(exists ? fs::status(target).permissions() : kPermissions);
-  return table;
+  last_written_ = std::move(text);
+}
+
+void TableWriter::merge_in(const TuningEntry& entry) {
+  const std::size_t index = merge(table_, entry);
+  texts_.resize(table_.size());
+  texts_[index].clear();
+}
+
+void TableWriter::add(const TuningTable& entries) {
+  update([&] {
+    for (const TuningEntry& entry : entries) merge_in(entry);
+  });
+}
+
+void TableWriter::supersede(const TuningEntry& entry) {
+  update([&] {
+    for (auto i = std::ssize(table_) - 1; i >= 0; --i) {
+      const TuningEntry& other = table_[i];
+      if (other.problem == entry.problem && other.kernels != entry.kernels &&
+          is_same_model(other.gpu, entry.gpu)) {
+        table_.erase(table_.begin() + i);
+        texts_.erase(texts_.begin() + i);
+      }
+    }
+    merge_in(entry);
+  });
+}
+
+TuningTable add_to_table(const fs::path& file, const TuningTable& entries) {
+  TableWriter writer(file);
+  writer.add(entries);
+  return writer.table();
 }
 
 }  // namespace kiln::runtime

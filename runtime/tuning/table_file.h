@@ -3,6 +3,10 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "runtime/tuning/entry.h"
 
@@ -10,10 +14,40 @@ namespace kiln::runtime {
 
 inline constexpr std::size_t kMaxTableBytes = std::size_t{16} << 20;
 
+// It may be a pipe.
 TuningTable read_table(const std::filesystem::path& file);
 
-// Merges `entries` into the file, which is made if need be, and returns what it then holds. Any
-// number of processes may do so at once. Throws std::system_error if it cannot be written.
+// For a runtime, which must not wait: it refuses a pipe, and passes over the trials.
+TuningTable read_results(const std::filesystem::path& file);
+
+// Merges entries into a file, which is made if need be. Any number of processes may do so at once.
+// It parses the file again only if another has changed it, and formats only what it changes itself.
+// Its methods throw std::system_error if the file cannot be written.
+class TableWriter {
+ public:
+  explicit TableWriter(std::filesystem::path file) : file_(std::move(file)) {}
+
+  // What the file held after the last change.
+  const TuningTable& table() const { return table_; }
+
+  void add(const TuningTable& entries);
+
+  // For an entry of the present kernels: this also drops those of other kernels for its problem and
+  // device.
+  void supersede(const TuningEntry& entry);
+
+ private:
+  template <class Change>
+  void update(const Change& change);
+  void merge_in(const TuningEntry& entry);
+
+  std::filesystem::path file_;
+  std::optional<std::string> last_written_;
+  TuningTable table_;
+  std::vector<std::string> texts_;  // Of each entry, or empty if that has yet to be formatted.
+};
+
+// TableWriter::add(), once. Returns what the file then holds.
 TuningTable add_to_table(const std::filesystem::path& file, const TuningTable& entries);
 
 }  // namespace kiln::runtime

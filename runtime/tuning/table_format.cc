@@ -73,8 +73,9 @@ void read(std::string_view name, const json& value, Value& result) {
 
 void read(std::string_view name, const json& value, Settings& settings) {
   if (!value.is_object()) refuse(name, value, "an object");
+  const std::string member = fmt::format("a member of {}", name);
   for (const auto& [key, item] : value.get_ref<const json::object_t&>())
-    read(fmt::format("a member of {}", name), item, settings[key]);
+    read(member, item, settings[key]);
 }
 
 void read(std::string_view name, const json& value, codegen::DeviceModel& model) {
@@ -157,7 +158,7 @@ std::string written_members(const Struct& object, std::string_view separator) {
   std::vector<std::string> items;
   members(object, [&](const char* name, const auto& member, bool required) {
     const std::string text = written(member);
-    if (required || (text != "0" && text != R"("")"))
+    if (required || (text != "0" && text != R"("")" && text != "{}" && text != "[]"))
       items.push_back(fmt::format(R"("{}": {})", name, text));
   });
   return fmt::format("{}", fmt::join(items, separator));
@@ -171,9 +172,35 @@ std::string written(const std::vector<Trial>& trials) {
   return fmt::format("[{}]", fmt::join(lines, ","));
 }
 
+// The place of the bracket that closes an array, whose contents start at `place`.
+std::size_t end_of_array(std::string_view text, std::size_t place) {
+  bool in_string = false;
+  for (int depth = 1; place < text.size(); ++place) {
+    const char c = text[place];
+    if (c == '\\') ++place;
+    if (c == '"') in_string = !in_string;
+    if (c == '[' && !in_string) ++depth;
+    if (c == ']' && !in_string && --depth == 0) return place;
+  }
+  return text.size();
+}
+
+// Empties the lists that are spelt as written_members() spells them.
+std::string without_trials(std::string_view text) {
+  constexpr std::string_view kOpening = " \"trials\": [";
+  std::string rest;
+  for (std::size_t at = text.find(kOpening); at != std::string::npos; at = text.find(kOpening)) {
+    rest += text.substr(0, at + kOpening.size());
+    text.remove_prefix(end_of_array(text, at + kOpening.size()));
+  }
+  return rest += text;
+}
+
 }  // namespace
 
 TuningTable parse_table(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   TuningTable table;
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) return table;
   const json root = parse_json(text, kDepth);
@@ -185,10 +212,28 @@ TuningTable parse_table(std::string_view text) {
   return table;
 }
 
+TuningTable parse_table_without_trials(std::string_view text) {
+  TuningTable table;
+  try {
+    table = parse_table(without_trials(text));
+  } catch (const std::invalid_argument&) {
+    table = parse_table(text);  // So that the error has the line's true number.
+  }
+  for (TuningEntry& entry : table) entry.trials.clear();
+  return table;
+}
+
 std::string format_table(const TuningTable& table) {
-  std::vector<std::string> entries;
-  for (const TuningEntry& entry : table)
-    entries.push_back(fmt::format("\n  {{\n    {}\n  }}", written_members(entry, ",\n    ")));
+  std::vector<std::string> entries(table.size());
+  std::ranges::transform(table, entries.begin(), format_entry);
+  return join_entries(entries);
+}
+
+std::string format_entry(const TuningEntry& entry) {
+  return fmt::format("\n  {{\n    {}\n  }}", written_members(entry, ",\n    "));
+}
+
+std::string join_entries(std::span<const std::string> entries) {
   return fmt::format("{{\"version\": {}, \"entries\": [{}\n]}}\n", kVersion,
                      fmt::join(entries, ","));
 }

@@ -1,6 +1,7 @@
 // A tuning table as JSON. docs/tuning.md gives the format.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -11,7 +12,14 @@ namespace kiln::runtime {
 // Blank text is an empty table. Throws std::invalid_argument, with the number of the entry.
 TuningTable parse_table(std::string_view text);
 
+// For a runtime, which needs none of them, though they are nearly all of the text.
+TuningTable parse_table_without_trials(std::string_view text);
+
 // With a line for each fact and each trial, to be read and compared.
 std::string format_table(const TuningTable& table);
+
+// The same in two steps, so that a writer can keep the text of the entries that have not changed.
+std::string format_entry(const TuningEntry& entry);
+std::string join_entries(std::span<const std::string> entries);
 
 }  // namespace kiln::runtime

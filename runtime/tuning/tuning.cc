@@ -28,27 +28,36 @@ std::string objection_to(const TuningEntry& entry, const AnyProblem& problem,
                        profile.arch, profile.multiprocessors);
   }
   try {
-    const codegen::Plan usual = problem.plan(profile, {});
-    if (version_of(usual) != entry.kernels)
+    if (version_of(problem.plan(profile, {})) != entry.kernels)
       return "it is stale, as the kernels have changed since; tune again";
+  } catch (const std::invalid_argument& refusal) {
+    return fmt::format("the planner refuses it: {}", refusal.what());
+  }
+  if (!entry.finished && entry.config.empty()) return "it is unfinished; tune again to go on";
+  return refusal_of(entry, problem);
+}
+
+}  // namespace
+
+std::string refusal_of(const TuningEntry& entry, const AnyProblem& problem) {
+  try {
+    const codegen::TuningSpace space = problem.plan(entry.gpu.profile, {}).space;
     for (const auto& setting : entry.config) {
-      if (std::ranges::none_of(usual.space, [&](const codegen::Choices& group) {
+      if (std::ranges::none_of(space, [&](const codegen::Choices& group) {
             return group.contains(setting.first);
           })) {
         return fmt::format("it sets '{:.64}', which is not tunable", setting.first);
       }
     }
-    problem.plan(profile, entry.config);
+    problem.plan(entry.gpu.profile, entry.config);
+    return "";
   } catch (const std::invalid_argument& refusal) {
     return fmt::format("the planner refuses it: {}", refusal.what());
   }
-  if (!entry.finished && entry.config.empty()) return "it is unfinished; tune again to go on";
-  return "";
 }
 
-}  // namespace
-
 void Tuning::add(const std::string& name, TuningTable table) {
+  names_.push_back(name);
   for (TuningEntry& entry : table) {
     codegen::Settings problem = entry.problem;
     entries_.emplace(std::move(problem), Held{std::move(entry), name});
@@ -57,18 +66,23 @@ void Tuning::add(const std::string& name, TuningTable table) {
 
 void Tuning::add_file(const std::filesystem::path& file) {
   try {
-    add(file, read_table(file));
+    add(file, read_results(file));
   } catch (const std::invalid_argument& fault) {
-    log_.warn(fault.what());
+    log_.warn(faults_.emplace_back(fault.what()));
   }
+}
+
+std::vector<std::string> Tuning::names() const {
+  std::vector<std::string> names = names_;
+  if (builtin_ != nullptr) names.emplace_back(kBuiltinName);
+  return names;
 }
 
 std::vector<Tuning::Verdict> Tuning::review(const AnyProblem& problem,
                                             const DeviceModel& model) const {
   std::vector<Verdict> verdicts;
   if (empty()) return verdicts;
-  for (auto [held, end] = entries_.equal_range(problem.key()); held != end; ++held) {
-    const TuningEntry& entry = held->second.entry;
+  const auto judge = [&](const TuningEntry& entry, const std::string& table) {
     std::string objection = objection_to(entry, problem, model);
     for (const Verdict& earlier : verdicts) {
       if (objection.empty() && earlier.objection.empty() &&
@@ -76,22 +90,29 @@ std::vector<Tuning::Verdict> Tuning::review(const AnyProblem& problem,
         objection = fmt::format("an entry of {} comes first", earlier.table);
       }
     }
-    verdicts.push_back({&entry, held->second.table, std::move(objection)});
+    verdicts.push_back({&entry, table, std::move(objection)});
+  };
+  const codegen::Settings key = problem.key();
+  for (auto [held, end] = entries_.equal_range(key); held != end; ++held)
+    judge(held->second.entry, held->second.table);
+  if (builtin_ == nullptr) return verdicts;
+  for (const TuningEntry& entry : builtin_()) {
+    if (entry.problem == key) judge(entry, kBuiltinName);
   }
   return verdicts;
 }
 
 std::vector<const TuningEntry*> Tuning::consult(const AnyProblem& problem,
                                                 const DeviceModel& model) const {
-  const std::vector<Verdict> verdicts = review(problem, model);
+  std::vector<Verdict> verdicts = review(problem, model);
   std::vector<const TuningEntry*> used;
   for (const Verdict& verdict : verdicts) {
     if (verdict.objection.empty()) used.push_back(verdict.entry);
   }
-  if (!used.empty()) {
-    has_served_ = true;
-    return used;
-  }
+  if (!used.empty()) has_served_ = true;
+  // Users can do nothing about the built-in entries.
+  std::erase_if(verdicts, [](const Verdict& verdict) { return verdict.table == kBuiltinName; });
+  if (std::ranges::count(verdicts, "", &Verdict::objection) > 0) return used;
   for (const Verdict& verdict : verdicts) {
     // Once for each reason, as a table from another device or release would give it for every
     // entry.

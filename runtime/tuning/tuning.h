@@ -16,6 +16,9 @@
 
 namespace kiln::runtime {
 
+// Why the entry's configuration cannot serve its problem. Empty if it can.
+std::string refusal_of(const TuningEntry& entry, const codegen::AnyProblem& problem);
+
 // The tuning tables of a runtime. They are read once, so that a size query and the call that
 // follows it see the same entries.
 class Tuning {
@@ -26,19 +29,28 @@ class Tuning {
     std::string objection;  // Why it is ignored. Empty if it is used.
   };
 
+  static constexpr const char* kBuiltinName = "the built-in table";
+
   explicit Tuning(const Log& log) : log_(log) {}
 
   // Earlier tables take precedence. A file that cannot be used is logged, and never fails a call.
   void add(const std::string& name, TuningTable table);
   void add_file(const std::filesystem::path& file);
 
-  bool empty() const { return entries_.empty(); }
+  // It comes after all others, and is not called until an entry is looked for.
+  void add_builtin(const TuningTable& (*table)()) { builtin_ = table; }
+
+  bool empty() const { return entries_.empty() && (builtin_ == nullptr || builtin_().empty()); }
+
+  // The tables that have been read, in order, and why each of the others could not be.
+  std::vector<std::string> names() const;
+  const std::vector<std::string>& faults() const { return faults_; }
 
   // On each entry for the problem. At most one is used for each model that `model` stands for.
   std::vector<Verdict> review(const codegen::AnyProblem& problem,
                               const codegen::DeviceModel& model) const;
 
-  // Those that are used. If there is none, it logs why the others are not.
+  // Those that are used. If none is the user's own, it logs why the user's are not.
   std::vector<const TuningEntry*> consult(const codegen::AnyProblem& problem,
                                           const codegen::DeviceModel& model) const;
 
@@ -65,6 +77,9 @@ class Tuning {
 
   const Log& log_;
   std::multimap<codegen::Settings, Held> entries_;  // By problem, and then in order of precedence.
+  const TuningTable& (*builtin_)() = nullptr;
+  std::vector<std::string> names_;
+  std::vector<std::string> faults_;
   mutable OnceMap<Digest, std::vector<codegen::Plan>, Digest::Hash> plans_;
   mutable std::atomic<bool> has_served_ = false;
 };

@@ -17,6 +17,7 @@ void fuzz(std::string_view input) {
   }
   const std::string text = runtime::format_table(table);
   require(runtime::format_table(runtime::parse_table(text)) == text);
+  require(runtime::parse_table_without_trials(text).size() == table.size());
 
   // No input would guess a problem's version, so each entry is made current for each of these.
   static const runtime::Manifest manifest = runtime::read_manifest(R"(

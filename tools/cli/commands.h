@@ -77,6 +77,7 @@ struct MergeArguments {
   std::vector<std::filesystem::path> inputs;
   std::string table;
   std::string report;
+  bool winners = false;
   bool json = false;
 };
 

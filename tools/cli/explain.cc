@@ -16,12 +16,12 @@ struct Explanation {
   std::vector<codegen::Field> config;
   bool is_tuned = false;
   std::string reason;
+  codegen::Settings example;
   std::vector<std::string> ignored;
 };
 
-std::string lack_of_entry(const runtime::Options& options) {
-  std::vector<std::string> tables;
-  for (const auto& table : options.tuning_tables()) tables.push_back(table.string());
+std::string lack_of_entry(const runtime::Tuning& tuning) {
+  const std::vector<std::string> tables = tuning.names();
   if (tables.empty()) return "there is no tuning table";
   return fmt::format("there is no entry to use in {}", fmt::join(tables, " or "));
 }
@@ -32,13 +32,15 @@ Explanation explanation_of(const runtime::Runtime& runtime, const codegen::AnyPr
   Explanation result;
   result.config = usual.config;
   result.reason =
-      usual.space.empty() ? "it has nothing to choose" : lack_of_entry(runtime.options());
+      usual.space.empty() ? "it has nothing to choose" : lack_of_entry(runtime.tuning());
+  result.ignored = runtime.tuning().faults();
   for (const auto& [entry, table, objection] : runtime.tuning().review(problem, model)) {
     if (!objection.empty()) {
       result.ignored.push_back(fmt::format("an entry of {}: {}", table, objection));
       continue;
     }
     result.config = problem.plan(model.profile, entry->config).config;
+    result.example = entry->example;
     result.is_tuned = !entry->config.empty();
     result.reason = fmt::format("{} says that {}", table, tuner::summary_of(*entry));
   }
@@ -78,10 +80,13 @@ void explain(const ExplainArguments& arguments) {
                          {"config", config},
                          {"tuned", found.is_tuned},
                          {"reason", found.reason},
+                         {"example", found.example},
                          {"ignored", found.ignored}});
       if (arguments.json) continue;
       fmt::print("{}, on {}\n  {:<8} {}\n  because  {}\n", job.name(), model.name,
                  found.is_tuned ? "tuned" : "default", codegen::join(found.config), found.reason);
+      if (!found.example.empty())
+        fmt::print("  timed on {}\n", tuner::Subject::from_example(found.example).name());
       for (const std::string& note : found.ignored) fmt::print("  ignored  {}\n", note);
     }
   }

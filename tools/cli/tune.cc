@@ -11,6 +11,7 @@
 #include "runtime/compilers.h"
 #include "runtime/ops/reject.h"
 #include "runtime/support/files.h"
+#include "runtime/support/links.h"
 #include "runtime/support/parallel.h"
 #include "runtime/tuning/table_file.h"
 #include "tools/cli/commands.h"
@@ -18,6 +19,7 @@
 #include "tools/cli/progress.h"
 #include "tools/tuner/report.h"
 #include "tools/tuner/sweep.h"
+#include "tools/tuner/winners.h"
 #include "tools/tuner/workbench.h"
 #include "tools/tuner/worker.h"
 
@@ -43,15 +45,14 @@ class Report {
  public:
   Report(const std::string& name, const std::vector<fs::path>& inputs) {
     if (name.empty()) return;
-    if (fs::is_directory(name)) runtime::reject("the report {} is a directory", name);
+    if (fs::exists(name) && !fs::is_regular_file(name))
+      runtime::reject("the report {} is not a regular file", name);
+    const fs::path target = runtime::target_of(name);
     for (const fs::path& input : inputs) {
-      std::error_code is_no_file;
-      if (fs::weakly_canonical(fs::absolute(input), is_no_file) ==
-          fs::weakly_canonical(fs::absolute(name))) {
+      if (runtime::target_of(input) == target)
         runtime::reject("the report would replace {}", input.string());
-      }
     }
-    file_.emplace(name);
+    file_.emplace(target);
   }
 
   void write(const runtime::TuningTable& entries) {
@@ -62,27 +63,6 @@ class Report {
 
  private:
   std::optional<runtime::AtomicFile> file_;
-};
-
-// Compiles into the cache, which the worker reads. Candidates share many kernels.
-class Prebuilder {
- public:
-  Prebuilder(runtime::KernelStore& store, const std::string& arch)
-      : store_(store), arch_(arch), compiler_(runtime::make_compiler(arch)) {}
-
-  void build(const codegen::KernelSpec& kernel) {
-    const runtime::Recipe recipe(kernel, *compiler_, arch_);
-    built_.get(recipe.key, [&] {
-      store_.prebuild(recipe);
-      return std::make_unique<bool>();
-    });
-  }
-
- private:
-  runtime::KernelStore& store_;
-  std::string arch_;
-  std::unique_ptr<runtime::Compiler> compiler_;
-  runtime::OnceMap<runtime::Digest, bool, runtime::Digest::Hash> built_;
 };
 
 // Prints each result as it arrives, and keeps them all.
@@ -102,6 +82,7 @@ class Results {
     ++counts_[ending];
     kept_.push_back({{"line", job.line},
                      {"problem", job.problem.key()},
+                     {"example", result.entry.example},
                      {"ending", ending},
                      {"config", result.entry.config},
                      {"microseconds", result.entry.microseconds},
@@ -176,15 +157,22 @@ void tune(const TuneArguments& arguments) {
       Seconds(arguments.timeout));
   const codegen::DeviceModel model = lab->model();
   const fs::path table = table_to_write(options);
-  Report report(arguments.report, {table, arguments.manifest});
+  std::vector<fs::path> inputs = {table};
+  std::error_code is_text;
+  if (fs::exists(arguments.manifest, is_text)) inputs.emplace_back(arguments.manifest);
+  Report report(arguments.report, inputs);
 
   options.tuning = "";  // The sweep reads the table, and refuses a bad one.
   runtime::Runtime runtime(options);
-  Prebuilder prebuilder(runtime.store(), model.profile.arch);
+  const auto compiler = runtime::make_compiler(model.profile.arch);
   Results results(arguments, jobs.size());
   const tuner::Sweep sweep = {
       .lab = *lab,
-      .compile = [&](const codegen::KernelSpec& kernel) { prebuilder.build(kernel); },
+      // Into the cache, which the worker reads.
+      .compile =
+          [&](const codegen::KernelSpec& kernel) {
+            runtime.store().prebuild({kernel, *compiler, model.profile.arch});
+          },
       // The worker needs a core to keep the GPU fed.
       .jobs = arguments.jobs != 0 ? arguments.jobs : std::max(2U, runtime::usable_cores()) - 1,
       .table = table,
@@ -216,6 +204,7 @@ void merge(const MergeArguments& arguments) {
     const runtime::TuningTable more = runtime::read_table(input);
     entries.insert(entries.end(), more.begin(), more.end());
   }
+  if (arguments.winners) entries = tuner::winners_of(entries);
   std::vector<fs::path> tables = arguments.inputs;
   const fs::path table = tables.emplace_back(table_to_write(command_options(arguments.table)));
   Report report(arguments.report, tables);

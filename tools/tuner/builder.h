@@ -1,34 +1,59 @@
 #pragma once
 
-#include <atomic>
+#include <condition_variable>
+#include <deque>
 #include <functional>
 #include <future>
-#include <span>
+#include <map>
+#include <mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
-#include "tools/tuner/candidates.h"
+#include "codegen/plan.h"
 
 namespace kiln::tuner {
 
 // Leaves a kernel where a lab will find it. Several threads call it at once.
 using Compile = std::function<void(const codegen::KernelSpec&)>;
 
-// Compiles candidates in order in the background, so that the first are timed while others compile.
+// Compiles a sweep's kernels in the background, each once, so that the device seldom waits for one.
+// Its methods are for one thread.
 class Builder {
  public:
-  Builder(std::span<const Candidate> candidates, const Compile& compile, unsigned jobs);
+  Builder(Compile compile, unsigned jobs);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
-  ~Builder() { abandoned_ = true; }  // Then it waits for those that have begun.
+  ~Builder();  // It waits only for the kernels that have begun.
 
-  // Once for each candidate. It throws what compiling threw.
-  void wait_for(std::size_t index) { built_[index].get_future().get(); }
+  // Plans are compiled in order, and those that are needed before those that are merely expected.
+  void need(const codegen::Plan& plan) { enqueue(plan, needed_); }
+  void expect(const codegen::Plan& plan) { enqueue(plan, expected_); }
+
+  // It throws what compiling threw.
+  void wait_for(const codegen::Plan& plan);
 
  private:
-  std::vector<std::promise<void>> built_;
-  std::atomic<bool> abandoned_ = false;
-  std::jthread thread_;
+  struct Kernel {
+    codegen::KernelSpec spec;
+    bool has_begun = false;
+    std::promise<void> promise = {};
+    std::shared_future<void> built = promise.get_future();
+  };
+
+  Kernel& kernel_for(const codegen::KernelSpec& spec);
+  void enqueue(const codegen::Plan& plan, std::deque<Kernel*>& queue);
+  Kernel* take_next(const std::stop_token& stop);  // Null when it is time to stop.
+  void work(const std::stop_token& stop);
+
+  Compile compile_;
+  std::map<std::string, Kernel> kernels_;  // By source.
+
+  std::mutex mutex_;  // For what follows, and for has_begun.
+  std::condition_variable_any has_work_;
+  std::deque<Kernel*> needed_;
+  std::deque<Kernel*> expected_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace kiln::tuner

@@ -7,18 +7,12 @@
 #include <vector>
 
 #include "runtime/tuning/entry.h"
+#include "tools/tuner/subject.h"
 
 namespace kiln::tuner {
 
 using codegen::Settings;
 using runtime::Outcome;
-
-// An operator's example call, and the problem in it that is tuned.
-struct Subject {
-  std::string op;
-  Settings fields;
-  std::size_t part = 0;
-};
 
 // What went wrong with the configurations that a lab was asked to run.
 class Mishap : public std::runtime_error {

@@ -22,6 +22,17 @@ constexpr std::size_t kMessageLength = 400;
 
 }  // namespace
 
+void require_working_default(Lab& lab) {
+  try {
+    lab.check({}, /*in_full=*/false);
+    lab.time({Settings()}, 1);
+  } catch (const Mishap& mishap) {
+    throw Mishap(mishap.outcome(),
+                 std::string("the default itself goes wrong: ") + mishap.what() +
+                     (mishap.outcome() == Outcome::kHung ? "; is the timeout too short?" : ""));
+  }
+}
+
 runtime::Trial trial_after(const Settings& config, const Mishap& mishap) {
   return {.config = config,
           .outcome = mishap.outcome(),
@@ -40,6 +51,7 @@ void Race::enter(const Settings& config) {
     lab_.check(config, /*in_full=*/false);
     runners_.push_back({.trial = {.config = config}});
   } catch (const Mishap& mishap) {
+    require_working_default(lab_);
     runners_.push_back({.trial = trial_after(config, mishap), .is_running = false});
   }
 }
@@ -53,6 +65,7 @@ void Race::run(int rounds) {
     run_together(running, rounds);
   } catch (const Mishap& mishap) {
     if (running.empty()) throw;  // It was the default's.
+    require_working_default(lab_);
     find_culprits(running, rounds, mishap);
   }
 }
@@ -65,6 +78,7 @@ void Race::find_culprits(const std::vector<Runner*>& runners, int rounds, const 
     try {
       run_together({runner}, rounds);
     } catch (const Mishap& own) {
+      require_working_default(lab_);
       blame(*runner, own);
     }
   }

@@ -24,7 +24,7 @@ class Race {
   // It runs only if its output agrees with the default's.
   void enter(const Settings& config);
 
-  // A runner with a mishap is out, and the others go on.
+  // A runner with a mishap is out, and the others go on. Both throw Mishap if the default has one.
   void run(int rounds);
 
   // Stops those whose best round took longer than this share of the default's time.
@@ -43,6 +43,10 @@ class Race {
   std::vector<Runner> runners_;
   std::vector<double> default_times_;
 };
+
+// Throws Mishap unless the default passes what a candidate must. Otherwise a mishap would say more
+// about the machine or the timeout than about its candidate, and must not be held against that.
+void require_working_default(Lab& lab);
 
 runtime::Trial trial_after(const Settings& config, const Mishap& mishap);
 

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "tools/tuner/subject.h"
+
 namespace kiln::tuner {
 namespace {
 
@@ -69,7 +71,8 @@ std::string time_cell(double microseconds) {
 }
 
 std::string title_of(const TuningEntry& entry) {
-  return escaped(entry.example.empty() ? codegen::join(entry.problem) : entry.example);
+  return escaped(
+      Subject::from_example(entry.example.empty() ? entry.problem : entry.example).name());
 }
 
 std::string overview_row(const TuningEntry& entry, std::size_t index) {

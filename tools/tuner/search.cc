@@ -6,6 +6,7 @@
 
 #include "runtime/support/error.h"
 #include "tools/bench/gpu.h"
+#include "tools/tuner/candidates.h"
 #include "tools/tuner/race.h"
 
 namespace kiln::tuner {
@@ -31,6 +32,7 @@ class Search {
       : candidates_(problem, entry.gpu.profile), entry_(entry), tools_(tools) {}
 
   void run() {
+    require_working_default(tools_.lab);
     const bool is_complete = try_groups();
     hold_final();
     const Ceiling ceiling = tools_.lab.ceiling();
@@ -49,11 +51,11 @@ class Search {
       const std::vector<Candidate> all = candidates_.around(best.config, space[group]);
       std::vector<Candidate> untried = all;
       std::erase_if(untried, [&](const Candidate& one) { return find(one.config) != nullptr; });
-      Builder builder(untried, tools_.compile, tools_.jobs);
+      for (const Candidate& candidate : untried) tools_.builder.need(candidate.plan);
       for (std::size_t first = 0; first < untried.size(); first += kHeatSize) {
         if (std::exchange(has_run_, true) && tools_.must_stop()) return false;
         const std::size_t end = std::min(untried.size(), first + kHeatSize);
-        hold_heat(untried, first, end, builder);
+        hold_heat(untried, first, end);
         const double left = static_cast<double>(untried.size() - end) / all.size();
         share_ = (group + 1 - left) / (space.size() + 1);
         tools_.save(entry_, share_);
@@ -66,12 +68,11 @@ class Search {
     return true;
   }
 
-  void hold_heat(const std::vector<Candidate>& candidates, std::size_t first, std::size_t end,
-                 Builder& builder) {
+  void hold_heat(const std::vector<Candidate>& candidates, std::size_t first, std::size_t end) {
     Race race(tools_.lab);
     for (std::size_t i = first; i < end; ++i) {
       try {
-        builder.wait_for(i);
+        tools_.builder.wait_for(candidates[i].plan);
       } catch (const runtime::Error& error) {
         if (error.status() != KILN_COMPILE_FAILED) throw;
         record(trial_after(candidates[i].config, {Outcome::kFailed, error.what()}));
@@ -112,6 +113,7 @@ class Search {
     try {
       if (has_winner) tools_.lab.check(winner->trial.config, /*in_full=*/true);
     } catch (const Mishap& mishap) {
+      require_working_default(tools_.lab);
       record(trial_after(winner->trial.config, mishap));
       return false;
     }
@@ -155,6 +157,18 @@ class Search {
 void search(const codegen::AnyProblem& problem, runtime::TuningEntry& entry,
             const SearchTools& tools) {
   Search(problem, entry, tools).run();
+}
+
+void expect_candidates(const codegen::AnyProblem& problem, const runtime::TuningEntry& entry,
+                       Builder& builder) {
+  Candidates candidates(problem, entry.gpu.profile);
+  builder.expect(candidates.default_plan());
+  for (const codegen::Choices& group : candidates.default_plan().space) {
+    for (const Candidate& candidate : candidates.around({}, group)) {
+      if (std::ranges::count(entry.trials, candidate.config, &Trial::config) == 0)
+        builder.expect(candidate.plan);
+    }
+  }
 }
 
 }  // namespace kiln::tuner

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "codegen/any_problem.h"
 #include "tools/tuner/builder.h"
 #include "tools/tuner/lab.h"
 
@@ -10,8 +11,7 @@ namespace kiln::tuner {
 
 struct SearchTools {
   Lab& lab;  // With the problem posed.
-  Compile compile;
-  unsigned jobs;
+  Builder& builder;
 
   // Called whenever the entry has changed, with the share of the search that is done.
   std::function<void(const runtime::TuningEntry&, double share)> save;
@@ -21,8 +21,13 @@ struct SearchTools {
 };
 
 // Tries each group of the space around the best so far, passing over the trials that `entry` has
-// already. Then, also if it had to stop, it names the winner of a final among the best.
+// already. Then, also if it had to stop, it names the winner of a final among the best. It
+// throws Mishap if the default has one, and then saves nothing of the heat in hand.
 void search(const codegen::AnyProblem& problem, runtime::TuningEntry& entry,
             const SearchTools& tools);
+
+// Has the builder expect what that search will try if the default stays the best.
+void expect_candidates(const codegen::AnyProblem& problem, const runtime::TuningEntry& entry,
+                       Builder& builder);
 
 }  // namespace kiln::tuner

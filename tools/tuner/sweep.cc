@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "runtime/registry/operator.h"
-#include "runtime/support/parallel.h"
 #include "runtime/tuning/table_file.h"
+#include "runtime/tuning/tuning.h"
 #include "tools/tuner/search.h"
 
 namespace kiln::tuner {
@@ -16,16 +17,27 @@ namespace {
 
 using runtime::TuningEntry;
 
-Result result_of(TuningEntry entry) {
+// While one job is timed, this many more compile. Two keep the cores busy during a final.
+constexpr std::size_t kJobsAhead = 2;
+
+// One entry serves a whole bucket, so another line may have given it its example.
+Result result_of(const Job& job, TuningEntry entry) {
   const Ending ending = !entry.finished        ? Ending::kUnfinished
                         : entry.config.empty() ? Ending::kDefault
                                                : Ending::kImproved;
-  return {ending, summary_of(entry), std::move(entry)};
+  std::string message = summary_of(entry);
+  if (!entry.example.empty() && entry.example != job.subject.to_example())
+    message += ", as timed on " + Subject::from_example(entry.example).name();
+  return {ending, std::move(message), std::move(entry)};
 }
 
 std::string obstacle_to(const Subject& subject) {
   try {
-    runtime::find_operator(subject.op).example(subject.fields);
+    const runtime::Example example = runtime::find_operator(subject.op).example(subject.fields);
+    for (const runtime::RandomInput& input : example.inputs) {
+      if (std::ranges::count(input.shape, 0) > 0)
+        return fmt::format("there is nothing to time, as {} is empty", input.name);
+    }
     return "";
   } catch (const std::invalid_argument& refusal) {
     return refusal.what();
@@ -35,31 +47,54 @@ std::string obstacle_to(const Subject& subject) {
 class Run {
  public:
   // Writing first shows a table that cannot be used before any work is done.
-  explicit Run(const Sweep& sweep)
-      : sweep_(sweep), table_(runtime::add_to_table(sweep.table, {})), model_(sweep.lab.model()) {}
-
-  void take(const Job& job) {
-    sweep_.on_progress(done_, 0);
-    const Result result = result_for(job);
-    if (result.ending != Ending::kUnfinished) ++done_;
-    sweep_.on_result(job, result);
+  Run(const Sweep& sweep, const std::vector<Job>& jobs)
+      : sweep_(sweep),
+        jobs_(jobs),
+        writer_(sweep.table),
+        model_(sweep.lab.model()),
+        builder_(sweep.compile, sweep.jobs) {
+    writer_.add({});
   }
 
-  std::size_t done() const { return done_; }
+  void take_all() {
+    for (std::size_t i = 0; i < jobs_.size(); ++i) {
+      sweep_.on_progress(done_, 0);
+      const Result result = result_for(i);
+      if (result.ending != Ending::kUnfinished) ++done_;
+      sweep_.on_result(jobs_[i], result);
+    }
+    sweep_.on_progress(done_, 0);
+  }
 
  private:
-  Result result_for(const Job& job) {
-    const codegen::Plan usual = job.problem.plan(model_.profile, {});
-    if (usual.space.empty()) return {Ending::kSkipped, "it has nothing to choose"};
-    TuningEntry entry = {job.problem.key(), model_, runtime::version_of(usual)};
+  TuningEntry entry_for(const Job& job) const {
+    TuningEntry fresh = {job.problem.key(), model_,
+                         runtime::version_of(job.problem.plan(model_.profile, {}))};
+    const runtime::TuningTable& table = writer_.table();
     const auto kept = std::ranges::find_if(
-        table_, [&](const TuningEntry& other) { return other.has_subject_of(entry); });
-    if (kept != table_.end()) entry = *kept;
-    if (entry.finished) return result_of(std::move(entry));
-    if (!job.obstacle.empty()) return {Ending::kSkipped, job.obstacle};
-    if (has_worked_ && sweep_.budget_is_spent()) return result_of(std::move(entry));
+        table, [&](const TuningEntry& other) { return other.has_subject_of(fresh); });
+    return kept != table.end() ? *kept : fresh;
+  }
+
+  // Nothing if the job needs work.
+  std::optional<Result> result_at_hand(const Job& job, const TuningEntry& entry) const {
+    if (job.problem.plan(model_.profile, {}).space.empty())
+      return Result{Ending::kSkipped, "it has nothing to choose"};
+    if (const std::string refusal = runtime::refusal_of(entry, job.problem); !refusal.empty())
+      return Result{Ending::kFailed, "delete its entry, which cannot be used: " + refusal};
+    if (entry.finished) return result_of(job, entry);
+    if (!job.obstacle.empty()) return Result{Ending::kSkipped, job.obstacle};
+    if (has_worked_ && sweep_.budget_is_spent()) return result_of(job, entry);
+    return std::nullopt;
+  }
+
+  Result result_for(std::size_t index) {
+    const Job& job = jobs_[index];
+    TuningEntry entry = entry_for(job);
+    if (std::optional<Result> result = result_at_hand(job, entry)) return std::move(*result);
+    compile_ahead_from(index);
     try {
-      work_on(job, usual, entry);
+      work_on(job, entry);
     } catch (const Mishap& mishap) {
       return {Ending::kFailed, mishap.what()};
     } catch (const runtime::Error& error) {
@@ -67,30 +102,49 @@ class Run {
       if (error.status() == KILN_UNAVAILABLE || error.status() == KILN_IO_ERROR) throw;
       return {Ending::kFailed, error.what()};
     }
-    return result_of(std::move(entry));
+    // As saved, since another writer may know more.
+    return result_of(job, entry_for(job));
   }
 
-  void work_on(const Job& job, const codegen::Plan& usual, TuningEntry& entry) {
-    runtime::parallel_for(usual.launches.size(), sweep_.jobs,
-                          [&](std::size_t i) { sweep_.compile(usual.launches[i].kernel); });
+  void compile_ahead_from(std::size_t index) {
+    std::erase_if(expected_, [&](std::size_t other) { return other < index; });
+    while (next_to_expect_ < jobs_.size() && expected_.size() <= kJobsAhead &&
+           !sweep_.budget_is_spent()) {
+      const std::size_t next = next_to_expect_++;
+      const TuningEntry entry = entry_for(jobs_[next]);
+      if (next < index || result_at_hand(jobs_[next], entry)) continue;
+      expect_candidates(jobs_[next].problem, entry, builder_);
+      expected_.push_back(next);
+    }
+  }
+
+  void work_on(const Job& job, TuningEntry& entry) {
+    builder_.wait_for(job.problem.plan(model_.profile, {}));
+    // A search that has begun keeps its example, so that its times can be compared.
+    if (entry.example.empty()) entry.example = job.subject.to_example();
     try {
-      sweep_.lab.pose(job.subject);
+      const Subject subject = Subject::from_example(entry.example);
+      codegen::require(subject.problem().key() == entry.problem,
+                       "delete its entry, whose example poses another problem");
+      sweep_.lab.pose(subject);
     } catch (const std::invalid_argument& refusal) {
       throw Mishap(Outcome::kFailed, refusal.what());
     }
     has_worked_ = true;
-    entry.example = job.name();
     const auto save = [&](const TuningEntry& so_far, double share) {
-      table_ = runtime::add_to_table(sweep_.table, {so_far});
+      writer_.supersede(so_far);
       sweep_.on_progress(done_, share);
     };
-    search(job.problem, entry,
-           {sweep_.lab, sweep_.compile, sweep_.jobs, save, sweep_.budget_is_spent});
+    search(job.problem, entry, {sweep_.lab, builder_, save, sweep_.budget_is_spent});
   }
 
   const Sweep& sweep_;
-  runtime::TuningTable table_;
+  const std::vector<Job>& jobs_;
+  runtime::TableWriter writer_;
   codegen::DeviceModel model_;
+  Builder builder_;
+  std::vector<std::size_t> expected_;  // The jobs that the builder knows of, and that are not done.
+  std::size_t next_to_expect_ = 0;
   std::size_t done_ = 0;
   bool has_worked_ = false;
 };
@@ -106,12 +160,6 @@ Shard Shard::parse(std::string_view text) {
   if (shard.number < 1 || shard.number > shard.count)
     codegen::reject_value("shard", text, "I/N, with I from 1 to N");
   return shard;
-}
-
-std::string Job::name() const {
-  std::string text = subject.op;
-  if (!subject.fields.empty()) text += " " + codegen::join(subject.fields);
-  return subject.part == 0 ? text : fmt::format("{} (kernel {})", text, subject.part + 1);
 }
 
 std::vector<Job> jobs_of(const runtime::Manifest& manifest, Shard shard) {
@@ -135,25 +183,23 @@ std::vector<Job> jobs_of(const runtime::Manifest& manifest, Shard shard) {
   return share;
 }
 
-void Sweep::run(const std::vector<Job>& all) const {
-  Run run(*this);
-  for (const Job& job : all) run.take(job);
-  on_progress(run.done(), 0);
-}
+void Sweep::run(const std::vector<Job>& all) const { Run(*this, all).take_all(); }
 
 std::string summary_of(const TuningEntry& entry) {
-  if (!entry.finished && entry.trials.empty()) return "its search has not begun";
   const auto mishaps = std::ranges::count_if(
       entry.trials, [](const runtime::Trial& trial) { return trial.outcome != Outcome::kTimed; });
   const std::string trials =
-      fmt::format("{} candidates{}{}", entry.trials.size(), entry.finished ? "" : " so far",
-                  mishaps == 0 ? "" : fmt::format(", of which {} went wrong", mishaps));
-  if (entry.default_microseconds == 0) return fmt::format("no final has been held ({})", trials);
+      entry.trials.empty()
+          ? ""
+          : fmt::format(" ({} candidates{}{})", entry.trials.size(),
+                        entry.finished ? "" : " so far",
+                        mishaps == 0 ? "" : fmt::format(", of which {} went wrong", mishaps));
+  if (!entry.has_had_final()) return "no final has been held" + trials;
   if (entry.config.empty()) {
-    return fmt::format("nothing beats the default's {:.1f} us by more than the noise ({})",
+    return fmt::format("nothing beats the default's {:.1f} us by more than the noise{}",
                        entry.default_microseconds, trials);
   }
-  return fmt::format("{} takes {:.1f} us and the default {:.1f} us, with a noise of {:.1f}% ({})",
+  return fmt::format("{} takes {:.1f} us and the default {:.1f} us, with a noise of {:.1f}%{}",
                      codegen::join(entry.config), entry.microseconds, entry.default_microseconds,
                      100 * entry.noise, trials);
 }

@@ -29,7 +29,7 @@ struct Job {
   codegen::AnyProblem problem;  // The subject's part.
   std::string obstacle;         // Why the subject has no example, if it has none.
 
-  std::string name() const;
+  std::string name() const { return subject.name(); }
 };
 
 // Each problem that the manifest's calls pose, once. The shares depend on the manifest alone.
@@ -40,7 +40,7 @@ enum class Ending : std::uint8_t {
   kDefault,     // Nothing beat it.
   kUnfinished,  // The budget ran out.
   kSkipped,     // It has no choices, or no example.
-  kFailed,      // Its default does not run.
+  kFailed,      // Its default does not run, or its entry is of no use.
 };
 
 constexpr auto names_of(Ending /*tag*/) {

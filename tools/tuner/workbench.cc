@@ -47,7 +47,7 @@ class PosedCall {
         example_(op_.example(subject.fields)),
         tensors_(device_),
         call_(bench::bind_example(runtime, executor, op_, example_, tensors_)) {
-    const codegen::AnyProblem problem = op_.problem(subject.fields).parts().at(subject.part);
+    const codegen::AnyProblem problem = subject.problem();
     entry_ = {.problem = problem.key(),
               .gpu = {device_.name(), device_.profile()},
               .kernels = runtime::version_of(problem.plan(device_.profile(), {})),
@@ -64,6 +64,8 @@ class PosedCall {
   std::size_t bytes() const { return bench::bytes_in(tensors_); }
 
   void check(const Settings& config, bool in_full) {
+    // The default vouches for the lab, and so must be loaded afresh, as a candidate is.
+    if (config.empty()) candidates_.erase(config);
     run_once(config);
     for (const auto& [name, output] : tensors_.outputs()) {
       const codegen::DType dtype =

@@ -1,6 +1,7 @@
 // Which entry of its tables a runtime uses.
 #include <gmock/gmock.h>
 
+#include "runtime/tuning/builtin.h"
 #include "runtime/tuning/table_file.h"
 #include "runtime/tuning/tuning.h"
 #include "tests/runtime/fakes/rig.h"
@@ -153,6 +154,75 @@ TEST_F(Consulting, ASizeQuerySeesEveryDevicesPlanAndFindsThemOnce) {
   for (int query = 0; query < 3; ++query)
     EXPECT_EQ(tuning.plans_for<Problem>(codegen::pack_fields(wide_problem()), make).size(), 2);
   EXPECT_EQ(made, 1);
+}
+
+// A current entry for the wide problem, and a stale and a foreign one for another.
+const TuningTable& shipped() {
+  static const TuningTable table = [] {
+    TuningTable entries(3, entry_for(small_problem(4096), {{"unroll", "1"}}));
+    entries[0] = entry_for(wide_problem(), {{"unroll", "1"}});
+    entries[1].kernels = "earlier";
+    entries[2].gpu.name = "other";
+    return entries;
+  }();
+  return table;
+}
+
+class Builtin : public Consulting {
+ protected:
+  Builtin() { tuning.add_builtin(shipped); }
+
+  std::vector<Settings> configs_for(const Problem& problem) const {
+    std::vector<Settings> configs;
+    for (const TuningEntry* entry : tuning.consult(codegen::AnyProblem(problem), tuned.gpu))
+      configs.push_back(entry->config);
+    return configs;
+  }
+
+  std::vector<std::string> warnings;
+  const Log log{"warn", [this](kiln_log_level, const char* text) { warnings.emplace_back(text); }};
+  Tuning tuning{log};
+};
+
+TEST_F(Builtin, ServesCallsAndSizeQueriesAndWarnsOfNothing) {
+  EXPECT_FALSE(tuning.empty());
+  EXPECT_THAT(configs_for(wide_problem()), ElementsAre(shipped()[0].config));
+  EXPECT_EQ(tuning.plans_for<Problem>(codegen::pack_fields(wide_problem()), wide_problem).size(),
+            1);
+  EXPECT_THAT(configs_for(small_problem(4096)), IsEmpty());
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
+TEST_F(Builtin, GivesWayToAUsersEntryEvenIfThatKeepsTheDefault) {
+  tuning.add("mine", {entry_for(wide_problem(), {})});
+  EXPECT_THAT(configs_for(wide_problem()), ElementsAre(IsEmpty()));
+}
+
+TEST_F(Builtin, DoesNotHideThatAUsersEntryIsStale) {
+  TuningEntry stale = tuned;
+  stale.kernels = "earlier";
+  tuning.add("mine", {stale});
+  EXPECT_THAT(configs_for(wide_problem()), ElementsAre(shipped()[0].config));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("stale")));
+}
+
+TEST_F(Builtin, ComesLastInEveryRuntimeButOneWithNoTuningOrWithACandidateOnTrial) {
+  const auto tables_with = [](const Options& given) { return Services(given).tuning->names(); };
+  save("cache", {});
+  const std::string mine = path("cache/tuning.json");
+  EXPECT_THAT(tables_with(options()), ElementsAre(mine, Tuning::kBuiltinName));
+  EXPECT_THAT(tables_with({.tuning = mine}), ElementsAre(mine, Tuning::kBuiltinName));
+  EXPECT_THAT(tables_with({.tuning = ""}), IsEmpty());
+  EXPECT_THAT(tables_with({.on_trial = std::make_shared<TuningEntry>(tuned)}),
+              ElementsAre("the trial"));
+}
+
+// Every process that makes a call parses it.
+TEST_F(Builtin, TheShippedTableIsReadableAndHoldsWinnersAlone) {
+  for (const TuningEntry& entry : builtin_table()) {
+    EXPECT_FALSE(entry.config.empty());
+    EXPECT_THAT(entry.trials, IsEmpty());
+  }
 }
 
 TEST(KernelVersion, FollowsTheSourceItsHeadersAndTheGrid) {

@@ -1,7 +1,10 @@
 // The tuning table's format, its merging and its file.
 #include <gmock/gmock.h>
 
+#include <sys/stat.h>
+
 #include <list>
+#include <thread>
 
 #include "runtime/tuning/table_file.h"
 #include "runtime/tuning/table_format.h"
@@ -27,7 +30,7 @@ constexpr std::string_view kFirstFormat = R"({"version": 1, "entries": [
     "microseconds": 7.5,
     "default_microseconds": 10,
     "noise": 0.02,
-    "example": "toy classes=64",
+    "example": {"op": "toy", "classes": 64},
     "ceiling": "copy",
     "ceiling_microseconds": 7,
     "trials": [
@@ -65,7 +68,20 @@ TEST(TableFormat, TakesWhatOtherToolsMakeOfIt) {
                                   changed(R"("unroll": 2})", "\"unroll\": \"2\"}\r\n")}) {
     EXPECT_EQ(format_table(parse_table(text)), kFirstFormat);
   }
-  EXPECT_THAT(parse_table("\n"), testing::IsEmpty());
+  for (const char* blank : {"", "\n", "\xef\xbb\xbf", "\xef\xbb\xbf\r\n"})
+    EXPECT_THAT(parse_table(blank), testing::IsEmpty());
+}
+
+TEST(TableFormat, PassingOverTheTrialsLosesNothingElse) {
+  TuningTable table = {entry_for(1), entry_for(2)};
+  table[0].trials[1].message = R"(a[ ]] "] \)";
+  table[0].ceiling = R"( "trials": [ )";
+  const std::string text = format_table(table);
+  for (TuningEntry& entry : table) entry.trials.clear();
+  EXPECT_EQ(format_table(parse_table_without_trials(text)), format_table(table));
+  EXPECT_EQ(parse_table_without_trials(changed("\"hung\"", "not even read")).size(), 1);
+  EXPECT_THAT([] { parse_table_without_trials(std::string(kFirstFormat) + "?"); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("line 19")));
 }
 
 TEST(TableFormat, ARefusalNamesThePlaceAndTheCause) {
@@ -76,6 +92,13 @@ TEST(TableFormat, ARefusalNamesThePlaceAndTheCause) {
       {std::string(100'000, '['), "nests more than"},
       {changed("\"noise\"", "\"nose\""), "item 1 of entries: unknown member 'nose'"},
       {changed(R"("finished": true,)", ""), "finished is missing"},
+      {changed("\"noise\"", "\"ceiling\""), "'ceiling' is given twice"},
+      {changed("\"grad\"", "\"classes\""), "'classes' is given twice"},
+      {changed("\n]}", "], \"entries\": []}"), "'entries' is given twice"},
+      {std::string(kFirstFormat) + '\0' + "more", "is a NUL"},
+      {std::string("\xff\xfe{\0}\0", 6), "UTF-16"},
+      {std::string("\xfe\xff\0{\0}", 6), "UTF-16"},
+      {std::string("{\0}\0", 4), "UTF-16"},
       {changed("7.5", "-1"), "microseconds is '-1'"},
       {changed("114", "0"), "multiprocessors is '0'"},
       {changed("\"hung\"", "\"late\""), "item 2 of trials: outcome is 'late'"},
@@ -106,6 +129,57 @@ TEST(Merging, KeepsTheFurtherResultAndEveryTrialInAnyOrder) {
   } while (std::ranges::next_permutation(order).found);
 }
 
+// Of both orders, which must agree.
+TuningEntry merged(const TuningEntry& a, const TuningEntry& b) {
+  TuningTable forwards = {a};
+  TuningTable backwards = {b};
+  merge(forwards, b);
+  merge(backwards, a);
+  EXPECT_EQ(format_table(forwards), format_table(backwards));
+  return forwards.at(0);
+}
+
+TEST(Merging, AConfigurationThatWentWrongAnywhereCannotWin) {
+  for (const Outcome outcome : {Outcome::kWrong, Outcome::kFaulted, Outcome::kHung}) {
+    TuningEntry fast = entry_for(1);
+    fast.config = fast.trials[0].config;
+    TuningEntry wary = fast;
+    wary.trials[0].outcome = outcome;
+    wary.config = {{"unroll", "4"}};
+    wary.microseconds = 9;
+    EXPECT_EQ(merged(fast, wary).config, wary.config);
+    EXPECT_EQ(merged(fast, wary).trials[0].outcome, outcome);
+
+    const TuningEntry begun = {.problem = fast.problem,
+                               .gpu = fast.gpu,
+                               .kernels = fast.kernels,
+                               .trials = {wary.trials[0]}};
+    const TuningEntry reopened = merged(fast, begun);
+    EXPECT_THAT(reopened.config, testing::IsEmpty());
+    EXPECT_FALSE(reopened.finished);
+    EXPECT_EQ(reopened.trials[0].outcome, outcome);
+  }
+}
+
+TEST(Merging, ABudgetedWinnerOutlastsALongerSearchWithNoFinal) {
+  TuningEntry budgeted = entry_for(1);
+  budgeted.finished = false;
+  TuningEntry interrupted = budgeted;
+  interrupted.config = {};
+  interrupted.microseconds = interrupted.default_microseconds = 0;
+  interrupted.trials.push_back({.config = {{"unroll", "1"}}});
+  EXPECT_EQ(merged(budgeted, interrupted).config, budgeted.config);
+  EXPECT_EQ(merged(budgeted, interrupted).trials.size(), 3);
+}
+
+TEST(Merging, TimesOfAnotherExampleAreLeftOut) {
+  TuningEntry other = entry_for(1);
+  other.finished = false;
+  other.example["rows"] = "2000";
+  other.trials = {{.config = {{"unroll", "1"}}}};
+  EXPECT_EQ(format_table({merged(entry_for(1), other)}), format_table({entry_for(1)}));
+}
+
 TEST(Merging, KeepsOtherDevicesAndReleasesApart) {
   TuningTable others(4, entry_for(1));
   others[0].gpu.name = "C";
@@ -134,6 +208,37 @@ TEST_F(TableFile, ConcurrentWritersLoseNothing) {
   EXPECT_EQ(read_table(path("t")).size(), kWriters * kEach);
 }
 
+TEST_F(TableFile, AWriterSeesWhatOthersWriteBetweenItsTurns) {
+  TableWriter writer(path("t"));
+  writer.add({entry_for(1)});
+  add_to_table(path("t"), {entry_for(2)});
+  writer.add({entry_for(3)});
+  TuningEntry faster = entry_for(1);
+  faster.microseconds = 1;
+  writer.add({faster});
+  EXPECT_EQ(read("t"), format_table({faster, entry_for(2), entry_for(3)}));
+}
+
+TEST_F(TableFile, AnEntrySupersedesOnlyThoseOfItsProblemAndDevice) {
+  TuningTable old = {entry_for(1), entry_for(1), entry_for(2)};
+  old[1].gpu.name = "C";
+  TuningEntry fresh = entry_for(1);
+  fresh.kernels = "later";
+  TableWriter writer(path("t"));
+  writer.add(old);
+  writer.supersede(fresh);
+  EXPECT_EQ(read("t"), format_table({old[1], old[2], fresh}));
+}
+
+TEST_F(TableFile, APipeIsReadForAMergeButHoldsUpNoRuntime) {
+  ASSERT_EQ(mkfifo(path("pipe").c_str(), S_IRWXU), 0);
+  const auto refusal = ThrowsMessage<std::invalid_argument>(HasSubstr("not a regular file"));
+  EXPECT_THAT([&] { read_results(path("pipe")); }, refusal);
+  EXPECT_THAT([&] { add_to_table(path("pipe"), {}); }, refusal);
+  const std::jthread feeder([&] { write("pipe", kFirstFormat); });
+  EXPECT_EQ(format_table(read_table(path("pipe"))), kFirstFormat);
+}
+
 TEST_F(TableFile, AFileThatIsNoTableIsLeftAlone) {
   write("t", "my notes");
   EXPECT_THAT([&] { add_to_table(path("t"), {entry_for(1)}); },
@@ -144,7 +249,7 @@ TEST_F(TableFile, AFileThatIsNoTableIsLeftAlone) {
 TEST_F(TableFile, TheLimitHoldsForReadingAndForWriting) {
   write("t", kFirstFormat);
   TuningEntry large = entry_for(1);
-  large.example.assign(kMaxTableBytes, 'x');
+  large.ceiling.assign(kMaxTableBytes, 'x');
   const auto refusal = ThrowsMessage<std::invalid_argument>(HasSubstr("limit of 16 MiB"));
   EXPECT_THAT([&] { add_to_table(path("t"), {large}); }, refusal);
   EXPECT_EQ(read("t"), kFirstFormat);
@@ -158,6 +263,10 @@ TEST_F(TableFile, ALinkStaysALink) {
   add_to_table(path("link"), {entry_for(1)});
   EXPECT_TRUE(fs::is_symlink(path("link")));
   EXPECT_EQ(read_table(path("real")).size(), 2);
+
+  fs::create_symlink("absent", path("dangling"));
+  add_to_table(path("dangling"), {entry_for(1)});
+  EXPECT_EQ(read_table(path("absent")).size(), 1);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ cc_test(
         "search_test.cc",
         "worker_test.cc",
     ],
+    tags = ["concurrency"],
     deps = [
         "//tests/support",
         "//tools/tuner",

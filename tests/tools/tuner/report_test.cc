@@ -17,7 +17,7 @@ runtime::TuningEntry entry_named(const std::string& name) {
       .config = {{name, name}},
       .microseconds = 60,
       .default_microseconds = 80,
-      .example = name,
+      .example = {{"op", name}},
       .ceiling = name,
       .ceiling_microseconds = 50,
       .trials = {{.config = {{name, "1"}}, .relative = 1.25},
@@ -34,7 +34,7 @@ TEST(Report, ShowsTheDefaultTheBestTheCeilingAndEachTrial) {
 
 TEST(Report, NamesStayText) {
   runtime::TuningEntry interrupted = entry_named("<b x='&'>");
-  interrupted.example = "";
+  interrupted.example = {};
   interrupted.default_microseconds = 0;
   const std::string html = tuner::report_of({entry_named("<b x='&'>"), interrupted});
   EXPECT_THAT(html, HasSubstr("&#60;b x=&#39;&#38;&#39;&#62;"));

@@ -2,14 +2,17 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
+#include <mutex>
 #include <random>
 #include <set>
 #include <utility>
 
 #include "runtime/registry/operator.h"
 #include "runtime/tuning/table_file.h"
+#include "runtime/tuning/table_format.h"
 #include "tests/support/processes.h"
 #include "tests/support/scratch.h"
+#include "tools/tuner/candidates.h"
 #include "tools/tuner/sweep.h"
 
 namespace kiln::test {
@@ -154,11 +157,121 @@ TEST_F(Searching, LaterCandidatesCompileWhileTheFirstAreTimed) {
     overlapped = true;
   };
   lab.microseconds = [&](const Settings& config) {
+    if (config.empty()) return landscape(config);
     timing = true;
     wait_until([&] { return overlapped.load(); });
     return landscape(config);
   };
   EXPECT_EQ(tuned().config, kBest);
+}
+
+TEST_F(Searching, TheNextProblemCompilesWhileThisOneIsTimedAndNoKernelTwice) {
+  std::mutex mutex;
+  std::set<std::string> sources;
+  std::atomic<int> of_the_next = 0;
+  compile = [&](const codegen::KernelSpec& kernel) {
+    const std::string source = emit_source(kernel);
+    if (source.find("kColumns = 16384;") != std::string::npos) ++of_the_next;
+    const std::scoped_lock lock(mutex);
+    EXPECT_TRUE(sources.insert(source).second);
+  };
+  lab.on_check = [&](const Settings&, bool) { wait_until([&] { return of_the_next > 8; }); };
+  sweep(R"({"op": "cross_entropy", "classes": [32768, 16384], "rows": 4096})");
+}
+
+TEST(Building, APlansKernelsCompileTogetherAndBeforeThoseThatAreOnlyExpected) {
+  const auto plan_of = [](const std::vector<std::string>& names) {
+    codegen::Plan plan;
+    for (const std::string& name : names) plan.launches.push_back({{.entry_point = name}});
+    return plan;
+  };
+  std::atomic<int> held = 0;
+  std::atomic<bool> released = false;
+  std::atomic<int> needed = 0;
+  Builder builder(
+      [&](const codegen::KernelSpec& kernel) {
+        if (kernel.entry_point.starts_with("held")) {
+          ++held;
+          wait_until([&] { return released.load(); });
+        } else if (kernel.entry_point.starts_with("needed")) {
+          ++needed;
+          wait_until([&] { return needed == 2; });
+        } else {
+          EXPECT_EQ(needed, 2);
+        }
+      },
+      2);
+  const codegen::Plan expected = plan_of({"held 1", "held 2", "later"});
+  builder.expect(expected);
+  wait_until([&] { return held == 2; });
+  builder.need(plan_of({"needed 1", "needed 2"}));
+  released = true;
+  builder.wait_for(expected);
+}
+
+TEST_F(Searching, TroubleThatTheDefaultSharesIsHeldAgainstNoCandidate) {
+  sweep(kWide, "whole");
+  // From the start, amid a heat's checks, amid its rounds, and in the full comparison.
+  const std::vector<std::function<bool(bool, bool)>> onsets = {
+      [](bool, bool) { return true; }, [&](bool, bool) { return lab.checked.size() == 12; },
+      [&](bool timing, bool) { return timing && lab.checked.size() > 12; },
+      [](bool, bool in_full) { return in_full; }};
+  for (const auto& begins : onsets) {
+    bool in_trouble = false;
+    const auto run = [&](bool timing, bool in_full) {
+      in_trouble = in_trouble || begins(timing, in_full);
+      if (in_trouble) throw Mishap(runtime::Outcome::kHung, "no answer");
+    };
+    lab = {};
+    lab.on_check = [&](const Settings&, bool in_full) { run(false, in_full); };
+    lab.microseconds = [&](const Settings& config) {
+      run(true, false);
+      return landscape(config);
+    };
+    write("t", "");
+    const Result result = sweep(kWide).at(0);
+    EXPECT_EQ(result.ending, Ending::kFailed);
+    EXPECT_THAT(result.message, HasSubstr("the default itself"));
+
+    lab = {};
+    sweep(kWide);
+    EXPECT_EQ(read("t"), read("whole"));
+  }
+}
+
+TEST_F(Searching, AnEntryKeepsItsExampleAndItsResultNamesIt) {
+  constexpr const char* kSameBucket = R"({"op": "cross_entropy", "classes": 32768, "rows": 2000})";
+  budget_is_spent = true;
+  EXPECT_THAT(sweep(kWide).at(0).message, testing::Not(HasSubstr("timed on")));
+  budget_is_spent = false;
+  lab.on_pose = [](const Subject& subject) { EXPECT_EQ(subject.fields.at("rows"), "4096"); };
+  for (const char* stage : {"going on", "finished"}) {
+    EXPECT_THAT(sweep(kSameBucket).at(0).message,
+                HasSubstr("timed on cross_entropy classes=32768 rows=4096"))
+        << stage;
+  }
+  EXPECT_EQ(runtime::read_table(path("t")).at(0).example.at("rows"), "4096");
+}
+
+TEST_F(Searching, AnEntryThatCannotBeUsedIsAFailureAndAStaleOneIsReplaced) {
+  const TuningEntry good = tuned();
+  const auto result_with = [&](void (*change)(TuningEntry&)) {
+    TuningEntry entry = good;
+    change(entry);
+    write("t", runtime::format_table({entry}));
+    const Result result = sweep(kWide).at(0);
+    return codegen::text_of(result.ending) + ": " + result.message;
+  };
+  EXPECT_THAT(result_with([](TuningEntry& entry) { entry.config["cluster"] = "3"; }),
+              testing::ContainsRegex("failed: .*planner refuses"));
+  EXPECT_THAT(result_with([](TuningEntry& entry) {
+                entry.finished = false;
+                entry.example["classes"] = "64";
+              }),
+              testing::ContainsRegex("failed: .*another problem"));
+  EXPECT_THAT(result_with([](TuningEntry& entry) { entry.kernels = "earlier"; }),
+              HasSubstr("improved"));
+  EXPECT_EQ(read("t"), runtime::format_table({good}));
 }
 
 TEST_F(Searching, EachMishapIsPutDownToItsCandidateAndTheSearchGoesOn) {
@@ -261,11 +374,13 @@ TEST_F(Searching, AProblemThatCannotBeTunedDoesNotStopTheOthers) {
       sweep(R"({"op": "scale"}
       {"op": "cross_entropy", "classes": 64, "rows": 8, "batch_invariant": true}
       {"op": "cross_entropy", "classes": 64, "rows": 8, "class_start": true}
+      {"op": "cross_entropy", "classes": 72, "rows": 0}
       {"op": "cross_entropy", "classes": 96, "rows": 8}
       {"op": "cross_entropy", "classes": 50257, "rows": 8, "alignment": "shifted"})"),
       ElementsAre(ended(Ending::kSkipped, "nothing to choose"),
                   ended(Ending::kSkipped, "nothing to choose"),
-                  ended(Ending::kSkipped, "class_start"), ended(Ending::kFailed, "no memory"),
+                  ended(Ending::kSkipped, "class_start"),
+                  ended(Ending::kSkipped, "logits is empty"), ended(Ending::kFailed, "no memory"),
                   ended(Ending::kImproved, "unroll=8")));
 }
 
@@ -278,6 +393,14 @@ TEST(Jobs, ANamedOperatorGivesARecordedKernelItsExample) {
               ElementsAre(Field(&Job::obstacle, HasSubstr("no tensors"))));
   EXPECT_THAT(jobs_of(runtime::read_manifest(recorded + named)),
               ElementsAre(Field(&Job::obstacle, "")));
+}
+
+TEST(Jobs, AnExampleLeadsBackToItsKernel) {
+  const auto jobs =
+      jobs_of(runtime::read_manifest(R"({"op": "jagged_softmax", "width": 8, "grad": true})"));
+  ASSERT_GT(jobs.size(), 1);
+  for (const Job& job : jobs)
+    EXPECT_EQ(Subject::from_example(job.subject.to_example()).problem().key(), job.problem.key());
 }
 
 TEST(Spaces, AChoiceThatFollowsFromAnotherCanStillKeepItsDefault) {

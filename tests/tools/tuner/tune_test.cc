@@ -1,6 +1,7 @@
 // Tuning real kernels, as a user does. No test depends on which candidate is fastest: a budget that
 // is spent at once leaves one heat, and a test then names the winner itself.
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include "runtime/api/boundary.h"
 #include "runtime/tuning/table_file.h"
@@ -96,7 +97,8 @@ TEST_F(Tune, ThenPrewarmThenServeWithNoCompiler) {
                       serving + " KILN_LOG=info"),
               AllOf(HasSubstr(R"("compiled":0)"), HasSubstr("the tuned plan " + choices)));
   EXPECT_THAT(succeed("explain m --device " + device(), serving),
-              AllOf(HasSubstr("tuned    " + choices), HasSubstr("shipped/tuning.json says")));
+              AllOf(HasSubstr("tuned    " + choices), HasSubstr("shipped/tuning.json says"),
+                    HasSubstr("timed on cross_entropy classes=64")));
 }
 
 TEST_F(Tune, TheApiTunesAJaggedKernel) {
@@ -160,6 +162,42 @@ TEST_F(Tune, PrewarmAndExplainTellOfEntriesThatTheyIgnore) {
       AllOf(HasSubstr(R"("tuned":false)"), HasSubstr("another device, " + stale.gpu.name)));
 }
 
+TEST_F(Tune, ExplainNamesTheBuiltinTableAndOneThatItCannotRead) {
+  write("t", "{");
+  EXPECT_THAT(kiln("explain m --table t --device " + device()).out,
+              AllOf(HasSubstr("no entry to use in the built-in table"),
+                    HasSubstr("ignored  cannot use the tuning table")));
+}
+
+TEST_F(Tune, MergeCanTakeTheUsableWinnersAlone) {
+  runtime::TuningTable table(5, entry_for(kLoss, {{"unroll", "2"}}));
+  for (std::size_t i = 0; i < table.size(); ++i) table[i].gpu.name += std::to_string(i);
+  const TuningEntry bare = table[0];
+  table[0].trials = {{.config = bare.config}};
+  table[1].config = {};
+  table[2].kernels = "earlier";
+  table[3].config["unroll"] = "99";
+  runtime::add_to_table(path("t"), table);
+  table[4].config = {};
+  table[4].trials = {{.config = bare.config, .outcome = runtime::Outcome::kWrong}};
+  runtime::add_to_table(path("u"), {table[4]});
+  succeed("merge t u --winners --table shipped");
+  EXPECT_EQ(read("shipped"), runtime::format_table({bare}));
+}
+
+TEST_F(Tune, AReportGoesThroughALinkAndReplacesNoPipe) {
+  write("t", "");
+  fs::create_symlink("page", path("link"));
+  succeed("merge t --table merged --report link");
+  EXPECT_TRUE(fs::is_symlink(path("link")));
+  EXPECT_THAT(read("page"), HasSubstr("<html"));
+  fs::create_symlink("new", path("trap"));
+  expect_refusal("merge t --table new --report trap", "would replace");
+  ASSERT_EQ(mkfifo(path("pipe").c_str(), S_IRWXU), 0);
+  expect_refusal("merge t --table merged --report pipe", "not a regular file");
+  EXPECT_TRUE(fs::is_fifo(path("pipe")));
+}
+
 TEST_F(Tune, BadInputIsRefusedAndLosesNothing) {
   const std::string tune = "tune m --device " + device();
   write("notes", "mine");
@@ -168,6 +206,7 @@ TEST_F(Tune, BadInputIsRefusedAndLosesNothing) {
   expect_refusal(tune + " --table notes", "not valid JSON");
   expect_refusal(tune + " --table t --report ./t", "would replace");
   expect_refusal(tune + " --report m", "would replace");
+  expect_refusal(tune + " --table ''", "must name a file");
   expect_refusal(tune + " --budget 0", "budget is '0'");
   expect_refusal(tune + " --timeout nan", "timeout is 'nan'");
   expect_refusal("tune m --device tpu", "--device is 'tpu'");
