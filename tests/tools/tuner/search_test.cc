@@ -182,7 +182,7 @@ TEST_F(Searching, TheNextProblemCompilesWhileThisOneIsTimedAndNoKernelTwice) {
 TEST(Building, APlansKernelsCompileTogetherAndBeforeThoseThatAreOnlyExpected) {
   const auto plan_of = [](const std::vector<std::string>& names) {
     codegen::Plan plan;
-    for (const std::string& name : names) plan.launches.push_back({{.entry_point = name}});
+    for (const std::string& name : names) plan.launches.emplace_back().kernel.entry_point = name;
     return plan;
   };
   std::atomic<int> held = 0;
