@@ -55,9 +55,8 @@ class Planner {
         modifiers_(modifiers_of(problem)) {}
 
   Plan plan() && {
-    const bool is_plain =
-        is_softmax() && !form_.dropout_p && problem_.score_mod.empty() && problem_.mask_mod.empty();
-    const PassWork work = {form_.dtype, form_.head_size, form_.value_size, form_.aligned, is_plain};
+    const bool is_light = !form_.dropout_p && !modifiers_.read_for_each_score();
+    const PassWork work = {form_.dtype, form_.head_size, form_.value_size, form_.aligned, is_light};
     if (form_.backward) {
       add_backward(work);
     } else {

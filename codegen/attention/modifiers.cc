@@ -37,6 +37,10 @@ bool is_leaf(const Node& node) {
 
 bool is_score(const Node& node) { return is_leaf(node) && node.which == kScore; }
 
+bool differs_by_score(const Node& node) {
+  return is_score(node) || (is_leaf(node) && node.which <= kKey);
+}
+
 std::vector<Symbol> symbols_for(std::string_view score_mod, std::string_view mask_mod,
                                 const std::vector<CaptureForm>& captures) {
   std::vector<Symbol> symbols;
@@ -95,43 +99,31 @@ class Modifiers::Writer {
       if (!is_leaf(node) || node.which < kFirstCapture || !capture_of(node).has_gradient) continue;
       const Id partial = derivative(graph_, value_, id);
       if (partial == graph_.constant(0.0F)) continue;
-      Gradient gradient = {node.which - kFirstCapture, cheapen_(partial), {}};
+      Gradient gradient = {node.which - kFirstCapture, {cheapen_(partial)}};
       for (std::size_t i = 1; i < node.operands.size(); ++i)
-        gradient.keys.push_back(cheapen_(node.operands[i]));
+        gradient.operands.push_back(cheapen_(node.operands[i]));
       gradients_.push_back(std::move(gradient));
     }
   }
 
   // for_each() calls its argument on each score of a block, and use() hands the results back.
   std::string apply_function() {
-    const std::vector<bool> varies = graph_.spread(
-        [](const Node& node) { return is_score(node) || (is_leaf(node) && node.which <= kKey); });
+    const std::vector<bool> varies = graph_.spread(differs_by_score);
     Emitter emitter(graph_, varies, std::bind_front(&Writer::leaf, this));
     std::vector<std::string> items;
     for (const Id& id : results_) items.push_back(emitter.names_of({&id, 1}) + "[0]");
     emitter.add_line(fmt::format(
         "{}use({});", gradients_.empty() ? "" : "const float upstream = ", fmt::join(items, ", ")));
-    std::vector<std::string> totals;
+    std::vector<std::string> before;
     std::vector<std::string> after;
-    for (const auto& [capture, partial, keys] : gradients_) {
-      const std::string term =
-          fmt::format("site.share(upstream, {})", emitter.names_of({&partial, 1}));
-      const std::string subscripts =
-          keys.empty() ? "" : fmt::format(", {}", emitter.names_of(keys));
-      if (std::ranges::any_of(keys, [&](Id key) -> bool { return varies[key]; })) {
-        emitter.add_line(
-            fmt::format("site.template add_gradient<{}>({}{});", capture, term, subscripts));
-        continue;
-      }
-      // The whole block adds to one element, so its terms are summed first.
-      const std::string total = fmt::format("total{}", totals.size());
-      totals.push_back(fmt::format("float {} = 0;", total));
-      emitter.add_line(fmt::format("{} += {};", total, term));
-      after.push_back(
-          fmt::format("site.template add_gradient_once<{}>({}{});", capture, total, subscripts));
+    for (const auto& [capture, operands] : gradients_) {
+      const std::string name = fmt::format("gradient{}", before.size());
+      before.push_back(fmt::format("auto {} = site.template gradient<{}>();", name, capture));
+      emitter.add_line(fmt::format("site.template add_to<{}>({}, upstream, {});", capture, name,
+                                   emitter.names_of(operands)));
+      after.push_back(name + ".finish();");
     }
-    totals.insert(totals.begin(), emitter.invariant_lines().begin(),
-                  emitter.invariant_lines().end());
+    std::ranges::copy(emitter.invariant_lines(), std::back_inserter(before));
     return fmt::format(R"(template <class Site, class ForEach>
     KILN_DEVICE static void apply(const Site& site, ForEach for_each) {{
       {}
@@ -140,7 +132,7 @@ class Modifiers::Writer {
       }});
       {}
     }})",
-                       indented(totals, 6), indented(emitter.lines(), 8), indented(after, 6));
+                       indented(before, 6), indented(emitter.lines(), 8), indented(after, 6));
   }
 
   std::string bound_function() const {
@@ -159,8 +151,7 @@ class Modifiers::Writer {
  private:
   struct Gradient {
     std::int64_t capture;
-    Id partial;
-    std::vector<Id> keys;
+    std::vector<Id> operands;  // The partial derivative, and then the subscripts.
   };
 
   const CaptureForm& capture_of(const Node& node) const {
@@ -169,7 +160,7 @@ class Modifiers::Writer {
 
   // A tile may reach a little past its segment.
   Interval interval_of(const Node& node) const {
-    if (node.which <= kKey) return {0, device::kMostPackedRows + device::kWindowRows};
+    if (node.which <= kKey) return {0, device::kMostPackedRows + device::kMostTileRows};
     if (node.which < kFirstCapture) return {0, device::kMostPackedRows};
     return capture_of(node).dtype == DType::kInt32 ? Interval::of_int32() : Interval::of_int64();
   }
@@ -195,6 +186,16 @@ Modifiers::Modifiers(std::string_view score_mod, std::string_view mask_mod,
   const std::vector<Symbol> symbols = symbols_for(score_mod, mask_mod, captures_);
   score_ = parsed("score_mod", score_mod.empty() ? "score" : score_mod, symbols, Type::kFloat);
   mask_ = parsed("mask_mod", has_mask_ ? mask_mod : "true", symbols, Type::kBool);
+}
+
+bool Modifiers::read_for_each_score() const {
+  for (const Graph* graph : {&score_.graph, &mask_.graph}) {
+    const std::vector<bool> varies = graph->spread(differs_by_score);
+    for (Id id = 0; id < graph->size(); ++id) {
+      if (varies[id] && (*graph)[id].kind == Node::Kind::kRead) return true;
+    }
+  }
+  return false;
 }
 
 void Modifiers::declare(KernelSpec& kernel, Needs needs) const {

@@ -23,6 +23,9 @@ class Modifiers {
   Modifiers(std::string_view score_mod, std::string_view mask_mod,
             std::vector<CaptureForm> captures, bool approximates);
 
+  // Whether a capture's subscripts differ within a block of scores.
+  bool read_for_each_score() const;
+
   // What a kernel needs of score_mod.
   enum class Needs : std::uint8_t { kValue, kDerivative, kCaptureGradients };
 

@@ -64,7 +64,7 @@ bool fits(const PassWork& work, const PassConfig& config, const DeviceProfile& p
 // pass can spare it the registers, and a step of keys has each of its queries' facts to hold.
 PassConfig for_warpgroups(const PassWork& work, const DeviceProfile& profile) {
   for (PassConfig config : {PassConfig{true, 192, 128}, {true, 128, 128}, {true, 128, 64}}) {
-    if (config.tile_rows == 192 && !(work.is_forward && work.is_plain)) continue;
+    if (config.tile_rows == 192 && !(work.is_forward && work.is_light)) continue;
     if ((config.step_rows == 128 && work.owns_keys) || !fits(work, config, profile, 2)) continue;
     // Room for the next job's own rows is worth less than a third stage, but more than a fourth.
     config.job_stages = 2;

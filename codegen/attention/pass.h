@@ -14,7 +14,7 @@ struct PassWork {
   int head_size;  // Both are whole lines.
   int value_size;
   bool aligned;
-  bool is_plain;  // A softmax with no expression and no dropout, which needs the fewest registers.
+  bool is_light;  // Scores need few registers, as they have no dropout and no reads of their own.
   bool is_forward = false;
   bool owns_keys = false;
   bool gives_first = true;    // For a backward pass: dQ or dK,

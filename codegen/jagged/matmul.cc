@@ -17,12 +17,14 @@ constexpr int kLargeWidth = 2048;
 struct MatmulConfig {
   Tiling tiling = Tiling::kPortable;
   int band = 8;
+  int stages = 0;
   int workers = 0;
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
     visit("tiling", self.tiling, "the size of a tile, and how warpgroups share it");
     visit("band", self.band, "tiles down the rows before the next columns");
+    visit("stages", self.stages, "steps in shared memory; 0 for as many as fit");
     visit("workers", self.workers, "the most blocks in the grid; 0 fills the device");
   }
 };
@@ -37,6 +39,7 @@ MatmulConfig heuristic(const MatmulProblem& problem, const DeviceProfile& profil
 TuningSpace space_around(const MatmulConfig& config) {
   TuningSpace space = {{{"band", {"1", "4", "8", "16"}}}};
   if (config.tiling == Tiling::kPortable) return space;
+  space[0]["stages"] = {"0", "3"};
   // Taller or wider ones would leave no registers for finding the tiles.
   space.insert(space.begin(),
                {{"tiling", {"128x128", "128x192", "128x256", "256x128", "turns128x128"}}});
@@ -110,7 +113,7 @@ Plan MatmulProblem::plan(const DeviceProfile& profile, const Settings& overrides
   Plan plan = {
       {product_launch(std::move(kernel),
                       {.dtype = dtype, .a_transposed = contracts, .b_transposed = !transpose_other},
-                      {config.tiling, 1, config.band, 0}, profile)},
+                      {config.tiling, 1, config.band, 0, config.stages}, profile)},
       describe(config),
       space_around(config)};
   if (config.workers > 0) plan.launches[0].tiles.most_workers = config.workers;

@@ -99,22 +99,22 @@ std::unique_ptr<Kernel> CudaDevice::load(const codegen::KernelSpec& spec, std::s
   return std::make_unique<CudaKernel>(driver_, context_, spec, binary);
 }
 
-device::TensorMap CudaDevice::tensor_map(const device::MatrixGrid& grid, int rank,
+device::TensorMap CudaDevice::tensor_map(void* data, std::span<const device::MatrixGrid::Axis> axes,
                                          int box_rows) const {
   constexpr int kElementBytes = 2;
-  std::array<cuuint64_t, 4> extents{};
-  std::array<cuuint64_t, 4> strides{};
-  for (std::size_t i = 0; const auto& axis : {grid.columns, grid.rows, grid.batch, grid.heads}) {
+  std::array<cuuint64_t, device::kMostMapAxes> extents{};
+  std::array<cuuint64_t, device::kMostMapAxes> strides{};
+  for (std::size_t i = 0; const auto& axis : axes) {
     extents.at(i) = axis.extent;
     strides.at(i++) = axis.stride * kElementBytes;
   }
-  const std::array<cuuint32_t, 4> box = {device::kLineBytes / kElementBytes,
-                                         static_cast<cuuint32_t>(box_rows), 1, 1};
-  const std::array<cuuint32_t, 4> every_element = {1, 1, 1, 1};
+  const std::array<cuuint32_t, device::kMostMapAxes> box = {
+      device::kLineBytes / kElementBytes, static_cast<cuuint32_t>(box_rows), 1, 1, 1};
+  const std::array<cuuint32_t, device::kMostMapAxes> every_element = {1, 1, 1, 1, 1};
   const ContextScope scope(driver_, context_);
   CUtensorMap map;
   driver_.check(driver_.cuTensorMapEncodeTiled(
-                    &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, rank, grid.data, extents.data(),
+                    &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, axes.size(), data, extents.data(),
                     &strides[1], box.data(), every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                     CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
                     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),

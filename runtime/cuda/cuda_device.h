@@ -23,7 +23,7 @@ class CudaDevice : public Device {
   const codegen::DeviceProfile& profile() const override { return profile_; }
   const Compiler& compiler() const override { return compiler_; }
   std::unique_ptr<Kernel> load(const codegen::KernelSpec& spec, std::string_view binary) override;
-  device::TensorMap tensor_map(const device::MatrixGrid& grid, int rank,
+  device::TensorMap tensor_map(void* data, std::span<const device::MatrixGrid::Axis> axes,
                                int box_rows) const override;
   device::Fault* fault_word() override { return static_cast<device::Fault*>(fault_word_.get()); }
   void* acquire_scratch(std::size_t bytes, Stream stream) override;

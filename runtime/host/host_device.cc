@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <new>
@@ -58,15 +59,18 @@ std::unique_ptr<Kernel> HostDevice::load(const codegen::KernelSpec& spec, std::s
 }
 
 // It refuses what the driver would.
-device::TensorMap HostDevice::tensor_map(const device::MatrixGrid& grid, int /*rank*/,
+device::TensorMap HostDevice::tensor_map(void* data, std::span<const device::MatrixGrid::Axis> axes,
                                          int box_rows) const {
-  bool suits = reinterpret_cast<std::uintptr_t>(grid.data) % device::kWidestAccess == 0 &&
-               grid.columns.extent >= 1 && grid.columns.stride == 1 && box_rows <= 256;
-  for (const auto& [extent, stride] : {grid.rows, grid.batch, grid.heads})
+  bool suits = reinterpret_cast<std::uintptr_t>(data) % device::kWidestAccess == 0 &&
+               axes[0].extent >= 1 && axes[0].stride == 1 && box_rows <= 256;
+  for (const auto& [extent, stride] : axes.subspan(1))
     suits &=
         extent >= 1 && stride >= 0 && stride * sizeof(device::u16) % device::kWidestAccess == 0;
   if (!suits) throw Error(KILN_DEVICE_ERROR, "cannot describe a matrix to the copy engine");
-  return std::bit_cast<device::TensorMap>(device::host::BoxedGrid{grid, box_rows});
+  device::host::BoxedTensor boxed = {data, {}, box_rows};
+  std::ranges::fill(boxed.axes, device::MatrixGrid::Axis{1, 0});
+  std::ranges::copy(axes, boxed.axes);
+  return std::bit_cast<device::TensorMap>(boxed);
 }
 
 void* HostDevice::acquire_scratch(std::size_t bytes, Stream /*stream*/) {

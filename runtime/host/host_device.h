@@ -19,7 +19,7 @@ class HostDevice : public Device {
   const codegen::DeviceProfile& profile() const override { return profile_; }
   const Compiler& compiler() const override { return compiler_; }
   std::unique_ptr<Kernel> load(const codegen::KernelSpec& spec, std::string_view binary) override;
-  device::TensorMap tensor_map(const device::MatrixGrid& grid, int rank,
+  device::TensorMap tensor_map(void* data, std::span<const device::MatrixGrid::Axis> axes,
                                int box_rows) const override;
   device::Fault* fault_word() override { return &fault_word_; }
   void* acquire_scratch(std::size_t bytes, Stream stream) override;

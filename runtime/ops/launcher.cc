@@ -1,6 +1,7 @@
 #include "runtime/ops/launcher.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "codegen/arithmetic.h"
@@ -9,9 +10,9 @@ namespace kiln::runtime {
 namespace {
 
 device::TensorMap map_of(const Device& device, const device::Matrix& matrix, int box_rows) {
-  return device.tensor_map(
-      {matrix.data, {matrix.columns, 1}, {matrix.rows, matrix.stride}, {1, 0}, {1, 0}},
-      /*rank=*/2, box_rows);
+  const std::array<device::MatrixGrid::Axis, 2> axes = {
+      {{matrix.columns, 1}, {matrix.rows, matrix.stride}}};
+  return device.tensor_map(matrix.data, axes, box_rows);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -66,9 +67,10 @@ class Device {
   virtual std::unique_ptr<Kernel> load(const codegen::KernelSpec& spec,
                                        std::string_view binary) = 0;
 
-  // Only for plans that ask for one, which are made only for devices that can. Kernels index the
-  // map by the grid's first `rank` axes: 2 for a single matrix, or all 4.
-  virtual device::TensorMap tensor_map(const device::MatrixGrid& /*grid*/, int /*rank*/,
+  // Only for plans that ask for one, which are made only for devices that can. Kernels know of
+  // maps with two axes, and with kMostMapAxes.
+  virtual device::TensorMap tensor_map(void* /*data*/,
+                                       std::span<const device::MatrixGrid::Axis> /*axes*/,
                                        int /*box_rows*/) const {
     throw Error(KILN_INTERNAL_ERROR, "this device has no copy engine");
   }

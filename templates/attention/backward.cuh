@@ -16,7 +16,7 @@ class BackwardPass {
   // `row` is the position of the warp's first.
   KILN_DEVICE BackwardPass(const AttentionArguments& arguments, const Job& job, int row)
       : arguments_(arguments), job_(job), row_(row) {
-    if constexpr (Spec::kOwnsKeys) return;
+    if (Spec::kOwnsKeys) return;
     const Excerpt own = own_excerpt(job, row, job.own.length);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {

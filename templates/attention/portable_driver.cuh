@@ -95,8 +95,7 @@ class PortableDriver {
     const Excerpt excerpt = other_excerpt<Spec>(arguments, job, step);
     fetch_units<Spec>(shared().others[stage].first, arguments.other[0].grid, excerpt);
     fetch_units<Spec>(shared().others[stage].second, arguments.other[1].grid, excerpt);
-    if constexpr (!Spec::kOwnsKeys) return;
-    for (int i = thread_index(); i < Spec::kStepRows; i += Spec::kThreads) {
+    for (int i = thread_index(); Spec::kOwnsKeys && i < Spec::kStepRows; i += Spec::kThreads) {
       shared().facts[stage].set(i, QueryFacts::of<Spec>(arguments, excerpt.corner.row + i,
                                                         excerpt.end_row, step.query_head));
     }

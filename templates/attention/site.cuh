@@ -1,6 +1,7 @@
 // One score, as the code generated from score_mod or mask_mod sees it.
 #pragma once
 
+#include "templates/attention/capture_gradient.cuh"
 #include "templates/attention/job.cuh"
 #include "templates/expression/ranges.cuh"
 #include "templates/expression/stored.cuh"
@@ -64,23 +65,17 @@ struct ScoreSite {
     return uniform(found.exists ? value : Stored<T, 1>::blank(true).widen()[0]);
   }
 
-  // What this score adds to the gradient of a value that has this derivative.
-  KILN_DEVICE float share(float upstream, Values<float, 1> derivative) const {
-    return is_visible ? chained(upstream, derivative[0]) : 0;
+  template <int kNumber>
+  KILN_DEVICE CaptureGradient gradient() const {
+    return CaptureGradient(arguments.captures[kNumber].gradient);
   }
 
+  // This score's share, for an element by which it has this derivative.
   template <int kNumber, class... Keys>
-  KILN_DEVICE void add_gradient(float term, const Keys&... keys) const {
-    const Capture& capture = arguments.captures[kNumber];
-    const Found found = find(capture, keys[0]...);
-    if (found.exists && term != 0) atomic_add(capture.gradient + found.index, term);
-  }
-
-  // The same on a whole warp, whose lanes have equal subscripts.
-  template <int kNumber, class... Keys>
-  KILN_DEVICE void add_gradient_once(float term, const Keys&... keys) const {
-    const float total = sum_lanes<kWarpSize>(term);
-    if (lane_index() == 0) add_gradient<kNumber>(total, keys...);
+  KILN_DEVICE void add_to(CaptureGradient& gradient, float upstream, Values<float, 1> derivative,
+                          const Keys&... keys) const {
+    const Found found = find(arguments.captures[kNumber], keys[0]...);
+    gradient.add(found.index, is_visible && found.exists ? chained(upstream, derivative[0]) : 0);
   }
 
   // The range of value(site), which depends on the position of the key, or else on the query's.

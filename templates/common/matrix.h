@@ -38,9 +38,12 @@ struct GridIndex {
 // Tiles in shared memory are made of lines of this many bytes, which is once round its banks.
 inline constexpr int kLineBytes = 128;
 
-// What the copy engine knows of a matrix or a grid of 16-bit elements: where it is, and how many
-// lines make one box. Its target makes it. Columns must be adjacent, and everything else must start
-// and stride by multiples of 16 bytes.
+// The columns come first, and then the rows.
+inline constexpr int kMostMapAxes = 5;
+
+// What the copy engine knows of a tensor of 16-bit elements: where it is, and how many lines make
+// one box. Its target makes it. Columns must be adjacent, and everything else must start and stride
+// by multiples of 16 bytes. Addresses wrap at 64 bits.
 struct alignas(128) TensorMap {
   u64 opaque[16];
 };

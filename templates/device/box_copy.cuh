@@ -20,13 +20,13 @@ KILN_DEVICE void copy_box(void* shared, const TensorMap& map, int row, int colum
       : "memory");
 }
 
-// The same for the map of a grid.
-KILN_DEVICE void copy_box(void* shared, const TensorMap& map, const GridIndex& corner,
+// The same for a map with all its axes.
+KILN_DEVICE void copy_box(void* shared, const TensorMap& map, const int (&corner)[kMostMapAxes],
                           Barrier* barrier) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, "
-      "%3, %4, %5}], [%6];" ::"r"(shared_address(shared)),
-      "l"(&map), "r"(corner.column), "r"(corner.row), "r"(corner.batch), "r"(corner.head),
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, "
+      "%3, %4, %5, %6}], [%7];" ::"r"(shared_address(shared)),
+      "l"(&map), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]), "r"(corner[4]),
       "r"(shared_address(barrier))
       : "memory");
 }

@@ -113,9 +113,11 @@ class StoreEpilogue {
 
   KILN_DEVICE void finish(Sums& fragment, WarpBuffer& buffer) const {
     if constexpr (kSame<typename Spec::Element, Half>) {
-      const float scale = *store_.scale;
+      // Without the test, the compiler keeps the sums beside their multiples, and spills them.
+      if (const float scale = *store_.scale; scale != 1) {
 #pragma unroll
-      for (float& sum : fragment.sums) sum *= scale;
+        for (float& sum : fragment.sums) sum *= scale;
+      }
     }
     if (!Pack<Out, kVector>::is_aligned(static_cast<Out*>(store_.out.data)) ||
         (store_.out.stride | columns_) % kVector != 0) {

@@ -21,14 +21,15 @@ class WarpgroupLoop {
     wait_for_previous_kernel();
     if (block_index() == 0 && thread_index() == 0) *arguments.product.next_pace = {};
     const bool needed = !Epilogue::is_needless(arguments);
-    const TileSchedule<Spec> schedule(arguments.product);
+    // Each side has a schedule of its own, or what they share would be spilled.
     specialise_warpgroups<Pipeline::kConsumers, kProducerRegisters>(
         [&] {
+          const TileSchedule<Spec> schedule(arguments.product);
           if (needed && lane_index() == 0) produce(arguments.product, schedule);
           sync_warp();
         },
         [&](int group) {
-          if (needed) consume(arguments, schedule, group);
+          if (needed) consume(arguments, TileSchedule<Spec>(arguments.product), group);
         });
     if constexpr (Spec::kCluster > 1) sync_cluster();  // No peer has more to send here.
   }

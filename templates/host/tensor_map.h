@@ -5,8 +5,9 @@
 
 namespace kiln::device::host {
 
-struct alignas(TensorMap) BoxedGrid {
-  MatrixGrid grid;
+struct alignas(TensorMap) BoxedTensor {
+  const void* data;
+  MatrixGrid::Axis axes[kMostMapAxes];
   int box_rows;
 };
 

@@ -26,15 +26,16 @@ KILN_DEVICE void fetch_boxes(Staged& staged, const GridOperand& operand, const E
   GridIndex at = excerpt.corner;
   at.head = lesser(at.head, operand.grid.heads.extent - 1);  // An axis of extent 1 is broadcast.
   if constexpr (kPacked) {
-    const int rows = greater(0, lesser(excerpt.end_row - at.row, kWindowRows));
-    // The engine touches the memory by a window's last row even for the zeros, so that must exist.
+    const int rows = greater(0, excerpt.end_row - at.row);
+    // The engine may touch a window's last row for the zeros too, so that must exist.
     at = {at.column, kWindowRows - rows, rows > 0 ? at.row + rows : 1, at.head};
   } else {
     at.batch = lesser(at.batch, operand.grid.batch.extent - 1);
   }
 #pragma unroll
   for (int box = 0; box < Staged::kBoxes; ++box, at.column += Staged::kLine)
-    copy_box(staged.lines[box * Staged::kBoxLines], operand.map, at, barrier);
+    copy_box(staged.lines[box * Staged::kBoxLines], operand.map,
+             {at.column, at.row, at.batch, at.head, kPacked ? kWindowRows : 0}, barrier);
 }
 
 // 16 bytes of a row, an element at a time. All but the first `count` elements are zeros.

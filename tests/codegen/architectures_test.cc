@@ -16,6 +16,9 @@ struct Sample {
   int most_spilled_bytes = 0;
 };
 
+// Its fastest tiles leave no room for a few values that each step uses once.
+constexpr int kAttentionSpills = 128;
+
 // Between them they have every primitive.
 const std::vector<Sample> kSamples = {
     {"cross_entropy", {{"classes", "50257"}, {"grad", "true"}}},
@@ -52,7 +55,8 @@ const std::vector<Sample> kSamples = {
     {"jagged_pointwise",
      {{"width", "3"}, {"dtype", "fp16"}, {"expression", "maximum(erf(values), a) + randn(1, 2)"}}},
     {"jagged_attention",
-     {{"head_size", "64"}, {"score_mod", "tanh(score)"}, {"mask_mod", "kv_idx < 9"}}},
+     {{"head_size", "64"}, {"score_mod", "tanh(score)"}, {"mask_mod", "kv_idx < 9"}},
+     kAttentionSpills},
 };
 
 void expect_no_warning_or_spill(const Sample& sample, std::string_view arch) {
@@ -81,13 +85,19 @@ TEST(FilteredProducts, CompileWithNoWarningOrSpill) {
   }
 }
 
+TEST(ScaledProducts, CompileWithNoWarningOrSpill) {
+  expect_no_warning_or_spill(
+      {"linear_cross_entropy",
+       {{"classes", "50257"}, {"features", "4096"}, {"grad", "true"}, {"dtype", "fp16"}}},
+      "sm_90a");
+}
+
 TEST(JaggedProducts, CompileWithNoWarningAndFewSpills) {
   for (const char* arch : {"sm_80", "sm_90a"}) {
     expect_no_warning_or_spill(
         {"jagged_linear", {{"bias", "true"}, {"grad", "true"}, {"width", "1024"}}}, arch);
     expect_no_warning_or_spill({"jagged_matmul", {{"form", "rows"}}}, arch);
-    // Its fastest tiles leave no room for a few values that each step uses once.
-    expect_no_warning_or_spill({"jagged_attention", {{"grad", "true"}}, 128}, arch);
+    expect_no_warning_or_spill({"jagged_attention", {{"grad", "true"}}, kAttentionSpills}, arch);
   }
 }
 

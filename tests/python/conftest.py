@@ -51,3 +51,23 @@ def poisoned():
     torch.use_deterministic_algorithms(True, warn_only=True)
     yield
     torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture
+def use_runtime():
+    shared = kiln.get_runtime()
+
+    def use(**options):
+        kiln.set_runtime(kiln.Runtime(**options))
+        return kiln.get_runtime()
+
+    yield use
+    kiln.set_runtime(shared)
+
+
+@pytest.fixture
+def arch(device):
+    if device == "cpu":
+        return "host"
+    capability = "{}{}".format(*torch.cuda.get_device_capability())
+    return "sm_90a" if capability == "90" else f"sm_{capability}"

@@ -214,7 +214,7 @@ def test_values_with_other_lengths_than_the_keys_are_a_fault(device):
         check_faults(device)
 
 
-def test_a_recorded_manifest_serves_with_no_compiler(device, tmp_path, use_runtime):
+def test_a_recorded_manifest_serves_with_no_compiler(device, arch, tmp_path, use_runtime):
     def step():
         x, table = nest(device, [3, 2]), leaf(device, 3)
         y = jagged.linear(x, leaf(device, 300, 8), leaf(device, 300))
@@ -231,7 +231,7 @@ def test_a_recorded_manifest_serves_with_no_compiler(device, tmp_path, use_runti
     manifest, kernels = tmp_path / "manifest", tmp_path / "kernels"
     use_runtime(record=manifest)
     step()
-    kiln.Runtime(cache_dir=kernels).prewarm(manifest, archs=arch_of(device))
+    kiln.Runtime(cache_dir=kernels).prewarm(manifest, archs=arch)
     server = use_runtime(cache_dir="", cache_path=[kernels], jit="off")
     step()
     counters = server.counters()

@@ -18,25 +18,6 @@ HEADERS = Path(__file__).parents[2] / "runtime/include/kiln"
 PROBLEM = {"op": "cross_entropy", "classes": CLASSES, "dtype": torch.float32, "rows": 12}
 
 
-@pytest.fixture
-def use_runtime():
-    shared = kiln.get_runtime()
-
-    def use(**options):
-        kiln.set_runtime(kiln.Runtime(**options))
-        return kiln.get_runtime()
-
-    yield use
-    kiln.set_runtime(shared)
-
-
-def arch_of(device):
-    if device == "cpu":
-        return "host"
-    capability = "{}{}".format(*torch.cuda.get_device_capability())
-    return "sm_90a" if capability == "90" else f"sm_{capability}"
-
-
 def loss_on(device):
     logits, target = reference.logits_problem(device)
     return K.cross_entropy(logits.detach(), target)
@@ -56,10 +37,10 @@ def test_binding_has_every_operator_and_field_of_the_c_api():
     assert {name: sorted(fields) for name, fields in _native.functions().items()} == declared
 
 
-def test_prewarm_then_serve_without_a_compiler(device, tmp_path, use_runtime):
+def test_prewarm_then_serve_without_a_compiler(device, arch, tmp_path, use_runtime):
     builder = kiln.Runtime(cache_dir=tmp_path / "kernels")
     seen = []
-    builder.prewarm(PROBLEM, archs=arch_of(device), progress=lambda *step: seen.append(step))
+    builder.prewarm(PROBLEM, archs=arch, progress=lambda *step: seen.append(step))
     built = builder.counters().compiled
     assert built > 0 and seen[-1] == (built, built)
 

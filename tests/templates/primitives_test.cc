@@ -76,6 +76,12 @@ TEST_F(Primitives, Functions) {
   EXPECT_THAT(lowest.run({0x80000000, 12}, 2), ElementsAre(31, 2));
 }
 
+TEST_F(Primitives, TheFastTanhIsGoodToElevenBits) {
+  for (const double reach : {1e-3, 10.0})
+    expect_within_ulps("fast_tanh(x)", std::tanh, -reach, reach, 0x1p13);
+  EXPECT_TRUE(all_equal(evaluate("fast_tanh(x)", {-INFINITY, INFINITY, NAN}), Values{-1, 1, NAN}));
+}
+
 TEST_F(Primitives, BitsAreCountedAndPairsCompared) {
   const Probe probe{
       "out[0] = count_bits(in[0]); out[1] = larger_pair<BFloat16>(in[1], in[2]); out[2] = "
@@ -167,6 +173,17 @@ TEST_F(Primitives, RelaxedAdditionsAreNotLost) {
     if (t == 0) out[1] = load_relaxed(out);)",
                     128};
   EXPECT_THAT(probe.run({}, 2), ElementsAre(384, 384));
+}
+
+TEST_F(Primitives, EachCountIsDrawnOnce) {
+  const Probe probe{R"(
+    if (t == 0) out[0] = 1;
+    sync_block();
+    out[count_relaxed(out)] = 7;)",
+                    128};
+  Words expected(129, 7);
+  expected[0] = 129;
+  EXPECT_EQ(probe.run({}, 129), expected);
 }
 
 TEST_F(Primitives, WarpsExchangeWords) {

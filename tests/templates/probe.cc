@@ -7,7 +7,8 @@
 namespace kiln::test {
 namespace {
 
-constexpr const char* kDefinition = R"(#include "templates/matrix_primitives.cuh"
+constexpr const char* kDefinition = R"(#include "templates/elementary_primitives.cuh"
+#include "templates/matrix_primitives.cuh"
 namespace kiln::device {{
 template <class Spec>
 struct Probe {{

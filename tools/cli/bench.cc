@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <cstdio>
-#include <sstream>
 
 #include "runtime/ops/reject.h"
 #include "tools/bench/operator_bench.h"
@@ -17,13 +16,22 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::size_t kMaxCombinations = 1024;
 
+// A comma in brackets belongs to an expression.
+std::vector<std::string> items_of(const std::string& list) {
+  std::vector<std::string> items(1);
+  for (int depth = 0; const char c : list) {
+    depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
+    c == ',' && depth == 0 ? items.push_back("") : items.back().push_back(c);
+  }
+  return items;
+}
+
 // Every way to take one item from each value's comma-separated list.
 std::vector<Settings> expand_lists(const Settings& lists) {
   codegen::Choices choices;
   std::size_t count = 1;
   for (const auto& [name, list] : lists) {
-    std::istringstream items(list + ",");
-    for (std::string item; std::getline(items, item, ',');) choices[name].push_back(item);
+    choices[name] = items_of(list);
     count *= choices[name].size();
     if (count > kMaxCombinations)
       runtime::reject("the lists make more than {} combinations", kMaxCombinations);

@@ -1,6 +1,7 @@
 #include "runtime/ops/jagged/grids.h"
 
 #include <algorithm>
+#include <array>
 #include <initializer_list>
 
 #include "runtime/ops/reject.h"
@@ -13,9 +14,6 @@ using device::MatrixGrid;
 
 // Blocks draw a few numbers past the last.
 constexpr std::int64_t kMostJobs = 2'000'000'000;
-
-// The copy engine's strides have 40 bits of bytes.
-constexpr std::int64_t kMostStride = std::int64_t{1} << 36;
 
 }  // namespace
 
@@ -41,7 +39,7 @@ std::uint32_t checked_jobs(std::int64_t tiles, std::int64_t jobs_per_tile) {
 
 bool is_aligned(const MatrixGrid& grid, DType dtype) {
   const auto suits = [&](const MatrixGrid::Axis& axis) {
-    return axis.extent >= 1 && axis.stride >= 0 && axis.stride < kMostStride &&
+    return axis.extent >= 1 && axis.stride >= 0 && axis.stride < device::kWrappingStride &&
            axis.stride * size_of(dtype) % kWidestAccess == 0;
   };
   const bool has_adjacent_columns =
@@ -62,21 +60,19 @@ device::GridOperand operand_for(const Device& device, MatrixGrid grid, bool is_p
   for (MatrixGrid::Axis* axis : {&grid.batch, &grid.heads}) {
     if (axis->stride == 0) *axis = kAbsentAxis;
   }
-  MatrixGrid mapped = grid;
-  mapped.columns.stride = 1;
+  std::array axes = {grid.columns, grid.rows, grid.batch, grid.heads, kAbsentAxis};
   // The driver wants a stride even where there is no second element.
-  for (MatrixGrid::Axis* axis : {&mapped.rows, &mapped.batch, &mapped.heads}) {
-    if (axis->extent == 1) axis->stride = kWidestAccess / kElementBytes;
+  for (MatrixGrid::Axis& axis : axes) {
+    if (axis.extent == 1) axis.stride = kWidestAccess / kElementBytes;
   }
+  axes[0].stride = 1;
   if (is_packed) {
-    // No box reads what the first windows have before the tensor.
-    const std::uintptr_t before = device::kWindowRows * mapped.rows.stride * kElementBytes;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer could not be moved there.
-    mapped.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(grid.data) - before);
-    mapped.batch = {mapped.rows.extent + 1, mapped.rows.stride};
-    mapped.rows.extent = device::kWindowRows;
+    const auto [rows, stride] = axes[1];
+    axes[1] = {device::kWindowRows, stride};
+    axes[2] = {rows + 1, stride};
+    axes[4] = {device::kWindowRows + 1, device::kWrappingStride - stride};
   }
-  return {device.tensor_map(mapped, /*rank=*/4, box_rows), grid};
+  return {device.tensor_map(grid.data, axes, box_rows), grid};
 }
 
 }  // namespace kiln::runtime
