@@ -1,34 +1,10 @@
 #include "runtime/executor.h"
 
-#include <fmt/format.h>
 #include <xxhash.h>
 
-#include <limits>
-#include <stdexcept>
 #include <utility>
 
 namespace kiln::runtime {
-
-LoadedPlan::LoadedPlan(codegen::Plan plan, std::vector<const Kernel*> kernels, bool is_fallback)
-    : plan_(std::move(plan)), kernels_(std::move(kernels)), is_fallback_(is_fallback) {}
-
-void LoadedPlan::launch(std::int64_t rows, const void* arguments, Stream stream) const {
-  for (const codegen::Launch& launch : plan_.launches) {
-    if (launch.blocks(rows) > std::numeric_limits<std::int32_t>::max()) {
-      throw std::invalid_argument(
-          fmt::format("{} rows of this width need more than 2^31 blocks; split the call", rows));
-    }
-  }
-  // Only a kernel of this call may be overlapped. The caller's might still be writing an input.
-  bool follows_own_kernel = false;
-  for (std::size_t i = 0; i < kernels_.size(); ++i) {
-    const codegen::Launch& launch = plan_.launches[i];
-    const auto blocks = static_cast<std::uint32_t>(launch.blocks(rows));
-    if (blocks == 0) continue;
-    kernels_[i]->launch(blocks, arguments, stream, launch.overlaps_previous && follows_own_kernel);
-    follows_own_kernel = true;
-  }
-}
 
 Executor::Executor(std::unique_ptr<Device> device, Services& services)
     : device_(std::move(device)), services_(services), loader_(*device_, services) {}

@@ -1,39 +1,15 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <vector>
 
 #include "codegen/any_problem.h"
 #include "codegen/fields.h"
-#include "codegen/plan.h"
+#include "runtime/loaded_plan.h"
 #include "runtime/plan_loader.h"
 #include "runtime/support/once_map.h"
 #include "runtime/target/device.h"
 
 namespace kiln::runtime {
-
-// A plan whose kernels are on a device.
-class LoadedPlan {
- public:
-  LoadedPlan(codegen::Plan plan, std::vector<const Kernel*> kernels, bool is_fallback);
-
-  const codegen::Plan& plan() const { return plan_; }
-
-  // Whether it stands in for the best plan, which was not cached or which the device refused.
-  bool is_fallback() const { return is_fallback_; }
-
-  // That of plan().launches[index], for an operator that launches them one by one.
-  const Kernel& kernel(std::size_t index) const { return *kernels_[index]; }
-
-  // Launches each kernel whose grid is not empty, all with the same argument struct.
-  void launch(std::int64_t rows, const void* arguments, Stream stream) const;
-
- private:
-  codegen::Plan plan_;
-  std::vector<const Kernel*> kernels_;
-  bool is_fallback_;
-};
 
 // One device with its memory cache of plans by problem.
 class Executor {

@@ -61,4 +61,14 @@ void write_struct(const char* name, Struct value, Struct* destination) {
   std::memcpy(destination, &value, std::min(value.struct_size, sizeof(Struct)));
 }
 
+// Calls work(the runtime, the arguments at this library's size) for the operator `name`.
+template <class Args, class Work>
+kiln_status serve(const char* name, kiln_runtime* runtime, const Args* args, const Work& work) {
+  return guarded([&] {
+    on_behalf_of(name, [&] {
+      work(required("runtime", runtime), read_struct("args", &required("args", args)));
+    });
+  });
+}
+
 }  // namespace kiln::runtime

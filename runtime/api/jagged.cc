@@ -13,16 +13,6 @@ using namespace kiln::runtime;
 
 namespace {
 
-// Calls work(the runtime, the arguments at this library's size).
-template <class Args, class Work>
-kiln_status serve(const char* name, kiln_runtime* runtime, const Args* args, const Work& work) {
-  return guarded([&] {
-    on_behalf_of(name, [&] {
-      work(required("runtime", runtime), read_struct("args", &required("args", args)));
-    });
-  });
-}
-
 // `direction` is whether the call is a backward one, if its operator has any.
 template <class Args, class... Direction>
 kiln_status enqueue(const char* name, kiln_runtime* runtime, const Args* args,

@@ -11,11 +11,8 @@ namespace {
 template <class Args>
 kiln_status enqueue(const char* name, void (*op)(Runtime&, const Args&, const kiln_call&),
                     kiln_runtime* runtime, const Args* args, const kiln_call* call) {
-  return guarded([&] {
-    on_behalf_of(name, [&] {
-      op(required("runtime", runtime), read_struct("args", &required("args", args)),
-         read_struct("call", call));
-    });
+  return serve(name, runtime, args, [&](Runtime& checked, const Args& given) {
+    op(checked, given, read_struct("call", call));
   });
 }
 

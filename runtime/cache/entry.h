@@ -1,4 +1,4 @@
-// The bytes of one cache file. docs/cache.md gives the layout.
+// The bytes of one cache file. docs/formats.md gives the layout.
 #pragma once
 
 #include <cstddef>

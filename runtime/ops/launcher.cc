@@ -17,12 +17,6 @@ device::TensorMap map_of(const Device& device, const device::Matrix& matrix, int
 
 }  // namespace
 
-const codegen::Launch* Launcher::find_role(int role) const {
-  const auto& launches = plan_.plan().launches;
-  const auto found = std::ranges::find(launches, role, &codegen::Launch::role);
-  return found != launches.end() ? &*found : nullptr;
-}
-
 void Launcher::complete(const codegen::Launch& launch, device::ProductArguments& product) {
   const codegen::ProductTiles& tiles = launch.tiles;
   if (tiles.a_box_rows != 0) {
@@ -38,15 +32,6 @@ void Launcher::complete(const codegen::Launch& launch, device::ProductArguments&
   product.pace = pace_;
   product.next_pace = next_pace_;
   if (product.workers > 0) std::swap(pace_, next_pace_);
-}
-
-void Launcher::enqueue(const codegen::Launch& launch, std::int64_t blocks, const void* arguments) {
-  if (blocks == 0) return;
-  // Only a kernel of this call may be overlapped. The caller's might still be writing an input.
-  plan_.kernel(&launch - plan_.plan().launches.data())
-      .launch(static_cast<std::uint32_t>(blocks), arguments, stream_,
-              launch.overlaps_previous && follows_own_kernel_);
-  follows_own_kernel_ = true;
 }
 
 }  // namespace kiln::runtime

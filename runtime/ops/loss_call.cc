@@ -10,7 +10,6 @@ namespace {
 using codegen::Reduction;
 using Problem = codegen::CrossEntropyProblem;
 
-constexpr std::int64_t kDefaultIgnoreIndex = -100;
 constexpr DTypes kInt32 = {DType::kInt32};
 constexpr DTypes kInt64 = {DType::kInt64};
 

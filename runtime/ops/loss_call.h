@@ -12,6 +12,8 @@
 
 namespace kiln::runtime {
 
+inline constexpr std::int64_t kDefaultIgnoreIndex = -100;
+
 inline constexpr DTypes kFloat32 = {DType::kFloat32};
 inline constexpr DTypes kTargets = {DType::kFloat16, DType::kBFloat16, DType::kFloat32,
                                     DType::kInt32, DType::kInt64};

@@ -1,4 +1,4 @@
-// A list of the problems that a program will pose. docs/serving.md gives the format.
+// A list of the problems that a program will pose. docs/formats.md gives the format.
 #pragma once
 
 #include <cstddef>

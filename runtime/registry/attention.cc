@@ -283,7 +283,7 @@ void AttentionCall::add_captures(Example& example, AttentionOptions& options) co
   for (std::size_t i = 1; i < offsets.size(); ++i)
     longest = std::max(longest, offsets[i] - offsets[i - 1]);
   const auto last = std::max<std::int64_t>({2 * longest, batch.segments, heads});
-  options.grad_captures = " ";
+  options.grad_captures.emplace(" ");
   for (const auto& [name, dtype, has_gradient] : codegen::parse_captures(problem.captures)) {
     const int subscripts = codegen::count_subscripts(problem.score_mod, problem.mask_mod, name);
     codegen::require(subscripts <= 2 && dtype != DType::kBool,

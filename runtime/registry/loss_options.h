@@ -7,6 +7,7 @@
 
 #include "codegen/cross_entropy.h"
 #include "kiln/losses.h"
+#include "runtime/ops/loss_call.h"
 #include "runtime/ops/reject.h"
 #include "runtime/registry/operator.h"
 
@@ -19,7 +20,7 @@ const T* pointer_to(const std::optional<T>& value) {
 
 struct LossOptions {
   codegen::Reduction reduction = codegen::Reduction::kMean;
-  std::int64_t ignore_index = -100;
+  std::int64_t ignore_index = kDefaultIgnoreIndex;
   std::optional<float> label_smoothing;
   std::optional<float> softcap;
   std::optional<float> temperature;

@@ -1,4 +1,4 @@
-// A tuning table as JSON. docs/tuning.md gives the format.
+// A tuning table as JSON. docs/formats.md gives the format.
 #pragma once
 
 #include <span>

@@ -58,7 +58,9 @@ typedef struct kiln_runtime_options {
   void (*log)(void* log_context, kiln_log_level level, const char* message);
   void* log_context;
 
-  const char* tuning; /* KILN_TUNING: a tuning table to use instead of the caches'. "" uses none. */
+  /* KILN_TUNING: a tuning table to use instead of the caches'. The built-in one comes after either.
+   * "" uses no table at all. */
+  const char* tuning;
 } kiln_runtime_options;
 
 /* `options` may be NULL. Neither the driver nor a compiler is opened until a call needs it. */
@@ -127,7 +129,7 @@ typedef struct kiln_fault {
 KILN_API kiln_status kiln_check_faults(kiln_runtime* runtime, DLDevice device,
                                        const kiln_call* call, kiln_fault* fault);
 
-/* ---- Prewarming (docs/serving.md) ----
+/* ---- Prewarming (docs/prewarming.md) ----
  *
  * A manifest or a GPU profile is given as a file's name, or as its text if that starts with { or [.
  */

@@ -1,4 +1,4 @@
-/* The part of kiln.h that tunes. docs/tuning.md describes the search and its table. */
+/* The part of kiln.h that tunes. docs/tuning.md describes the search. */
 #ifndef KILN_TUNING_H_
 #define KILN_TUNING_H_
 

@@ -9,7 +9,6 @@
 #include "runtime/ops/jagged/captures.h"
 #include "runtime/ops/jagged/heads.h"
 #include "runtime/ops/jagged/text_problem.h"
-#include "runtime/ops/launcher.h"
 #include "runtime/ops/reject.h"
 #include "runtime/ops/scalar.h"
 
@@ -111,13 +110,13 @@ class Attention : Inputs {
     captures_.describe(shared_.captures, shared_.fault);
     device.zero(shared_.tickets, kTicketBytes, call.stream);
     captures_.zero_gradients(device, call.stream);
-    Launcher launcher(plan, device, call.stream);
+    KernelSequence kernels(plan, call.stream);
     if (backward_) {
-      launcher.launch(kDeltas, queries(),
+      kernels.launch(kDeltas, queries(),
                       device::DeltaArguments{out_.grid(), grad_output_.grid(), grad_lse_.grid(),
                                              workspace.at<float>(kTicketBytes)});
     }
-    launch_passes(launcher, device);
+    launch_passes(kernels, device);
   }
 
  private:
@@ -206,12 +205,12 @@ class Attention : Inputs {
                         own.heads());
   }
 
-  void launch_passes(Launcher& launcher, const Device& device) const {
+  void launch_passes(KernelSequence& kernels, const Device& device) const {
     const auto launch = [&](codegen::AttentionRole role, Pair own, Pair other, Pair results) {
-      if (const codegen::Launch* found = launcher.find(role)) {
+      if (const codegen::Launch* found = kernels.find(role)) {
         const device::AttentionArguments arguments =
             arguments_for(device, *found, own, other, results);
-        launcher.enqueue(*found,
+        kernels.enqueue(*found,
                          std::min<std::int64_t>(arguments.most_jobs, found->tiles.most_workers),
                          &arguments);
       }
@@ -222,7 +221,7 @@ class Attention : Inputs {
     launch(kForward, queries, keys, {&out_, &none});
     if (grad_query_ || captures_.has_gradients())
       launch(kQueries, queries, keys, {&grad_query_, &none});
-    if (grad_key_ || (grad_value_ && launcher.find(kValues) == nullptr))
+    if (grad_key_ || (grad_value_ && kernels.find(kValues) == nullptr))
       launch(kKeys, keys, queries, {&grad_key_, &grad_value_});
     if (grad_value_) launch(kValues, keys, queries, {&none, &grad_value_});
   }

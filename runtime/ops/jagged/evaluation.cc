@@ -148,13 +148,10 @@ void Evaluation::launch(const kiln_call& call, void* workspace) const {
                     .partials = workspace,
                     .fault = StatusWord(call).on(device())};
   for (int i = 0; i < space_.placements.size(); ++i) arguments.operands[i] = operand(i, vector);
-  for (bool follows_own_kernel = false; const auto& [schedule, blocks] : phases_.grids) {
-    if (blocks == 0) continue;
+  KernelSequence kernels(*plan_, call.stream);
+  for (const auto& [schedule, blocks] : phases_.grids) {
     arguments.walk.schedule = schedule;
-    // Only a kernel of this call may be overlapped. The caller's might still be writing an input.
-    plan_->kernel(0).launch(blocks, &arguments, call.stream,
-                            launch.overlaps_previous && follows_own_kernel);
-    follows_own_kernel = true;
+    kernels.enqueue(launch, blocks, &arguments);
   }
 }
 

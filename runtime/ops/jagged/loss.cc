@@ -12,6 +12,7 @@
 #include "runtime/ops/jagged/evaluation.h"
 #include "runtime/ops/jagged/operators.h"
 #include "runtime/ops/linear_cross_entropy.h"
+#include "runtime/ops/loss_call.h"
 #include "runtime/ops/reject.h"
 #include "runtime/ops/scalar.h"
 
@@ -21,7 +22,6 @@ namespace {
 using Plain = kiln_cross_entropy_args;
 using Linear = kiln_linear_cross_entropy_args;
 
-constexpr std::int64_t kDefaultIgnoreIndex = -100;
 constexpr std::size_t kAlignment = 256;
 
 void run(Runtime& runtime, const Plain& loss, const kiln_call& call, bool backward) {

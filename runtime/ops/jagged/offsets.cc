@@ -47,8 +47,8 @@ void jagged_offsets(Runtime& runtime, const kiln_jagged_offsets_args& args, cons
   Workspace::check(call, scan.workspace_bytes(), operands);
 
   Executor& executor = runtime.executor(operands.device(), call.stream);
-  const Kernel& kernel =
-      executor.plan_for(codegen::OffsetsProblem{{scan.lengths.dtype()}, offsets.dtype()}).kernel(0);
+  const LoadedPlan& plan =
+      executor.plan_for(codegen::OffsetsProblem{{scan.lengths.dtype()}, offsets.dtype()});
   const Workspace workspace(executor.device(), call, scan.workspace_bytes());
   device::OffsetsArguments arguments{.lengths = scan.lengths.data(),
                                      .stride = scan.lengths.stride(0),
@@ -58,9 +58,11 @@ void jagged_offsets(Runtime& runtime, const kiln_jagged_offsets_args& args, cons
                                      .block_sums = workspace.at<device::i64>(0),
                                      .only_sums = true,
                                      .fault = status.on(executor.device())};
-  if (scan.blocks > 1) kernel.launch(scan.blocks - 1, &arguments, call.stream, /*overlap=*/false);
+  const codegen::Launch& launch = plan.plan().launches.front();
+  KernelSequence kernels(plan, call.stream);
+  kernels.enqueue(launch, scan.blocks - 1, &arguments);
   arguments.only_sums = false;
-  kernel.launch(scan.blocks, &arguments, call.stream, /*overlap=*/false);
+  kernels.enqueue(launch, scan.blocks, &arguments);
 }
 
 std::size_t jagged_offsets_workspace_bytes(const kiln_jagged_offsets_args& args) {

@@ -7,7 +7,6 @@
 
 #include "codegen/product_config.h"
 #include "runtime/ops/jagged/grids.h"
-#include "runtime/ops/launcher.h"
 
 namespace kiln::runtime {
 namespace {
@@ -203,11 +202,11 @@ void TiledProduct::launch(const Device& device, Stream stream, void* workspace,
   arguments_.fault = fault;
   if (arguments_.splits > 1) arguments_.sums = sums_for(arguments_.splits);
   arguments_.sums.data = workspace;
-  Launcher launcher(*plan_, device, stream);
-  launcher.enqueue(launch, arguments_.workers, &arguments_);
+  KernelSequence kernels(*plan_, stream);
+  kernels.enqueue(launch, arguments_.workers, &arguments_);
   if (arguments_.splits == 1) return;
   const MatrixGrid& out = arguments_.out;
-  launcher.launch(
+  kernels.launch(
       codegen::MatmulRole::kSumSplits,
       std::int64_t{out.batch.extent} * out.heads.extent * out.rows.extent * out.columns.extent,
       arguments_);

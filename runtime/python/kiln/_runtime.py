@@ -21,7 +21,7 @@ DLPACK_CUDA = 2
 
 @dataclass(frozen=True, kw_only=True)
 class Counters:
-    """What a runtime has done. docs/serving.md explains each."""
+    """What a runtime has done. docs/embedding.md explains each."""
 
     hits: int
     misses: int
@@ -35,7 +35,7 @@ class Counters:
 class Runtime:
     """Owns the caches. Any number of threads may use one at once.
 
-    An option that is left out comes from the environment, as in docs/serving.md. A runtime lasts as
+    An option that is left out comes from the environment, as in docs/embedding.md. A runtime lasts as
     long as the process, since queued kernels and captured graphs can outlive any reference to it.
     """
 
