@@ -80,6 +80,12 @@ int blocks_to_fill(int vectors, RowBucket rows, const DeviceProfile& profile) {
   return std::min(idle, power_of_two_above(ceil_div(vectors, kFewestVectors)));
 }
 
+// The blocks that a row is spread over so that the last of them end together. A cluster of more
+// than 8 costs more than that saves.
+int blocks_to_even_out(int vectors, int most_vectors) {
+  return std::min(8, power_of_two_above(ceil_div(vectors, most_vectors)));
+}
+
 RowConfig wide_rows(const RowWork& work, const DeviceProfile& profile, int vector) {
   const int vectors = work.columns / vector;
   RowConfig config{.vector = vector};
@@ -89,12 +95,15 @@ RowConfig wide_rows(const RowWork& work, const DeviceProfile& profile, int vecto
     return config;
   }
   const bool holds = work.passes == RowPasses::kReduceThenMap;
+  const int most_vectors = holds ? 2048 : 4096;
   const int to_fill = blocks_to_fill(vectors, work.rows, profile);
-  config.cluster = std::min(profile.max_cluster,
-                            std::max(to_fill, holds ? blocks_to_hold(vectors, profile) : 1));
+  config.cluster =
+      std::min(profile.max_cluster, std::max({to_fill, blocks_to_even_out(vectors, most_vectors),
+                                              holds ? blocks_to_hold(vectors, profile) : 1}));
   const int per_block = ceil_div(vectors, config.cluster);
-  config.threads_per_row =
-      holds || to_fill > 1 ? threads_for(per_block, 4, 256) : threads_for(per_block, 8, 512);
+  config.threads_per_row = holds || to_fill > 1
+                               ? threads_for(per_block, 4, 256)
+                               : threads_for(per_block, 8, per_block > most_vectors ? 512 : 256);
   return config;
 }
 
