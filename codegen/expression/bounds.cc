@@ -90,7 +90,7 @@ class Bounder {
 
   std::string source_of(Id id) {
     const Node& node = graph_[id];
-    if (ranging_[id] == 0) return fmt::format("Range::of({}(site)[0])", function_for(id));
+    if (ranging_[id] == 0) return fmt::format("site.range_of({})", function_for(id));
     if (const Rule* rule = rule_for(node)) {
       std::array<std::string, 3> names;
       for (std::size_t i = 0; i < node.operands.size(); ++i)

@@ -21,7 +21,8 @@ struct RangingSymbol {
   std::string try_each;
 };
 
-// The lines of a function that returns the Range. `leaf` may refer to `site`.
+// The lines of a function that returns the Range. `leaf` may refer to `site`, whose range_of()
+// takes a function of `site` in which nothing ranges.
 std::vector<std::string> bounding_lines(const Graph& graph, Id value,
                                         std::span<const RangingSymbol> symbols,
                                         const Emitter::Leaf& leaf);

@@ -1,6 +1,7 @@
 #include "codegen/expression/cheapen.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -11,6 +12,15 @@ namespace {
 
 bool lies_in(const Interval& inner, const Interval& outer) {
   return inner.low >= outer.low && inner.high <= outer.high;
+}
+
+// Whether its value can jump when an operand changes a little.
+bool has_steps(const Node& node) {
+  constexpr auto kStepped =
+      std::to_array<std::string_view>({"floor", "ceil", "trunc", "round", "//", "%", "fmod", "fp16",
+                                       "bf16", "mantissa", "exponent", "copysign", "nextafter"});
+  return node.type != Type::kFloat ||
+         (node.kind == Node::Kind::kCall && std::ranges::count(kStepped, node.function().name) > 0);
 }
 
 // `a` and `b` are the last two operands, or both the only one.
@@ -47,13 +57,13 @@ Interval Cheapener::interval_of(const Node& node) const {
   return lies_in(interval, {-0x1p52, 0x1p52}) ? interval : Interval::of_int64();
 }
 
-Id Cheapener::cheaper(const Node& node, const std::vector<Id>& operands) {
+Id Cheapener::cheaper(const Node& node, const std::vector<Id>& operands, bool approximates) {
   const std::string_view name = node.kind == Node::Kind::kCall ? node.function().name : "";
   if (name == "float" && graph_[operands[0]].type == Type::kInt &&
       lies_in(intervals_.at(node.operands[0]), Interval::of_int32())) {
     return graph_.call("_small_float", operands);
   }
-  if (approximates_) {
+  if (approximates) {
     if (name == "tanh") return graph_.call("_fast_tanh", operands);
     if (name == "exp") return graph_.call("_fast_exp", operands);
     if (name == "sigmoid")
@@ -68,16 +78,17 @@ Id Cheapener::cheaper(const Node& node, const std::vector<Id>& operands) {
   return graph_.add({node.kind, node.type, node.which, operands});
 }
 
-Id Cheapener::operator()(Id value) {
-  if (const auto found = done_.find(value); found != done_.end()) return found->second;
+Id Cheapener::rewritten(Id value, bool approximates) {
+  if (const auto found = done_.find({value, approximates}); found != done_.end())
+    return found->second;
   const Node node = graph_[value];  // A copy, as the graph grows.
   std::vector<Id> operands = node.operands;
-  for (Id& operand : operands) operand = (*this)(operand);
+  for (Id& operand : operands) operand = rewritten(operand, approximates && !has_steps(node));
   const Interval interval = intervals_[value] = interval_of(node);
-  const Id result = cheaper(node, operands);
+  const Id result = cheaper(node, operands, approximates);
   const bool narrows = node.kind == Node::Kind::kCall && node.type == Type::kInt &&
                        lies_in(interval, Interval::of_int32());
-  return done_[value] = narrows ? graph_.call("_small", {result}) : result;
+  return done_[{value, approximates}] = narrows ? graph_.call("_small", {result}) : result;
 }
 
 }  // namespace kiln::codegen::expression

@@ -19,7 +19,9 @@ struct Interval {
 };
 
 // Integers that are known to fit in 32 bits are worked out in 32, which changes no value. With
-// `approximates`, division, exp, sigmoid and tanh use the GPU's fast instructions.
+// `approximates`, division, exp, sigmoid and tanh use the GPU's fast instructions, except on the
+// way to a comparison, a rounding or an integer, where the least error could change the result by a
+// whole step.
 class Cheapener {
  public:
   // The interval of an integer symbol, or of a read of one.
@@ -29,16 +31,17 @@ class Cheapener {
       : graph_(graph), approximates_(approximates), leaf_interval_(std::move(leaf_interval)) {}
 
   // Adds the cheaper form to the graph. What two values shared, their new forms share.
-  Id operator()(Id value);
+  Id operator()(Id value) { return rewritten(value, approximates_); }
 
  private:
   Interval interval_of(const Node& node) const;
-  Id cheaper(const Node& node, const std::vector<Id>& operands);
+  Id cheaper(const Node& node, const std::vector<Id>& operands, bool approximates);
+  Id rewritten(Id value, bool approximates);
 
   Graph& graph_;
   bool approximates_;
   LeafInterval leaf_interval_;
-  std::map<Id, Id> done_;
+  std::map<std::pair<Id, bool>, Id> done_;
   std::map<Id, Interval> intervals_;  // Of the nodes that are done.
 };
 

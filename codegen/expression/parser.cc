@@ -106,8 +106,11 @@ class Parser {
 
   int symbol_named(std::string_view name) const {
     if (const auto found = find_symbol(name)) return *found;
+    if (trusted_) fail("this function needs {}, which does not exist here", name);
     std::vector<std::string> names;
-    for (const Symbol& symbol : symbols_) names.push_back(symbol.name);
+    for (const Symbol& symbol : symbols_) {
+      if (!symbol.written) names.push_back(symbol.name);
+    }
     for (const auto& binding : bound_) names.emplace_back(binding.first);
     reject_unknown("name", name, names);
   }

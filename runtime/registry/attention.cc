@@ -32,6 +32,7 @@ struct AttentionOptions {
   std::optional<float> output_scale;
   std::optional<float> dropout_p;
   std::int64_t seed = 0;
+  std::int64_t seed_offset = 0;
   std::string score_mod;
   std::string mask_mod;
   std::optional<std::string> grad_captures;
@@ -51,6 +52,7 @@ struct AttentionOptions {
     visit("output_scale", self.output_scale, "a factor of the output");
     visit("dropout_p", self.dropout_p, "the chance that a weight is dropped");
     visit("seed", self.seed, "of the dropout");
+    visit("seed_offset", self.seed_offset, "likewise");
     visit("score_mod", self.score_mod,
           "an expression that replaces each score; it may name any tensor of the file");
     visit("mask_mod", self.mask_mod, "an expression that says which scores count, likewise");
@@ -148,6 +150,7 @@ class BoundAttention {
     args_.output_scale = pointer_to(options_.output_scale);
     args_.dropout_p = pointer_to(options_.dropout_p);
     args_.seed = options_.seed;
+    args_.seed_offset = options_.seed_offset;
     args_.score_mod = options_.score_mod.c_str();
     args_.mask_mod = options_.mask_mod.c_str();
   }

@@ -24,6 +24,7 @@ struct ScoreSite {
   float scaled_score = 0;
   bool is_visible = false;
   Stray* stray = nullptr;
+  bool* has_missed = nullptr;  // Whether any read was out of range, wanted or not.
 
   KILN_DEVICE int query() const { return kOwnsKeys ? other : own; }
   KILN_DEVICE int key() const { return kOwnsKeys ? own : other; }
@@ -60,6 +61,7 @@ struct ScoreSite {
     const Found found = find(capture, keys[0]...);
     if (stray != nullptr && wanted[0] && is_visible && !found.exists)
       *stray = {query(), found.stray};
+    if (has_missed != nullptr && !found.exists) *has_missed = true;
     const T* element = static_cast<const T*>(capture.data) + (found.exists ? found.offset : 0);
     const auto value = Stored<T, 1>::load(element).widen()[0];
     return uniform(found.exists ? value : Stored<T, 1>::blank(true).widen()[0]);
@@ -78,7 +80,19 @@ struct ScoreSite {
     gradient.add(found.index, is_visible && found.exists ? chained(upstream, derivative[0]) : 0);
   }
 
-  // The range of value(site), which depends on the position of the key, or else on the query's.
+  // The range of value(site). A read out of range proves nothing, so the scores that it decides are
+  // visited, and report it.
+  template <class Value>
+  KILN_DEVICE Range range_of(Value value) const {
+    bool missed = false;
+    ScoreSite site = *this;
+    site.has_missed = &missed;
+    auto result = value(site)[0];
+    if (!missed) return Range::of(result);
+    return kSame<decltype(result), bool> ? Range::any_bool() : Range::any_integer();
+  }
+
+  // The same for one that depends on the position of the key, or else on the query's.
   template <bool kOfKeys, class Value>
   KILN_DEVICE Range range_over(const Range& positions, Value value) const {
     ScoreSite site = *this;
@@ -86,7 +100,7 @@ struct ScoreSite {
     Range range = {Range::any_integer().high, Range::any_integer().low};
 #pragma unroll 4
     for (position = static_cast<int>(positions.low); position <= positions.high; ++position)
-      range = range.with(Range::of(value(site)[0]));
+      range = range.with(site.range_of(value));
     return range;
   }
 

@@ -8,7 +8,7 @@ from torch.utils.checkpoint import checkpoint
 
 import kiln
 from kiln.torch import check_faults, jagged
-from segments import LENGTHS, compare, each, flat, holes_of, leaf, nest, segments
+from segments import compare, each, holes_of, leaf, nest, segments
 
 pytestmark = pytest.mark.usefixtures("poisoned")
 

@@ -1,5 +1,7 @@
 """Jagged products and attention against PyTorch's dense operators on each segment, in float64."""
 
+import contextlib
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -66,10 +68,20 @@ def test_contracting_the_ragged_axis_of_two_structures(device, heads):
     compare(ours, theirs, x, y)
 
 
-@pytest.mark.parametrize(("left", "right"), [((), ()), ((2,), (1,)), ((2, 1), (1, 3))], ids=str)
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((), ()), ((2,), (1,)), ((2, 1), (1, 3)), ((2, 1, 2, 1), (1, 2, 2, 3))],
+    ids=str,
+)
 def test_a_matrix_for_each_row(device, left, right):
     x, y = (nest(device, [3, 0, 5], trailing) for trailing in [(*left, 3, 4), (*right, 4, 5)])
     compare(jagged.matmul, lambda xs, ys: list(map(torch.matmul, xs, ys)), x, y)
+
+
+@pytest.mark.parametrize(("left", "right"), [((2, 2), (2,)), ((2, 1, 3), (2, 1))], ids=str)
+def test_rows_of_matrices_against_dense_ones_that_are_broadcast_in_part(device, left, right):
+    x, w = nest(device, [3, 0, 5], (*left, 3, 4)), leaf(device, *right, 4, 5)
+    compare(jagged.matmul, each(torch.matmul), x, w)
 
 
 def test_products_follow_autocast_and_take_an_expanded_gradient(device):
@@ -93,6 +105,10 @@ def test_products_refuse_what_has_no_meaning(device):
             jagged.matmul(x, other)
     with pytest.raises(kiln.ArgumentError, match="be jagged, as the ragged axis is contracted"):
         jagged.matmul(torch.ones(2, 3, device=device), x)
+    with pytest.raises(kiln.ArgumentError, match="have 5 and 2 segments"):
+        jagged.matmul(x.transpose(1, 2), nest(device, [1, 2]))
+    with pytest.raises(kiln.ArgumentError, match=r"weight has shape \[4, 7\]"):
+        jagged.linear(x, torch.ones(4, 7, device=device))
 
 
 def heads_first(function):
@@ -202,9 +218,50 @@ def test_attention_refuses_what_pytorch_does(device):
         (lambda: attend(q, q.values(), q), "key is dense"),
         (lambda: jagged.flex_attention(*operands(device)), r"must be \(B, H, j, E\)"),
         (lambda: jagged.flex_attention(q, q, q, "score + t", captures={"t": q}), "t is jagged"),
+        (lambda: jagged.flex_attention(q, q, q, window=3), "must be a pair"),
+        (lambda: jagged.flex_attention(q, q, q, "score + rand(1, 2)"), "does not exist here"),
     ]:
         with pytest.raises(kiln.ArgumentError, match=message):
             call()
+    with pytest.raises(TypeError, match="scale must be a number"):
+        attend(q, q, q, scale=leaf(device))
+
+
+# 41 times its reciprocal is less than 1 in fp32.
+@pytest.mark.parametrize(
+    ("score_mod", "mask_mod"),
+    [
+        (None, "kv_idx / 41 >= 1"),
+        ("where(kv_idx / n >= 1, score, -inf)", None),
+        ("score + 200 * floor(kv_idx / 41)", None),
+        ("score + table[int(kv_idx / n)]", None),
+    ],
+)
+def test_fast_division_decides_no_step(device, score_mod, mask_mod):
+    values = torch.randn(42, 8, device=device).bfloat16()
+    x = torch.nested.nested_tensor_from_jagged(values, torch.tensor([0, 42], device=device))
+    captures = {"n": 41, "table": torch.tensor([0.0, 200.0], device=device)}
+    used = {name: value for name, value in captures.items() if f" {name}" in (score_mod or "")}
+    out = jagged.flex_attention(x, x, x, score_mod, mask_mod, captures=used)
+    assert torch.equal(out.values(), values[41].expand(42, 8))
+
+
+@pytest.mark.parametrize(
+    ("mask_mod", "table", "is_fault"),
+    [
+        ("t[q_idx] == t[kv_idx]", [0] * 4, True),
+        ("t[kv_idx]", [True] * 128, True),
+        ("kv_idx < t[batch + 1]", [9], True),
+        ("kv_idx < 128 and t[kv_idx]", [True] * 128, False),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_skipping_blocks_hides_no_bad_subscript(device, mask_mod, table, is_fault):
+    x = nest(device, [130])
+    captures = {"t": torch.tensor(table, device=device)}
+    jagged.flex_attention(x, x, x, mask_mod=mask_mod, captures=captures)
+    with pytest.raises(kiln.BadDataError) if is_fault else contextlib.nullcontext():
+        check_faults(device)
 
 
 def test_values_with_other_lengths_than_the_keys_are_a_fault(device):

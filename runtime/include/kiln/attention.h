@@ -49,7 +49,7 @@ typedef struct kiln_jagged_attention_args {
 
   kiln_jagged_tensor out;        /* [B, j, H, Ev] */
   kiln_jagged_tensor lse;        /* [B, j, H] fp32, for a softmax. Optional. */
-  kiln_jagged_tensor statistics; /* [B, j, H, 2] fp32, for a softmax's backward call. */
+  kiln_jagged_tensor statistics; /* [B, j, H, 2] fp32, opaque, for a softmax's backward call. */
   kiln_jagged_tensor grad_query;
   kiln_jagged_tensor grad_key;
   kiln_jagged_tensor grad_value;

@@ -113,8 +113,8 @@ class Attention : Inputs {
     KernelSequence kernels(plan, call.stream);
     if (backward_) {
       kernels.launch(kDeltas, queries(),
-                      device::DeltaArguments{out_.grid(), grad_output_.grid(), grad_lse_.grid(),
-                                             workspace.at<float>(kTicketBytes)});
+                     device::DeltaArguments{out_.grid(), grad_output_.grid(), grad_lse_.grid(),
+                                            workspace.at<float>(kTicketBytes)});
     }
     launch_passes(kernels, device);
   }
@@ -211,8 +211,8 @@ class Attention : Inputs {
         const device::AttentionArguments arguments =
             arguments_for(device, *found, own, other, results);
         kernels.enqueue(*found,
-                         std::min<std::int64_t>(arguments.most_jobs, found->tiles.most_workers),
-                         &arguments);
+                        std::min<std::int64_t>(arguments.most_jobs, found->tiles.most_workers),
+                        &arguments);
       }
     };
     const Heads none;

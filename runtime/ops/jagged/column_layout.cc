@@ -30,7 +30,7 @@ ColumnLayout::ColumnLayout(const Space& space)
   if (dims_.size() > device::kMaxColumnDims) {
     reject(
         "the strides of the regular axes leave more than {} that cannot be merged; make the "
-        "tensors contiguous",
+        "tensors contiguous, and expand those that are broadcast",
         device::kMaxColumnDims);
   }
   traversal_.strided = dims_.size() > 1;

@@ -33,8 +33,8 @@ void Heads::require_axes_of(const Heads& model) const {
 
 void Heads::require_like(const Heads& model, int width) const {
   if (!tensor_) return;
-  check_structure(tensor_, model.tensor_);
   require_axes_of(model);
+  check_structure(tensor_, model.tensor_);
   if (heads() != model.heads())
     tensor_.reject_shape(
         fmt::format("have {} heads, like {}", model.heads(), model.values().name()));

@@ -5,6 +5,16 @@
 #include <string_view>
 
 namespace kiln::python {
+namespace {
+
+// Such a tensor would convert to a number, and silently never learn.
+bool requires_grad(PyObject* value) {
+  return PyFloat_Check(value) == 0 && PyLong_Check(value) == 0 &&
+         PyObject_HasAttrString(value, "requires_grad") != 0 &&
+         own(PyObject_GetAttrString(value, "requires_grad")).get() == Py_True;
+}
+
+}  // namespace
 
 void read(Reader& /*reader*/, PyObject* value, bool& field) {
   const int truth = PyObject_IsTrue(value);
@@ -13,6 +23,8 @@ void read(Reader& /*reader*/, PyObject* value, bool& field) {
 }
 
 void read(Reader& reader, PyObject* value, double& field) {
+  if (requires_grad(value))
+    raise(PyExc_TypeError, "%s must be a number, as it gets no gradient", reader.name);
   field = PyFloat_AsDouble(value);
   if (PyErr_Occurred() != nullptr) reject_type(reader.name, value, "a number");
 }

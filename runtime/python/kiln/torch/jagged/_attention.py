@@ -1,11 +1,12 @@
 """Attention within each segment. See docs/attention.md."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypedDict, overload
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from typing_extensions import Unpack
 
 from kiln._errors import ArgumentError
 from kiln.torch.jagged._movement import aligned, moved
@@ -25,7 +26,7 @@ def scaled_dot_product_attention(
     """As PyTorch's, on jagged tensors of shape (B, H, j, E) or (B, j, E)."""
     if attn_mask is not None:
         raise ArgumentError("attn_mask is given, but must be None; use flex_attention's mask_mod")
-    options: dict[str, Any] = {
+    options: Any = {
         "dropout_p": dropout_p,
         "is_causal": is_causal,
         "scale": scale,
@@ -34,9 +35,23 @@ def scaled_dot_product_attention(
     operands = _operands(query, key, value)
     if all(each.ragged_dim == 1 and len(each.shape) > 3 for each in operands):
         # The rows are only a batch, and attention runs along a regular axis.
-        values = (moved(each, operands[0]).values for each in operands)
-        return operands[0].over(F.scaled_dot_product_attention(*values, **options)).tensor(query)
-    return flex_attention(query, key, value, **options)
+        q, k, v = (moved(each, operands[0]).values for each in operands)
+        return operands[0].over(F.scaled_dot_product_attention(q, k, v, **options)).tensor(query)
+    return flex_attention(query, key, value, return_lse=False, **options)
+
+
+class _Options(TypedDict, total=False):
+    """The keywords of flex_attention, for its overloads."""
+
+    captures: Mapping[str, Tensor | float] | None
+    scale: float | None
+    enable_gqa: bool
+    is_causal: bool
+    window: tuple[int | None, int | None]
+    align_bottom_right: bool
+    activation: Literal["softmax", "silu"]
+    output_scale: float | None
+    dropout_p: float
 
 
 @overload
@@ -44,14 +59,23 @@ def flex_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    *mods: str | None,
-    return_lse: Literal[True],
-    **options: Any,
-) -> tuple[Tensor, Tensor]: ...
+    score_mod: str | None = None,
+    mask_mod: str | None = None,
+    *,
+    return_lse: Literal[False] = False,
+    **options: Unpack[_Options],
+) -> Tensor: ...
 @overload
 def flex_attention(
-    query: Tensor, key: Tensor, value: Tensor, *mods: str | None, **options: Any
-) -> Tensor: ...
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    score_mod: str | None = None,
+    mask_mod: str | None = None,
+    *,
+    return_lse: Literal[True],
+    **options: Unpack[_Options],
+) -> tuple[Tensor, Tensor]: ...
 def flex_attention(
     query: Tensor,
     key: Tensor,
@@ -83,6 +107,8 @@ def flex_attention(
     inputs = (q.values, k.values, v.values, *tensors.values())
     is_recorded = torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
     has_statistics = is_recorded and activation == "softmax"
+    if not isinstance(window, Sequence) or len(window) != 2:
+        raise ArgumentError(f"window is {window!r}, but must be a pair: (before, after)")
     window_left, window_right = window
     options = {
         "scale": scale,

@@ -25,6 +25,10 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if Parts.of(weight, "weight").offsets is not None or weight.dim() != 2:
         raise ArgumentError("linear: weight must be a dense matrix")
+    if weight.shape[1] != (features := Parts.of(input).shape[-1]):
+        raise ArgumentError(
+            f"linear: weight has shape {list(weight.shape)}, but must end in the input's {features}"
+        )
     return _product(input, weight.T, bias)
 
 
@@ -36,6 +40,7 @@ def _product(input: Tensor, other: Tensor, bias: Tensor | None) -> Tensor:
     if left.offsets is not None and right.offsets is not None:
         right = aligned(right, left)
     shape = _result_shape(left.shape, right.shape)
+    left, right = _broadcast_one_way(left, right, shape)
     of_left, of_right = left.structure, right.structure
 
     def backward(
@@ -85,6 +90,26 @@ def _result_shape(left: list[int], right: list[int]) -> list[int]:
     """The library refuses shapes that disagree."""
     pairs = itertools.zip_longest(reversed(left[:-2]), reversed(right[:-2]), fillvalue=1)
     return [*reversed([b if a == 1 else a for a, b in pairs]), left[-2], right[-1]]
+
+
+def _broadcast_one_way(left: Parts, right: Parts, shape: list[int]) -> tuple[Parts, Parts]:
+    """Leading regular axes merge only if they are broadcast alike. Otherwise both are expanded."""
+    model = right if left.offsets is None else left
+    ragged = model.ragged_dim - len(model.shape)
+    axes = [a for a in range(1 - len(model.shape), -2) if a != ragged and shape[a] != 1]
+
+    def lacks(parts: Parts, axis: int) -> bool:
+        return -axis > len(parts.shape) or parts.shape[axis] == 1
+
+    def expanded(parts: Parts) -> Parts:
+        rank = max(parts.values.dim(), -axes[0])
+        sizes = [shape[a] if a in axes and lacks(parts, a) else -1 for a in range(-rank, 0)]
+        values = parts.values[(None,) * (rank - parts.values.dim())]
+        return parts.over(values.expand(sizes).contiguous())
+
+    if len({(lacks(left, a), lacks(right, a)) for a in axes}) < 2:
+        return left, right
+    return expanded(left), expanded(right)
 
 
 def _for_tensor_cores(parts: Parts) -> Parts:

@@ -167,6 +167,11 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
 def moved(parts: Parts, model: Parts) -> Parts:
     """A copy with the very offsets and lengths of `model`, and zeros in its holes."""
     shape = parts.shape
+    if shape[0] != model.shape[0]:
+        raise ArgumentError(
+            f"the jagged tensors have {model.shape[0]} and {shape[0]} segments, "
+            "but must have equally many"
+        )
     shape[parts.ragged_dim] = model.rows
     place = Structure(model.offsets, model.lengths, parts.ragged_dim).over
     return place(_assemble(shape[1:], [parts], [place]))
