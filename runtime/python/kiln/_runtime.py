@@ -35,8 +35,8 @@ class Counters:
 class Runtime:
     """Owns the caches. Any number of threads may use one at once.
 
-    An option that is left out comes from the environment, as in docs/embedding.md. A runtime lasts as
-    long as the process, since queued kernels and captured graphs can outlive any reference to it.
+    An option that is left out comes from the environment, as in docs/embedding.md. A runtime lasts
+    as long as the process, since queued kernels and captured graphs can outlive any reference.
     """
 
     def __init__(
