@@ -41,6 +41,15 @@ bool differs_by_score(const Node& node) {
   return is_score(node) || (is_leaf(node) && node.which <= kKey);
 }
 
+// Whether the subscripts of a read, or its being wanted, depend on such a node.
+bool has_read_by(const Graph& graph, bool (*depends_on)(const Node&)) {
+  const std::vector<bool> varies = graph.spread(depends_on);
+  for (Id id = 0; id < graph.size(); ++id) {
+    if (varies[id] && graph[id].kind == Node::Kind::kRead) return true;
+  }
+  return false;
+}
+
 std::vector<Symbol> symbols_for(std::string_view score_mod, std::string_view mask_mod,
                                 const std::vector<CaptureForm>& captures) {
   std::vector<Symbol> symbols;
@@ -109,7 +118,7 @@ class Modifiers::Writer {
   // for_each() calls its argument on each score of a block, and use() hands the results back.
   std::string apply_function() {
     const std::vector<bool> varies = graph_.spread(differs_by_score);
-    Emitter emitter(graph_, varies, std::bind_front(&Writer::leaf, this));
+    Emitter emitter(graph_, varies, std::bind_front(&Writer::leaf, this), cheapen_.narrow());
     std::vector<std::string> items;
     for (const Id& id : results_) items.push_back(emitter.names_of({&id, 1}) + "[0]");
     emitter.add_line(fmt::format(
@@ -124,7 +133,8 @@ class Modifiers::Writer {
       after.push_back(name + ".finish();");
     }
     std::ranges::copy(emitter.invariant_lines(), std::back_inserter(before));
-    return fmt::format(R"(template <class Site, class ForEach>
+    return fmt::format(R"(static constexpr bool kReadsByScore = {};
+    template <class Site, class ForEach>
     KILN_DEVICE static void apply(const Site& site, ForEach for_each) {{
       {}
       for_each([&](const Site& site, auto use) {{
@@ -132,7 +142,8 @@ class Modifiers::Writer {
       }});
       {}
     }})",
-                       indented(before, 6), indented(emitter.lines(), 8), indented(after, 6));
+                       has_read_by(graph_, is_score), indented(before, 6),
+                       indented(emitter.lines(), 8), indented(after, 6));
   }
 
   std::string bound_function() const {
@@ -189,13 +200,7 @@ Modifiers::Modifiers(std::string_view score_mod, std::string_view mask_mod,
 }
 
 bool Modifiers::read_for_each_score() const {
-  for (const Graph* graph : {&score_.graph, &mask_.graph}) {
-    const std::vector<bool> varies = graph->spread(differs_by_score);
-    for (Id id = 0; id < graph->size(); ++id) {
-      if (varies[id] && (*graph)[id].kind == Node::Kind::kRead) return true;
-    }
-  }
-  return false;
+  return has_read_by(score_.graph, differs_by_score) || has_read_by(mask_.graph, differs_by_score);
 }
 
 void Modifiers::declare(KernelSpec& kernel, Needs needs) const {

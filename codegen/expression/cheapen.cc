@@ -59,10 +59,6 @@ Interval Cheapener::interval_of(const Node& node) const {
 
 Id Cheapener::cheaper(const Node& node, const std::vector<Id>& operands, bool approximates) {
   const std::string_view name = node.kind == Node::Kind::kCall ? node.function().name : "";
-  if (name == "float" && graph_[operands[0]].type == Type::kInt &&
-      lies_in(intervals_.at(node.operands[0]), Interval::of_int32())) {
-    return graph_.call("_small_float", operands);
-  }
   if (approximates) {
     if (name == "tanh") return graph_.call("_fast_tanh", operands);
     if (name == "exp") return graph_.call("_fast_exp", operands);
@@ -86,9 +82,8 @@ Id Cheapener::rewritten(Id value, bool approximates) {
   for (Id& operand : operands) operand = rewritten(operand, approximates && !has_steps(node));
   const Interval interval = intervals_[value] = interval_of(node);
   const Id result = cheaper(node, operands, approximates);
-  const bool narrows = node.kind == Node::Kind::kCall && node.type == Type::kInt &&
-                       lies_in(interval, Interval::of_int32());
-  return done_[{value, approximates}] = narrows ? graph_.call("_small", {result}) : result;
+  if (node.type == Type::kInt && lies_in(interval, Interval::of_int32())) narrow_.insert(result);
+  return done_[{value, approximates}] = result;
 }
 
 }  // namespace kiln::codegen::expression

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "codegen/expression/graph.h"
@@ -18,10 +19,9 @@ struct Interval {
   static constexpr Interval of_int64() { return {-0x1p63, 0x1p63}; }
 };
 
-// Integers that are known to fit in 32 bits are worked out in 32, which changes no value. With
-// `approximates`, division, exp, sigmoid and tanh use the GPU's fast instructions, except on the
-// way to a comparison, a rounding or an integer, where the least error could change the result by a
-// whole step.
+// It finds the integers that fit in 32 bits. With `approximates`, division, exp, sigmoid and tanh
+// use the GPU's fast instructions, except on the way to a comparison, a rounding or an integer,
+// where the least error could change the result by a whole step.
 class Cheapener {
  public:
   // The interval of an integer symbol, or of a read of one.
@@ -33,6 +33,9 @@ class Cheapener {
   // Adds the cheaper form to the graph. What two values shared, their new forms share.
   Id operator()(Id value) { return rewritten(value, approximates_); }
 
+  // Those integers, among the cheaper forms.
+  const std::set<Id>& narrow() const { return narrow_; }
+
  private:
   Interval interval_of(const Node& node) const;
   Id cheaper(const Node& node, const std::vector<Id>& operands, bool approximates);
@@ -42,6 +45,7 @@ class Cheapener {
   bool approximates_;
   LeafInterval leaf_interval_;
   std::map<std::pair<Id, bool>, Id> done_;
+  std::set<Id> narrow_;
   std::map<Id, Interval> intervals_;  // Of the nodes that are done.
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -18,9 +19,14 @@ class Emitter {
   using Leaf = std::function<std::string(const Node&, Emitter&)>;
 
   // The lines of nodes that do not vary are kept apart, to go ahead of a loop. A compiler will not
-  // move a division there by itself.
-  Emitter(const Graph& graph, std::vector<bool> varies, Leaf leaf)
-      : graph_(graph), varies_(std::move(varies)), leaf_(std::move(leaf)), emitted_(graph.size()) {}
+  // move a division there by itself. The `narrow` integers are known to fit in 32 bits, and are
+  // worked out in 32 where their operands do too.
+  Emitter(const Graph& graph, std::vector<bool> varies, Leaf leaf, std::set<Id> narrow = {})
+      : graph_(graph),
+        varies_(std::move(varies)),
+        leaf_(std::move(leaf)),
+        narrow_(std::move(narrow)),
+        emitted_(graph.size()) {}
 
   // The variables that hold these values, separated by commas. It adds the lines that they need.
   std::string names_of(std::span<const Id> values);
@@ -30,11 +36,12 @@ class Emitter {
   const std::vector<std::string>& invariant_lines() const { return invariant_lines_; }
 
  private:
-  std::string source_of(const Node& node);
+  std::string source_of(Id id);
 
   const Graph& graph_;
   std::vector<bool> varies_;
   Leaf leaf_;
+  std::set<Id> narrow_;
   std::vector<bool> emitted_;
   std::vector<std::string> lines_;
   std::vector<std::string> invariant_lines_;

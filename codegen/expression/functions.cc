@@ -22,8 +22,6 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"float", 1, {kBool, kFloat, kFloat}, "convert<float>(a)", {"1"}},
     {"fp16", 1, kFloats, "rounded_to<Half>(a)", {"1"}},
     {"bf16", 1, kFloats, "rounded_to<BFloat16>(a)", {"1"}},
-    {"_small", 1, kIntegers, "static_cast<i32>(a)"},
-    {"_small_float", 1, {kInt, kInt, kFloat}, "static_cast<float>(static_cast<i32>(a))"},
 
     {"+", 2, kNumbers, "plus(a, b)", {"1", "1"}},
     {"-", 2, kNumbers, "minus(a, b)", {"1", "-1"}},

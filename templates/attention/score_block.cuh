@@ -81,28 +81,66 @@ class ScoreBlock {
     visible_[1] &= shown[1];
   }
 
-  // The forward pass alone reports bad subscripts, as the others would find the same ones.
+  KILN_DEVICE Site site_at(int half, int j, float score) const {
+    const u32 visible = half == 0 ? visible_[0] : visible_[1];
+    return {arguments_,
+            job_,
+            head_,
+            place_.own_row(half),
+            place_.own_column(j),
+            score,
+            (visible >> j & 1) != 0};
+  }
+
+  // The forward pass alone reports bad subscripts, as the others would find the same ones. Noting
+  // which it was costs more than the read, so that waits for a second look, unless it takes scores.
   template <class Expression, class ScoreAt, class Visit>
   KILN_DEVICE void evaluate(ScoreAt score_at, Visit visit) const {
     Stray stray;
-    const auto site_at = [&](int half, int j, float score, bool visible) {
-      return Site{arguments_,           job_,  head_,   place_.own_row(half),
-                  place_.own_column(j), score, visible, Spec::kIsForward ? &stray : nullptr};
+    bool has_missed = false;
+    const auto watched = [&](Site site) {
+      if (Spec::kIsForward && Expression::kReadsByScore) site.stray = &stray;
+      if (Spec::kIsForward && !Expression::kReadsByScore) site.has_missed = &has_missed;
+      return site;
     };
-    const bool shows_any = (visible_[0] | visible_[1]) != 0;
-    Expression::apply(site_at(visible_[0] == 0, 0, 0, shows_any), [&](auto compute) {
+    Expression::apply(watched(site_of_block()), [&](auto compute) {
 #pragma unroll
       for (int i = 0; i < 2 * Scores::kPerRow; ++i) {
         const int half = i / 2 % 2;
         const int j = i / 4 * 2 + i % 2;
-        compute(site_at(half, j, score_at(half, j), is_visible(half, j)),
+        compute(watched(site_at(half, j, score_at(half, j))),
                 [&](auto... values) { return visit(half, j, values...); });
       }
     });
+    if constexpr (Spec::kIsForward) {
+      if (has_missed) stray = find_stray<Expression>();
+    }
     if (stray.query >= 0) {
       report_fault(arguments_.fault, FaultKind::kSubscript, job_.own.start + stray.query,
                    stray.subscript);
     }
+  }
+
+  // For what is the same throughout the block. It is visible if any of this thread's scores is.
+  KILN_DEVICE Site site_of_block() const {
+    Site site = site_at(visible_[0] == 0, 0, 0);
+    site.is_visible = (visible_[0] | visible_[1]) != 0;
+    return site;
+  }
+
+  template <class Expression>
+  KILN_DEVICE Stray find_stray() const {
+    Stray stray;
+    const auto watched = [&](Site site) {
+      site.stray = &stray;
+      return site;
+    };
+    Expression::apply(watched(site_of_block()), [&](auto compute) {
+#pragma unroll 1
+      for (int i = 0; i < 2 * Scores::kPerRow; ++i)
+        compute(watched(site_at(i % 2, i / 2, 0)), [](auto... /*values*/) {});
+    });
+    return stray;
   }
 
   const AttentionArguments& arguments_;

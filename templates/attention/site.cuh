@@ -61,10 +61,11 @@ struct ScoreSite {
     const Found found = find(capture, keys[0]...);
     if (stray != nullptr && wanted[0] && is_visible && !found.exists)
       *stray = {query(), found.stray};
-    if (has_missed != nullptr && !found.exists) *has_missed = true;
-    const T* element = static_cast<const T*>(capture.data) + (found.exists ? found.offset : 0);
-    const auto value = Stored<T, 1>::load(element).widen()[0];
-    return uniform(found.exists ? value : Stored<T, 1>::blank(true).widen()[0]);
+    if (has_missed != nullptr) *has_missed |= !found.exists;
+    // Choosing between addresses, and not values, leaves no condition to keep until the load ends.
+    static constexpr u64 kBlank = kSame<Wide<T>, float> ? 0x7fff7fff : 0;  // NaN in any float.
+    const T* element = static_cast<const T*>(capture.data) + found.offset;
+    return Stored<T, 1>::load(found.exists ? element : reinterpret_cast<const T*>(&kBlank)).widen();
   }
 
   template <int kNumber>
@@ -117,10 +118,11 @@ struct ScoreSite {
   KILN_DEVICE static Found find(const Capture& capture, Subscripts... subscripts) {
     Found found;
     int dim = 0;
-    [[maybe_unused]] const auto take = [&](i64 subscript) {
-      const int extent = capture.extents[dim];
-      const bool is_inside = subscript >= -extent && subscript < extent;
-      const u32 place = static_cast<u32>(subscript) + (subscript < 0 ? extent : 0);
+    [[maybe_unused]] const auto take = [&](auto subscript) {
+      const u32 extent = capture.extents[dim];
+      const int narrow = static_cast<int>(subscript);
+      const u32 place = lesser<u32>(narrow, narrow + extent);
+      const bool is_inside = narrow == subscript && place < extent;
       found = {found.exists && is_inside,
                static_cast<int>(found.offset + place * capture.strides[dim++]),
                static_cast<int>(static_cast<u32>(found.index) * extent + place),

@@ -22,6 +22,20 @@ KILN_DEVICE i64 magnitude(i64 a) { return a < 0 ? negated(a) : a; }
 KILN_DEVICE i64 maximum(i64 a, i64 b) { return greater(a, b); }
 KILN_DEVICE i64 minimum(i64 a, i64 b) { return lesser(a, b); }
 
+// For results that are known to fit.
+KILN_DEVICE Values<i32, 1> narrowed(Values<i64, 1> a) { return uniform(static_cast<i32>(a[0])); }
+KILN_DEVICE i32 plus(i32 a, i32 b) { return a + b; }
+KILN_DEVICE i32 minus(i32 a, i32 b) { return a - b; }
+KILN_DEVICE i32 times(i32 a, i32 b) { return a * b; }
+KILN_DEVICE i32 negated(i32 a) { return -a; }
+KILN_DEVICE i32 magnitude(i32 a) { return greater(a, -a); }
+KILN_DEVICE i32 maximum(i32 a, i32 b) { return greater(a, b); }
+KILN_DEVICE i32 minimum(i32 a, i32 b) { return lesser(a, b); }
+
+// A quotient or a remainder is known to fit only if `b` is positive.
+KILN_DEVICE i32 floored_quotient(i32 a, i32 b) { return a / b - (a % b < 0 ? 1 : 0); }
+KILN_DEVICE i32 floored_remainder(i32 a, i32 b) { return a % b + (a % b < 0 ? b : 0); }
+
 KILN_DEVICE bool inverted(bool a) { return !a; }
 KILN_DEVICE i64 inverted(i64 a) { return ~a; }
 

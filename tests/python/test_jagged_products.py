@@ -183,6 +183,49 @@ def test_flex_attention_differentiates_its_captures_and_lse(device):
     compare(heads_first(ours), by_segment(theirs), *inputs)
 
 
+# Some fit in 32 bits all the way, some in part, and some not at all.
+@pytest.mark.parametrize(
+    "integer",
+    [
+        "(kv_idx - q_idx) // 3",
+        "(kv_idx - q_idx) % 5 - abs(q_idx - 40) % 3",
+        "maximum(-q_idx, minimum(kv_idx - 9, 4)) % 7 * -1",
+        "(kv_idx * 1000000007 - q_idx * 3000000001) % 11",
+        "(kv_idx - 2147483648 - q_idx) // 2147483648 + kv_idx % -4",
+    ],
+)
+def test_integers_in_a_score_function_are_pythons(device, integer):
+    def ours(q, k, v, table):
+        score_mod = f"score + ({integer}) / 8 + table[({integer}) % 12 - 6]"
+        return jagged.flex_attention(q, k, v, score_mod, captures={"table": table})
+
+    def theirs(_, q, k, v, table):
+        names = {"maximum": max, "minimum": min}
+        rows = [
+            [eval(integer, names | {"q_idx": i, "kv_idx": j}) for j in range(k.shape[1])]
+            for i in range(q.shape[1])
+        ]
+        integers = torch.tensor(rows, dtype=torch.int64).view(q.shape[1], k.shape[1])
+        return (q @ k.mT / 8**0.5 + integers / 8 + table[integers % 12 - 6]).softmax(-1) @ v
+
+    compare(heads_first(ours), by_segment(theirs), *operands(device, (1, 1, 1)), leaf(device, 6))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(
+    ("subscript", "value"),
+    [("-7", -7), ("4294967296", 2**32), ("kv_idx", 17), ("int(score * 0) + kv_idx", 17)],
+)
+def test_a_bad_subscript_gives_nan_and_names_its_row_and_value(device, dtype, subscript, value):
+    x = nest(device, [2, 20], holes=False)
+    score_mod = f"where(q_idx == 9 and kv_idx == 17, table[{subscript}], score)"
+    captures = {"table": torch.ones(6, dtype=dtype, device=device)}
+    out = jagged.flex_attention(x, x, x, score_mod, captures=captures)
+    with pytest.raises(kiln.BadDataError, match=rf"(?=.*\b11\b)(?=.* {value}\b)"):
+        check_faults(device)
+    assert out.values().isnan().any(1).nonzero().tolist() == [[11]]
+
+
 def test_silu_attention_for_the_last_queries(device):
     def ours(*qkv):
         options = {"is_causal": True, "align_bottom_right": True, "output_scale": 1 / 70}
