@@ -45,10 +45,11 @@ KILN_KERNEL({entry_point}, {instance}, Spec)
 }
 
 std::span<const Header> embedded_headers() {
-  static constexpr auto kHeaders = std::to_array<Header>({
+  // Not constexpr: Clang gives up on counting so many characters.
+  static const auto headers = std::to_array<Header>({
 #include "templates/embedded.inc"
   });
-  return kHeaders;
+  return headers;
 }
 
 }  // namespace kiln::codegen

@@ -53,6 +53,7 @@ bool has_read_by(const Graph& graph, bool (*depends_on)(const Node&)) {
 std::vector<Symbol> symbols_for(std::string_view score_mod, std::string_view mask_mod,
                                 const std::vector<CaptureForm>& captures) {
   std::vector<Symbol> symbols;
+  symbols.reserve(kScoreSymbols.size() + captures.size());
   for (const std::string_view name : kScoreSymbols)
     symbols.push_back({std::string(name), name == "score" ? Type::kFloat : Type::kInt});
   for (const CaptureForm& capture : captures) {
@@ -120,6 +121,7 @@ class Modifiers::Writer {
     const std::vector<bool> varies = graph_.spread(differs_by_score);
     Emitter emitter(graph_, varies, std::bind_front(&Writer::leaf, this), cheapen_.narrow());
     std::vector<std::string> items;
+    items.reserve(results_.size());
     for (const Id& id : results_) items.push_back(emitter.names_of({&id, 1}) + "[0]");
     emitter.add_line(fmt::format(
         "{}use({});", gradients_.empty() ? "" : "const float upstream = ", fmt::join(items, ", ")));

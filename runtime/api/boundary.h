@@ -71,4 +71,13 @@ kiln_status serve(const char* name, kiln_runtime* runtime, const Args* args, con
   });
 }
 
+// The whole of a C function that enqueues `op`.
+template <class Args>
+kiln_status serve_call(const char* name, void (*op)(Runtime&, const Args&, const kiln_call&),
+                       kiln_runtime* runtime, const Args* args, const kiln_call* call) {
+  return serve(name, runtime, args, [&](Runtime& checked, const Args& given) {
+    op(checked, given, read_struct("call", call));
+  });
+}
+
 }  // namespace kiln::runtime

@@ -62,9 +62,7 @@ kiln_status kiln_jagged_validate(kiln_runtime* runtime, const kiln_jagged_valida
 
 kiln_status kiln_jagged_offsets(kiln_runtime* runtime, const kiln_jagged_offsets_args* args,
                                 const kiln_call* call) {
-  return serve("jagged_offsets", runtime, args, [&](Runtime& checked, const auto& given) {
-    jagged_offsets(checked, given, read_struct("call", call));
-  });
+  return serve_call("jagged_offsets", jagged_offsets, runtime, args, call);
 }
 
 kiln_status kiln_jagged_offsets_workspace_bytes(kiln_runtime* runtime,

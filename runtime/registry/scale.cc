@@ -31,10 +31,11 @@ class ScaleOperator : public OperatorWith<codegen::ScaleProblem, ScaleOptions> {
     const Tensor input("input", tensors.input("input"), kFloats);
     if (!input) reject("input must be given");
     const Shape shape = input.shape();
-    const kiln_scale_args args{sizeof args,
-                               tensors.input("input"),
-                               {nullptr, tensors.input("factor")},
-                               tensors.output("out", input.dtype(), {shape.begin(), shape.end()})};
+    const kiln_scale_args args{
+        .struct_size = sizeof args,
+        .input = tensors.input("input"),
+        .factor = {nullptr, tensors.input("factor")},
+        .out = tensors.output("out", input.dtype(), {shape.begin(), shape.end()})};
     return {[factor, args](Runtime& runtime, const kiln_call& call) {
               kiln_scale_args complete = args;
               complete.factor.value = factor ? &*factor : nullptr;

@@ -26,4 +26,5 @@ cc_library(
 kernel_test(
     name = "scale",
     srcs = ["scale_test.cc"],
+    deps = ["//tests/reference"],
 )

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "tests/reference/scale.h"
 #include "tests/support/guarded_tensor.h"
 #include "tests/support/kernel_test.h"
 
@@ -19,7 +20,8 @@ class Scale : public KernelTest {
   }
 
   static std::vector<double> times(DType dtype, std::vector<double> values, float factor) {
-    for (double& value : values) value = round_to(dtype, round_to(DType::kFloat32, value * factor));
+    values = reference::scale(std::move(values), factor);
+    for (double& value : values) value = round_to(dtype, round_to(DType::kFloat32, value));
     return values;
   }
 
@@ -39,6 +41,17 @@ TEST_F(Scale, RoundsOnceAtAnyLengthAndAlignment) {
         EXPECT_TRUE(input.untouched());
       }
     }
+  }
+}
+
+TEST_F(Scale, AnyConfigurationGivesTheSame) {
+  const std::vector<double> values = random_values(DType::kBFloat16, 70001);
+  const GuardedTensor input(DType::kBFloat16, {70001}, values);
+  for (const auto& [threads, vectors] : {std::pair("128", "1"), {"1024", "8"}}) {
+    Runtime tuned = make_runtime({{"threads", threads}, {"vectors", vectors}});
+    const GuardedTensor out(DType::kBFloat16, {70001});
+    scale(tuned, {.input = input, .factor = 0.3F, .out = out});
+    EXPECT_TRUE(all_equal(out.values(), times(DType::kBFloat16, values, 0.3F)));
   }
 }
 

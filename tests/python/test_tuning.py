@@ -13,7 +13,7 @@ def test_a_later_runtime_uses_the_table(device, tmp_path, capfd):
     table, seen = tmp_path / "table.json", []
     # A budget that is spent at once leaves one heat.
     results = kiln.tune(
-        [{"op": "scale"}, PROBLEM],
+        [{"op": "jagged_offsets"}, PROBLEM],
         device=device,
         table=table,
         budget=1e-9,

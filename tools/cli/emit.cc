@@ -63,7 +63,8 @@ void emit(const runtime::Operator& op, const EmitArguments& arguments) {
   const codegen::Plan plan = runtime::on_behalf_of(op.name(), [&] {
     return op.plan(arguments.problem, profile, parse_assignments(arguments.config));
   });
-  fmt::print("// {} for {}: {}\n", op.name(), profile.arch, codegen::join(plan.config));
+  fmt::print("// {} for {}: {}\n", op.name(), profile.arch,
+             plan.config.empty() ? "nothing to choose" : codegen::join(plan.config));
   for (const codegen::Launch& launch : plan.launches) print_kernel(launch, arguments, profile.arch);
 }
 

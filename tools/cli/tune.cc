@@ -108,6 +108,7 @@ class Results {
     } else if (!arguments_.events) {
       std::string counts;
       for (const auto& [ending, count] : counts_) counts += fmt::format("{} {}, ", count, ending);
+      if (counts.empty()) counts = "no problem is in this shard, ";
       say(fmt::format("{}on {}; the table is {}", counts, device, table.string()));
       if (!finished) say("the budget is spent; the same command goes on from here");
     }
@@ -210,7 +211,10 @@ void merge(const MergeArguments& arguments) {
   Report report(arguments.report, tables);
   const runtime::TuningTable merged = runtime::add_to_table(table, entries);
   report.write(merged);
-  if (!arguments.json) return fmt::print("{} has {} entries\n", table.string(), merged.size());
+  if (!arguments.json) {
+    return fmt::print("{} has {} {}\n", table.string(), merged.size(),
+                      merged.size() == 1 ? "entry" : "entries");
+  }
   Json answer = report_with({});
   answer.update({{"table", table.string()}, {"entries", merged.size()}});
   print(answer);

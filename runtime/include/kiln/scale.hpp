@@ -14,8 +14,10 @@ struct ScaleArgs {
 };
 
 inline void scale(Runtime& runtime, const ScaleArgs& args, const Call& call = {}) {
-  const kiln_scale_args c_args = {sizeof c_args, args.input.get(), args.factor.get(),
-                                  args.out.get()};
+  const kiln_scale_args c_args = {.struct_size = sizeof c_args,
+                                  .input = args.input.get(),
+                                  .factor = args.factor.get(),
+                                  .out = args.out.get()};
   const kiln_call c_call = detail::to_c(call);
   detail::check(kiln_scale(runtime.handle(), &c_args, &c_call));
 }

@@ -6,6 +6,12 @@
 #include <string_view>
 
 namespace kiln::python {
+
+// Each family of operators has a file that lists its functions.
+void add_jagged(std::vector<Function>& functions);
+void add_losses(std::vector<Function>& functions);
+void add_scale(std::vector<Function>& functions);
+
 namespace {
 
 const std::vector<Function>& all_functions() {

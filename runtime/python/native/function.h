@@ -60,9 +60,4 @@ kiln_status fixed_workspace(kiln_runtime* runtime, const Args* args, WorkspaceBy
 // Raises if there is none.
 const Function& function_named(const char* name);
 
-// Each family of operators has a file that lists its functions.
-void add_jagged(std::vector<Function>& functions);
-void add_losses(std::vector<Function>& functions);
-void add_scale(std::vector<Function>& functions);
-
 }  // namespace kiln::python

@@ -371,7 +371,7 @@ TEST_F(Searching, AProblemThatCannotBeTunedDoesNotStopTheOthers) {
                           Field(&Result::message, HasSubstr(message)));
   };
   EXPECT_THAT(
-      sweep(R"({"op": "scale"}
+      sweep(R"({"op": "jagged_offsets"}
       {"op": "cross_entropy", "classes": 64, "rows": 8, "batch_invariant": true}
       {"op": "cross_entropy", "classes": 64, "rows": 8, "class_start": true}
       {"op": "cross_entropy", "classes": 72, "rows": 0}
