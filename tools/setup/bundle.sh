@@ -18,6 +18,7 @@ bundle() {
   rm -rf "$out"
   KILN_LLVM_PREFIX=none stage_package "$out/python"
   copy_products "$out"
+  ln -sf ../../bin/kiln "$out/python/kiln/kiln"
   mkdir "$out/tests"
   cp tools/setup/run-tests "$out/"
   for label in "${tests[@]}"; do

@@ -11,14 +11,12 @@ cc_library(
 )
 
 kernel_test(
-    name = "cross_entropy_sweep",
-    srcs = ["sweep_test.cc"],
-    deps = [":random_case"],
-)
-
-kernel_test(
-    name = "cross_entropy_edges",
-    srcs = ["edges_test.cc"],
+    name = "cross_entropy",
+    srcs = [
+        "edges_test.cc",
+        "sweep_test.cc",
+    ],
+    shard_count = 2,
     deps = [":random_case"],
 )
 

@@ -10,22 +10,15 @@ cc_library(
 )
 
 kernel_test(
-    name = "jagged_sweep",
-    srcs = ["sweep_test.cc"],
-    deps = [
-        ":batch",
-        "//tests/reference",
-    ],
-)
-
-kernel_test(
-    name = "jagged_expressions",
+    name = "jagged",
     srcs = [
         "edges_test.cc",
         "functions_test.cc",
         "loss_test.cc",
         "movement_test.cc",
+        "sweep_test.cc",
     ],
+    shard_count = 2,
     deps = [
         ":batch",
         "//tests/reference",

@@ -9,15 +9,13 @@ cc_library(
 )
 
 kernel_test(
-    name = "linear_cross_entropy_sweep",
+    name = "linear_cross_entropy",
     timeout = "eternal",
-    srcs = ["sweep_test.cc"],
-    deps = [":random_case"],
-)
-
-kernel_test(
-    name = "linear_cross_entropy_edges",
-    srcs = ["edges_test.cc"],
+    srcs = [
+        "edges_test.cc",
+        "sweep_test.cc",
+    ],
+    shard_count = 2,
     deps = [":random_case"],
 )
 
