@@ -150,6 +150,7 @@ AttentionForm AttentionForm::canonical() const {
 
 AttentionProblem AttentionProblem::canonical() const {
   std::vector<CaptureForm> forms = parse_captures(captures);
+  std::ranges::sort(forms, {}, &CaptureForm::name);
   for (CaptureForm& capture : forms) capture.has_gradient &= form.backward;
   AttentionProblem problem = {form.canonical(), score_mod, mask_mod, text_of(forms)};
   KernelSpec unused;

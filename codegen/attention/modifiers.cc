@@ -37,6 +37,10 @@ bool is_leaf(const Node& node) {
 
 bool is_score(const Node& node) { return is_leaf(node) && node.which == kScore; }
 
+std::string_view score_symbol_in(const Node& node) {
+  return is_leaf(node) && node.which < kFirstCapture ? kScoreSymbols.at(node.which) : "";
+}
+
 bool differs_by_score(const Node& node) {
   return is_score(node) || (is_leaf(node) && node.which <= kKey);
 }
@@ -203,6 +207,23 @@ Modifiers::Modifiers(std::string_view score_mod, std::string_view mask_mod,
 
 bool Modifiers::read_for_each_score() const {
   return has_read_by(score_.graph, differs_by_score) || has_read_by(mask_.graph, differs_by_score);
+}
+
+std::vector<std::string_view> Modifiers::plain_subscripts(std::size_t capture) const {
+  std::vector<std::string_view> names;
+  for (const Graph* graph : {&score_.graph, &mask_.graph}) {
+    for (Id id = 0; id < graph->size(); ++id) {
+      const Node& read = (*graph)[id];
+      if (read.kind != Node::Kind::kRead || std::cmp_not_equal(read.which - kFirstCapture, capture))
+        continue;
+      for (std::size_t axis = 0; axis + 1 < read.operands.size(); ++axis) {
+        const std::string_view name = score_symbol_in((*graph)[read.operands[axis + 1]]);
+        if (axis == names.size()) names.push_back(name);
+        if (names[axis] != name) names[axis] = "";
+      }
+    }
+  }
+  return names;
 }
 
 void Modifiers::declare(KernelSpec& kernel, Needs needs) const {

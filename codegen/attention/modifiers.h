@@ -26,6 +26,10 @@ class Modifiers {
   // Whether a capture's subscripts differ within a block of scores.
   bool read_for_each_score() const;
 
+  // For each axis of the capture with this number, the one of kScoreSymbols that is its whole
+  // subscript in every read, or else "".
+  std::vector<std::string_view> plain_subscripts(std::size_t capture) const;
+
   // What a kernel needs of score_mod.
   enum class Needs : std::uint8_t { kValue, kDerivative, kCaptureGradients };
 

@@ -14,13 +14,16 @@ bool lies_in(const Interval& inner, const Interval& outer) {
   return inner.low >= outer.low && inner.high <= outer.high;
 }
 
-// Whether its value can jump when an operand changes a little.
-bool has_steps(const Node& node) {
+// Whether its value can jump, or turn to NaN, when an operand changes a little.
+bool is_sensitive(const Node& node) {
   constexpr auto kStepped =
       std::to_array<std::string_view>({"floor", "ceil", "trunc", "round", "//", "%", "fmod", "fp16",
                                        "bf16", "mantissa", "exponent", "copysign", "nextafter"});
-  return node.type != Type::kFloat ||
-         (node.kind == Node::Kind::kCall && std::ranges::count(kStepped, node.function().name) > 0);
+  constexpr auto kPartial = std::to_array<std::string_view>(
+      {"sqrt", "**", "log", "log2", "log10", "log1p", "asin", "acos", "acosh", "atanh"});
+  if (node.type != Type::kFloat) return true;
+  const std::string_view name = node.kind == Node::Kind::kCall ? node.function().name : "";
+  return std::ranges::count(kStepped, name) + std::ranges::count(kPartial, name) > 0;
 }
 
 // `a` and `b` are the last two operands, or both the only one.
@@ -79,7 +82,7 @@ Id Cheapener::rewritten(Id value, bool approximates) {
     return found->second;
   const Node node = graph_[value];  // A copy, as the graph grows.
   std::vector<Id> operands = node.operands;
-  for (Id& operand : operands) operand = rewritten(operand, approximates && !has_steps(node));
+  for (Id& operand : operands) operand = rewritten(operand, approximates && !is_sensitive(node));
   const Interval interval = intervals_[value] = interval_of(node);
   const Id result = cheaper(node, operands, approximates);
   if (node.type == Type::kInt && lies_in(interval, Interval::of_int32())) narrow_.insert(result);

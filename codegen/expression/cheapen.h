@@ -20,8 +20,8 @@ struct Interval {
 };
 
 // It finds the integers that fit in 32 bits. With `approximates`, division, exp, sigmoid and tanh
-// use the GPU's fast instructions, except on the way to a comparison, a rounding or an integer,
-// where the least error could change the result by a whole step.
+// use the GPU's fast instructions, except on the way to a comparison, a rounding, an integer or a
+// function with a limited domain, where the least error could change the result altogether.
 class Cheapener {
  public:
   // The interval of an integer symbol, or of a read of one.

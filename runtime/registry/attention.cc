@@ -1,6 +1,7 @@
 #include "runtime/ops/jagged/attention.h"
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,6 +22,9 @@ using codegen::Activation;
 using codegen::Settings;
 using Distribution = RandomInput::Distribution;
 using Extents = NamedTensors::Extents;
+
+// An example's captures are the inputs with this prefix, so that one may be called `lengths`.
+constexpr std::string_view kCapturePrefix = "captures.";
 
 struct AttentionOptions {
   std::optional<float> scale;
@@ -92,8 +96,9 @@ std::vector<std::string> names_in(const AttentionOptions& options) {
 class BoundAttention {
  public:
   BoundAttention(AttentionOptions options, TensorSet& tensors)
-      : options_(std::move(options)), names_(names_in(options_)), tensors_(tensors) {
+      : options_(std::move(options)), tensors_(tensors) {
     take_inputs();
+    take_captures(tensors);
     take_options();
     jagged_attention_workspace_bytes(args_, /*backward=*/false);  // Checks the shapes.
     add_results();
@@ -133,10 +138,18 @@ class BoundAttention {
     args_.query = over(structure(""), tensors_.input("query"));
     args_.key = over(structure(has_own ? "kv_" : ""), tensors_.input("key"));
     args_.value = over(args_.key, tensors_.input("value"));
-    for (const std::string& name : names_) {
-      if (const DLTensor* tensor = tensors_.input(name))
-        captures_.push_back({name.c_str(), dense(tensor), {}});
+  }
+
+  void take_captures(const TensorSet& tensors) {
+    for (const auto& [name, tensor] : tensors.inputs()) {
+      if (name.starts_with(kCapturePrefix))
+        captured_.emplace(name.substr(kCapturePrefix.size()), &tensor.view());
     }
+    for (const std::string& name : names_in(options_)) {
+      if (const DLTensor* tensor = tensors.input(name)) captured_.emplace(name, tensor);
+    }
+    for (const auto& [name, tensor] : captured_)
+      captures_.push_back({name.c_str(), dense(tensor), {}});
   }
 
   void take_options() {
@@ -182,7 +195,8 @@ class BoundAttention {
     args_.grad_value = over(args_.key, tensors_.output_like("grad_value", args_.value.values));
     add_names_in(options_.grad_captures.value_or(options_.score_mod), gradient_names_);
     for (const std::string& name : gradient_names_) {
-      const Tensor capture(name.c_str(), tensors_.input(name), kAnyType);
+      const Tensor capture(name.c_str(), captured_.contains(name) ? captured_.at(name) : nullptr,
+                           kAnyType);
       if (!is_float(capture.dtype()) && !options_.grad_captures) continue;
       if (!capture) reject("grad_captures has {:.64}, but there is no such tensor", name);
       const Extents shape(capture.shape().begin(), capture.shape().end());
@@ -192,7 +206,7 @@ class BoundAttention {
   }
 
   AttentionOptions options_;
-  std::vector<std::string> names_;
+  std::map<std::string, const DLTensor*> captured_;
   std::vector<std::string> gradient_names_;
   DeviceTensors tensors_;
   std::vector<kiln_operand> captures_;
@@ -251,7 +265,7 @@ struct AttentionCall {
 
 Example AttentionCall::example() const {
   const codegen::AttentionForm& form = problem.form;
-  codegen::require(form.aligned, "an example is aligned");
+  codegen::require(form.aligned, "unaligned attention has no example call");
   codegen::require(heads >= 1 && kv_heads >= 0,
                    "heads must be at least 1, and kv_heads at least 0");
   Example example = {{batch.offsets()}, {}, {}, {}};
@@ -279,22 +293,34 @@ Example AttentionCall::example() const {
   return example;
 }
 
-// A last subscript may be a segment, a head, a position or a distance, and one before it a head.
+// A subscript other than a head or a segment may be a position, a distance or a bucket.
 void AttentionCall::add_captures(Example& example, AttentionOptions& options) const {
+  constexpr std::int64_t kFewestBuckets = 1024;
+  constexpr double kMostElements = 1 << 29;
   const Extents& offsets = example.inputs.front().elements;
   std::int64_t longest = 1;
   for (std::size_t i = 1; i < offsets.size(); ++i)
     longest = std::max(longest, offsets[i] - offsets[i - 1]);
-  const auto last = std::max<std::int64_t>({2 * longest, batch.segments, heads});
+  const std::int64_t segments = batch.segments;
+  const std::int64_t wide = std::max({2 * longest, segments + 1, kFewestBuckets});
+
+  const std::vector<codegen::CaptureForm> forms = codegen::parse_captures(problem.captures);
+  const codegen::Modifiers modifiers(problem.score_mod, problem.mask_mod, forms,
+                                     /*approximates=*/false);
   options.grad_captures.emplace(" ");
-  for (const auto& [name, dtype, has_gradient] : codegen::parse_captures(problem.captures)) {
-    const int subscripts = codegen::count_subscripts(problem.score_mod, problem.mask_mod, name);
-    codegen::require(subscripts <= 2 && dtype != DType::kBool,
-                     "an example's captures are not masks, and have at most two subscripts");
-    const Extents shape = subscripts == 0   ? Extents{}
-                          : subscripts == 1 ? Extents{last}
-                                            : Extents{heads, last};
-    example.inputs.push_back({name, dtype, shape, Distribution::kUniform,
+  for (std::size_t i = 0; const auto& [name, dtype, has_gradient] : forms) {
+    Extents shape;
+    double elements = 1;
+    for (const std::string_view subscript : modifiers.plain_subscripts(i++)) {
+      shape.push_back(subscript == "head" ? heads : subscript == "batch" ? segments : wide);
+      elements *= static_cast<double>(shape.back());
+    }
+    codegen::require(dtype != DType::kBool, "attention with a bool capture has no example call");
+    codegen::require(
+        elements <= kMostElements,
+        "a capture of the example call would be too large; give fewer rows or segments");
+    example.inputs.push_back({std::string(kCapturePrefix) + name, dtype, shape,
+                              Distribution::kUniform,
                               is_float(dtype) ? 1 : static_cast<double>(longest)});
     if (has_gradient) *options.grad_captures += name + " ";
   }

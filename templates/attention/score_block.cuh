@@ -97,10 +97,10 @@ class ScoreBlock {
   template <class Expression, class ScoreAt, class Visit>
   KILN_DEVICE void evaluate(ScoreAt score_at, Visit visit) const {
     Stray stray;
-    bool has_missed = false;
+    bool may_stray = false;
     const auto watched = [&](Site site) {
       if (Spec::kIsForward && Expression::kReadsByScore) site.stray = &stray;
-      if (Spec::kIsForward && !Expression::kReadsByScore) site.has_missed = &has_missed;
+      if (Spec::kIsForward && !Expression::kReadsByScore) site.may_stray = &may_stray;
       return site;
     };
     Expression::apply(watched(site_of_block()), [&](auto compute) {
@@ -113,7 +113,7 @@ class ScoreBlock {
       }
     });
     if constexpr (Spec::kIsForward) {
-      if (has_missed) stray = find_stray<Expression>();
+      if (may_stray) stray = find_stray<Expression>();
     }
     if (stray.query >= 0) {
       report_fault(arguments_.fault, FaultKind::kSubscript, job_.own.start + stray.query,

@@ -24,7 +24,8 @@ struct ScoreSite {
   float scaled_score = 0;
   bool is_visible = false;
   Stray* stray = nullptr;
-  bool* has_missed = nullptr;  // Whether any read was out of range, wanted or not.
+  bool* may_stray = nullptr;   // Whether a wanted read was out of range, visible or not.
+  bool* has_missed = nullptr;  // Whether any read was, wanted or not.
 
   KILN_DEVICE int query() const { return kOwnsKeys ? other : own; }
   KILN_DEVICE int key() const { return kOwnsKeys ? own : other; }
@@ -61,6 +62,7 @@ struct ScoreSite {
     const Found found = find(capture, keys[0]...);
     if (stray != nullptr && wanted[0] && is_visible && !found.exists)
       *stray = {query(), found.stray};
+    if (may_stray != nullptr) *may_stray |= wanted[0] && !found.exists;
     if (has_missed != nullptr) *has_missed |= !found.exists;
     // Choosing between addresses, and not values, leaves no condition to keep until the load ends.
     static constexpr u64 kBlank = kSame<Wide<T>, float> ? 0x7fff7fff : 0;  // NaN in any float.

@@ -289,6 +289,25 @@ def test_fast_division_decides_no_step(device, score_mod, mask_mod):
     assert torch.equal(out.values(), values[41].expand(42, 8))
 
 
+# 21 times the reciprocal of 7 is more than 3 in fp32.
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("sqrt(3 - kv_idx / 7)", lambda j: (3 - j / 7).sqrt()),
+        ("acos(kv_idx / 7 - 2 * (kv_idx > 7))", lambda j: (j / 7 - 2 * (j > 7)).acos()),
+        ("(-kv_idx) ** (21 / 7) / 4000", lambda j: -(j**3) / 4000),
+    ],
+    ids=["sqrt", "acos", "power"],
+)
+def test_fast_division_leaves_no_domain(device, term, expected):
+    values = torch.randn(22, 8, device=device).half()
+    x = torch.nested.nested_tensor_from_jagged(values, torch.tensor([0, 22], device=device))
+    out = jagged.flex_attention(x, x, x, f"score + {term}")
+    wide, positions = values.double(), torch.arange(22, device=device).double()
+    right = (wide @ wide.T / 8**0.5 + expected(positions)).softmax(-1) @ wide
+    torch.testing.assert_close(out.values().double(), right, atol=4e-3, rtol=2e-3)
+
+
 @pytest.mark.parametrize(
     ("mask_mod", "table", "is_fault"),
     [

@@ -46,6 +46,9 @@ Captures::Captures(const kiln_jagged_attention_args& args, bool backward)
     : score_mod_(expression_in(args.score_mod)), mask_mod_(expression_in(args.mask_mod)) {
   for (const kiln_operand& capture : checked_list("captures", args.captures, device::kMaxCaptures))
     add(capture);
+  // A kernel numbers them as the canonical problem does.
+  std::ranges::sort(items_, {},
+                    [](const Item& item) { return std::string_view(item.tensor.name()); });
   if (!backward) return;
   for (const kiln_operand& gradient :
        checked_list("grad_captures", args.grad_captures, device::kMaxCaptures))

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -24,7 +26,7 @@ void check_case(const Settings& settings, Runtime& runtime) {
 
 // Sets a field in the configuration of every pass.
 Settings with_all(const std::string& field, const std::string& value, Settings settings) {
-  for (const std::string pass : kPasses) settings["config." + pass + "." + field] = value;
+  for (const char* pass : kPasses) settings[fmt::format("config.{}.{}", pass, field)] = value;
   return settings;
 }
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "runtime/api/boundary.h"
+#include "runtime/tuning/builtin.h"
 #include "runtime/tuning/table_file.h"
 #include "runtime/tuning/table_format.h"
 #include "tests/support/kernel_test.h"
@@ -167,6 +168,12 @@ TEST_F(Tune, ExplainNamesTheBuiltinTableAndOneThatItCannotRead) {
   EXPECT_THAT(kiln("explain m --table t --device " + device()).out,
               AllOf(HasSubstr("no entry to use in the built-in table"),
                     HasSubstr("ignored  cannot use the tuning table")));
+}
+
+TEST_F(Tune, TheBuiltinTableFitsTheseKernels) {
+  runtime::add_to_table(path("t"), runtime::builtin_table());
+  succeed("merge t --winners --table usable");
+  EXPECT_EQ(read("usable"), read("t")) << "renew or delete the stale entries; see docs/tuning.md";
 }
 
 TEST_F(Tune, MergeCanTakeTheUsableWinnersAlone) {
