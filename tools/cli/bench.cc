@@ -21,7 +21,11 @@ std::vector<std::string> items_of(const std::string& list) {
   std::vector<std::string> items(1);
   for (int depth = 0; const char c : list) {
     depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
-    c == ',' && depth == 0 ? items.push_back("") : items.back().push_back(c);
+    if (c == ',' && depth == 0) {
+      items.emplace_back();
+    } else {
+      items.back().push_back(c);
+    }
   }
   return items;
 }
