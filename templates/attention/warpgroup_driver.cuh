@@ -8,15 +8,16 @@
 
 namespace kiln::device {
 
-// A place in shared memory that one warp fills, and that kReaders read.
+// A place in shared memory that one warp fills, and that kReaders warps read. Each lane arrives for
+// itself: compute-sanitizer does not see one lane's arrival as ordering another's accesses.
 template <int kReaders>
 struct Handover {
   Barrier full;
   Barrier empty;
 
   KILN_DEVICE void init() {
-    barrier_init(&full, 1);
-    barrier_init(&empty, kReaders);
+    barrier_init(&full, kWarpSize);
+    barrier_init(&empty, kReaders * kWarpSize);
   }
 
   // The rest take whole warps.
@@ -24,15 +25,8 @@ struct Handover {
   KILN_DEVICE void await_contents(u32 parity) { barrier_wait(&full, parity); }
 
   // After the warp's own writes, and the start of copies of so many bytes.
-  KILN_DEVICE void publish(int bytes) {
-    sync_warp();
-    if (lane_index() == 0) barrier_arrive_expecting(&full, bytes);
-  }
-
-  KILN_DEVICE void release() {
-    sync_warp();
-    if (lane_index() == 0) barrier_arrive(&empty);
-  }
+  KILN_DEVICE void publish(int bytes) { barrier_arrive_expecting(&full, bytes / kWarpSize); }
+  KILN_DEVICE void release() { barrier_arrive(&empty); }
 };
 
 template <class Spec, class Pass>
