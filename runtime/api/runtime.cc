@@ -1,8 +1,24 @@
 // The C functions of the runtime itself.
 #include "runtime/api/boundary.h"
-#include "runtime/ops/call.h"
+#include "runtime/ops/faults.h"
+#include "runtime/ops/operands.h"
 
 using namespace kiln::runtime;
+
+namespace {
+
+kiln_status report_fault(decltype(take_fault) take, kiln_runtime* runtime, DLDevice device,
+                         const kiln_call* call, kiln_fault* fault) {
+  return guarded([&] {
+    // Before the word is cleared, so that a mistake here loses no fault.
+    if (fault != nullptr) check_struct_size("fault", fault->struct_size);
+    const kiln_fault found = take(required("runtime", runtime), device, read_struct("call", call));
+    if (fault != nullptr) write_struct("fault", found, fault);
+    throw_if_set(found);
+  });
+}
+
+}  // namespace
 
 const char* kiln_version() { return "0.1.0"; }
 
@@ -32,14 +48,19 @@ kiln_status kiln_wait_for_compiles(kiln_runtime* runtime) {
   return guarded([&] { required("runtime", runtime).wait_for_compiles(); });
 }
 
+kiln_status kiln_stream_wait(kiln_runtime* runtime, DLDevice device, void* stream, void* other) {
+  return guarded([&] {
+    Device& place = required("runtime", runtime).executor(canonical(device), stream).device();
+    if (stream != other) place.wait_for_stream(stream, other);
+  });
+}
+
 kiln_status kiln_check_faults(kiln_runtime* runtime, DLDevice device, const kiln_call* call,
                               kiln_fault* fault) {
-  return guarded([&] {
-    // Before the word is cleared, so that a mistake here loses no fault.
-    if (fault != nullptr) check_struct_size("fault", fault->struct_size);
-    const kiln_fault found =
-        take_fault(required("runtime", runtime), device, read_struct("call", call));
-    if (fault != nullptr) write_struct("fault", found, fault);
-    throw_if_set(found);
-  });
+  return report_fault(take_fault, runtime, device, call, fault);
+}
+
+kiln_status kiln_poll_faults(kiln_runtime* runtime, DLDevice device, const kiln_call* call,
+                             kiln_fault* fault) {
+  return report_fault(poll_fault, runtime, device, call, fault);
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <limits>
+#include <new>
 
 #include "runtime/cuda/cuda_kernel.h"
 
@@ -47,6 +48,24 @@ unsigned long long allocation_id(const Driver& driver, CUdeviceptr address) {
   return id;
 }
 
+// The default stream can take no work while a stream that it synchronises with is capturing.
+CUstreamCaptureStatus capture_status(const Driver& driver, Stream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = driver.cuStreamIsCapturing(static_cast<CUstream>(stream), &status);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+  driver.check(result, "ask whether a stream is capturing");
+  return status;
+}
+
+// The caller may destroy the context first, and the address may by then belong to someone else.
+template <class Release>
+Buffer owned(const Driver& driver, void* memory, Release release) {
+  return {memory,
+          [&driver, release, id = allocation_id(driver, address_of(memory))](void* pointer) {
+            if (allocation_id(driver, address_of(pointer)) == id) release(pointer);
+          }};
+}
+
 }  // namespace
 
 CudaDevice::CudaDevice(const Driver& driver, CUcontext context)
@@ -66,15 +85,12 @@ CudaDevice::~CudaDevice() {
   if (scratch_pool_ != nullptr) driver_.cuMemPoolDestroy(scratch_pool_);
 }
 
-// On a stream of its own, since the caller's may be capturing or far behind.
+// With unified addressing, kernels reach mapped memory by the host's own address.
 void CudaDevice::create_fault_word() {
-  fault_word_ = CudaDevice::allocate(sizeof(device::Fault));
-  CUstream stream = nullptr;
-  driver_.check(driver_.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
-  const std::unique_ptr<CUstream_st, PFN_cuStreamDestroy_v4000> owner(stream,
-                                                                      driver_.cuStreamDestroy);
-  CudaDevice::zero(fault_word_.get(), sizeof(device::Fault), stream);
-  CudaDevice::synchronize(stream);
+  void* word = nullptr;
+  driver_.check(driver_.cuMemHostAlloc(&word, sizeof(device::Fault), CU_MEMHOSTALLOC_DEVICEMAP),
+                "allocate the status word");
+  fault_word_ = owned(driver_, new (word) device::Fault{}, driver_.cuMemFreeHost);
 }
 
 // The default pool gives its memory back at every synchronisation, and its settings are not ours.
@@ -150,12 +166,8 @@ Buffer CudaDevice::allocate(std::size_t bytes) {
   CUdeviceptr address = 0;
   driver_.check(driver_.cuMemAlloc(&address, std::max<std::size_t>(bytes, 1)),
                 "allocate device memory");
-  // The caller may destroy the context first, and the address may by then belong to someone else.
-  return {pointer_to(address),
-          [&driver = driver_, id = allocation_id(driver_, address)](void* pointer) {
-            if (allocation_id(driver, address_of(pointer)) == id)
-              driver.cuMemFree(address_of(pointer));
-          }};
+  return owned(driver_, pointer_to(address),
+               [&driver = driver_](void* memory) { driver.cuMemFree(address_of(memory)); });
 }
 
 void CudaDevice::copy(void* to, const void* from, std::size_t bytes, Stream stream) {
@@ -176,6 +188,23 @@ void CudaDevice::zero(void* address, std::size_t bytes, Stream stream) {
 void CudaDevice::synchronize(Stream stream) {
   const ContextScope scope(driver_, context_);
   driver_.check(driver_.cuStreamSynchronize(static_cast<CUstream>(stream)), "wait for the GPU");
+}
+
+bool CudaDevice::is_capturing(Stream stream) const {
+  const ContextScope scope(driver_, context_);
+  return capture_status(driver_, stream) == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+}
+
+// The driver keeps a destroyed event until it has served the waits that are queued on it.
+void CudaDevice::wait_for_stream(Stream stream, Stream other) {
+  const ContextScope scope(driver_, context_);
+  if (capture_status(driver_, stream) != capture_status(driver_, other)) return;
+  CUevent event = nullptr;
+  driver_.check(driver_.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "create an event");
+  const std::unique_ptr<CUevent_st, PFN_cuEventDestroy_v4000> owner(event, driver_.cuEventDestroy);
+  driver_.check(driver_.cuEventRecord(event, static_cast<CUstream>(other)), "record an event");
+  driver_.check(driver_.cuStreamWaitEvent(static_cast<CUstream>(stream), event, 0),
+                "make a stream wait for another");
 }
 
 }  // namespace kiln::runtime

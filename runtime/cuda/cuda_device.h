@@ -32,6 +32,8 @@ class CudaDevice : public Device {
   void copy(void* to, const void* from, std::size_t bytes, Stream stream) override;
   void zero(void* address, std::size_t bytes, Stream stream) override;
   void synchronize(Stream stream) override;
+  bool is_capturing(Stream stream) const override;
+  void wait_for_stream(Stream stream, Stream other) override;
 
  private:
   void create_fault_word();

@@ -30,8 +30,13 @@
   X(cuFuncSetAttribute, 9000)            \
   X(cuOccupancyMaxActiveClusters, 11070) \
   X(cuLaunchKernelEx, 11060)             \
+  X(cuEventCreate, 2000)                 \
+  X(cuEventDestroy, 4000)                \
+  X(cuEventRecord, 2000)                 \
   X(cuMemAlloc, 3020)                    \
   X(cuMemFree, 3020)                     \
+  X(cuMemHostAlloc, 2020)                \
+  X(cuMemFreeHost, 2000)                 \
   X(cuMemPoolCreate, 11020)              \
   X(cuMemPoolDestroy, 11020)             \
   X(cuMemPoolSetAttribute, 11020)        \
@@ -43,7 +48,9 @@
   X(cuStreamCreate, 2000)                \
   X(cuStreamDestroy, 4000)               \
   X(cuStreamGetCtx, 9020)                \
+  X(cuStreamIsCapturing, 10000)          \
   X(cuStreamSynchronize, 2000)           \
+  X(cuStreamWaitEvent, 3020)             \
   X(cuTensorMapEncodeTiled, 12000)       \
   X(cuThreadExchangeStreamCaptureMode, 10010)
 

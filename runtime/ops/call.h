@@ -25,12 +25,6 @@ class StatusWord {
   Tensor tensor_;
 };
 
-// Waits for the stream, then reads and clears the status word.
-kiln_fault take_fault(Runtime& runtime, DLDevice device, const kiln_call& call);
-
-// Throws KILN_BAD_DATA unless the fault's kind is none.
-void throw_if_set(const kiln_fault& fault);
-
 // A call's scratch memory: the caller's if there is any, else from the stream-ordered allocator.
 class Workspace {
  public:

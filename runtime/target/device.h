@@ -75,7 +75,7 @@ class Device {
     throw Error(KILN_INTERNAL_ERROR, "this device has no copy engine");
   }
 
-  // The status word of calls that bring none.
+  // The status word of calls that bring none. It is in host memory, so reading it takes no wait.
   virtual device::Fault* fault_word() = 0;
 
   // Memory that is valid between the two calls in the order of the stream. Neither waits.
@@ -89,6 +89,12 @@ class Device {
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
   virtual void zero(void* address, std::size_t bytes, Stream stream) = 0;
   virtual void synchronize(Stream stream) = 0;
+
+  // Whether work on the stream is recorded in a graph.
+  virtual bool is_capturing(Stream /*stream*/) const { return false; }
+
+  // As kiln_stream_wait.
+  virtual void wait_for_stream(Stream /*stream*/, Stream /*other*/) {}
 };
 
 }  // namespace kiln::runtime

@@ -52,12 +52,16 @@ KILN_DEVICE float read(const Scalar& scalar) {
 }
 
 // Bad data must not trap, which would take the caller's context down. The first report wins.
+//
+// The word may be in host memory, where atomics are slow and the host reads it at any time. So a
+// thread looks before it claims the word, and writes the kind last.
 KILN_DEVICE void report_fault(Fault* fault, FaultKind kind, i64 row, i64 value) {
-  if (atomic_compare_and_swap(reinterpret_cast<u64*>(&fault->kind), 0, static_cast<u64>(kind)) ==
-      0) {
-    fault->row = row;
-    fault->value = value;
-  }
+  auto* word = reinterpret_cast<u64*>(&fault->kind);
+  if (load_from_system(word) != 0) return;
+  if (atomic_compare_and_swap(word, 0, static_cast<u64>(FaultKind::kPending)) != 0) return;
+  fault->row = row;
+  fault->value = value;
+  release_to_system(word, static_cast<u64>(kind));
 }
 
 KILN_DEVICE void report_fault(Fault* fault, FaultKind kind, const RowIndex& row, i64 value) {

@@ -32,7 +32,16 @@ struct RowScalar {
   float value;
 };
 
-enum class FaultKind : u64 { kNone, kTarget, kClass, kTemperature, kOffset, kLength, kSubscript };
+enum class FaultKind : u64 {
+  kNone,
+  kTarget,
+  kClass,
+  kTemperature,
+  kOffset,
+  kLength,
+  kSubscript,
+  kPending = 255,  // A thread has claimed the word, and is writing the row and the value.
+};
 
 // The status word: the first fault reported since it was last cleared.
 struct Fault {

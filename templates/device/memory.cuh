@@ -52,6 +52,17 @@ KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
   return atomicCAS(word, expected, desired);
 }
 
+// These two see and are seen by the host. Whoever sees the store sees the thread's earlier ones.
+KILN_DEVICE u64 load_from_system(const u64* word) {
+  u64 value;
+  asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+  return value;
+}
+
+KILN_DEVICE void release_to_system(u64* word, u64 value) {
+  asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
 // Adds 1, and returns what the word held before. A thread then sees all that those who counted
 // earlier wrote before they did.
 KILN_DEVICE u64 count_in_order(u64* word) {

@@ -30,6 +30,13 @@ KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
   return expected;
 }
 
+KILN_DEVICE u64 load_from_system(const u64* word) {
+  return __atomic_load_n(word, __ATOMIC_RELAXED);
+}
+KILN_DEVICE void release_to_system(u64* word, u64 value) {
+  __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+
 KILN_DEVICE u64 count_in_order(u64* word) {
   host::require_aligned(word, sizeof(u64));
   return __atomic_fetch_add(word, 1, __ATOMIC_ACQ_REL);

@@ -4,7 +4,7 @@
 #include <exception>
 #include <stdexcept>
 
-#include "runtime/ops/call.h"
+#include "runtime/ops/faults.h"
 #include "runtime/support/parallel.h"
 #include "templates/measure/arguments.h"
 #include "tools/bench/cublas.h"

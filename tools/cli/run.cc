@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <iterator>
 
-#include "runtime/ops/call.h"
+#include "runtime/ops/faults.h"
 #include "runtime/ops/reject.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"

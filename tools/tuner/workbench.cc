@@ -7,7 +7,7 @@
 #include <map>
 #include <optional>
 
-#include "runtime/ops/call.h"
+#include "runtime/ops/faults.h"
 #include "runtime/ops/jagged/jagged_tensor.h"
 #include "runtime/tuning/tuning.h"
 #include "tools/bench/cublas.h"

@@ -16,7 +16,7 @@ extern "C" {
 typedef enum kiln_status {
   KILN_OK = 0,
   KILN_INVALID_ARGUMENT = 1, /* Nothing was written. */
-  KILN_BAD_DATA = 2,         /* From kiln_check_faults: a kernel met a bad value. */
+  KILN_BAD_DATA = 2,         /* From checking or polling faults: a kernel met a bad value. */
   KILN_UNAVAILABLE = 3,      /* No driver, GPU, NVRTC or host target. */
   KILN_COMPILE_FAILED = 4,
   KILN_DEVICE_ERROR = 5,
@@ -101,6 +101,11 @@ typedef struct kiln_call {
   const DLTensor* status; /* Three zeroed int64 to record bad data in. NULL uses the runtime's. */
 } kiln_call;
 
+/* Makes later work on `stream` wait for all that is on `other` now. The host does not wait. If just
+ * one of them is capturing it does nothing, as a graph is ordered by whoever launches it. */
+KILN_API kiln_status kiln_stream_wait(kiln_runtime* runtime, DLDevice device, void* stream,
+                                      void* other);
+
 /* A float on the host or an fp32 tensor on the device: set one of them, or neither. */
 typedef struct kiln_scalar {
   const float* value;
@@ -128,6 +133,12 @@ typedef struct kiln_fault {
  * KILN_BAD_DATA if that held a fault. `fault` may be NULL. */
 KILN_API kiln_status kiln_check_faults(kiln_runtime* runtime, DLDevice device,
                                        const kiln_call* call, kiln_fault* fault);
+
+/* The same with no wait, so it sees only what kernels have met so far, and only in the runtime's
+ * own word. It makes no call on the GPU. While the stream is capturing, it keeps a fault for later.
+ */
+KILN_API kiln_status kiln_poll_faults(kiln_runtime* runtime, DLDevice device, const kiln_call* call,
+                                      kiln_fault* fault);
 
 /* ---- Prewarming (docs/prewarming.md) ----
  *

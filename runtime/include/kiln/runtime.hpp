@@ -144,6 +144,16 @@ class Runtime {
     detail::check(kiln_check_faults(handle(), device, &c_call, nullptr));
   }
 
+  // The same with no wait, for what kernels have met so far.
+  void poll_faults(DLDevice device, const Call& call = {}) {
+    const kiln_call c_call = detail::to_c(call);
+    detail::check(kiln_poll_faults(handle(), device, &c_call, nullptr));
+  }
+
+  void stream_wait(DLDevice device, void* stream, void* other) {
+    detail::check(kiln_stream_wait(handle(), device, stream, other));
+  }
+
   void cross_entropy(const CrossEntropyArgs& args, const Call& call = {}) {
     enqueue(kiln_cross_entropy, args, call);
   }

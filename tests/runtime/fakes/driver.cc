@@ -158,6 +158,7 @@ void* find(std::string_view name) {
       {"cuOccupancyMaxActiveClusters", address_of(count_clusters)},
       {"cuLaunchKernelEx", address_of(launch)},
       {"cuMemAlloc", address_of(allocate)},
+      {"cuMemHostAlloc", address_of(allocate)},
       {"cuMemAllocFromPoolAsync", address_of(allocate)},
   };
   const auto found = functions.find(name);
