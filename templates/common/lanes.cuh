@@ -14,10 +14,10 @@ KILN_DEVICE int warp_index() {
 
 template <class T, class Exchange>
 KILN_DEVICE T exchange_words(T value, Exchange exchange) {
-  auto bits = __builtin_bit_cast(Bits<sizeof(T)>, value);
+  auto bits = bit_cast<Bits<sizeof(T)>>(value);
 #pragma unroll
   for (u32& word : bits.words) word = exchange(word);
-  return __builtin_bit_cast(T, bits);
+  return bit_cast<T>(bits);
 }
 
 template <class T>

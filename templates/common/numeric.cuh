@@ -25,6 +25,15 @@ KILN_DEVICE constexpr T greater(T a, T b) {
 
 KILN_DEVICE constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
+// NVRTC 12 has no __builtin_bit_cast. The copy compiles to nothing.
+template <class To, class From>
+KILN_DEVICE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  copy_bytes(&to, &from, sizeof to);
+  return to;
+}
+
 // A term with no weight counts for nothing, even if it is infinite.
 KILN_DEVICE float weighted(float weight, float term) { return weight == 0 ? 0 : weight * term; }
 

@@ -9,6 +9,8 @@ namespace kiln::device {
 KILN_DEVICE u32 bits_of(float x) { return __float_as_uint(x); }
 KILN_DEVICE float float_from_bits(u32 bits) { return __uint_as_float(bits); }
 
+KILN_DEVICE void copy_bytes(void* to, const void* from, u64 bytes) { memcpy(to, from, bytes); }
+
 KILN_DEVICE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
 
 // The larger of the two; a NaN loses to a number.

@@ -9,6 +9,10 @@ namespace kiln::device {
 KILN_DEVICE u32 bits_of(float x) { return __builtin_bit_cast(u32, x); }
 KILN_DEVICE float float_from_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
 
+KILN_DEVICE void copy_bytes(void* to, const void* from, u64 bytes) {
+  __builtin_memcpy(to, from, bytes);
+}
+
 KILN_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 KILN_DEVICE float larger(float a, float b) { return __builtin_fmaxf(a, b); }
 

@@ -40,10 +40,10 @@ struct RowSummary {
   KILN_DEVICE void for_each_word(Visit visit) {
     sums.for_each_word(visit);
     if constexpr (Spec::kArgmax) {
-      auto halves = __builtin_bit_cast(FloatPair, best);
+      auto halves = bit_cast<FloatPair>(best);
       visit(halves.low);
       visit(halves.high);
-      best = __builtin_bit_cast(Ranked, halves);
+      best = bit_cast<Ranked>(halves);
     }
     if constexpr (Spec::kRank) {
       float bits = float_from_bits(above_target);

@@ -32,7 +32,7 @@ class ShardSummary {
   }
 
   KILN_DEVICE void store_top(int place, Ranked entry) const {
-    const auto halves = __builtin_bit_cast(FloatPair, entry.moved_by(arguments_.class_start));
+    const auto halves = bit_cast<FloatPair>(entry.moved_by(arguments_.class_start));
     top(0, place)[0] = halves.low;
     top(0, place)[1] = halves.high;
   }
@@ -61,7 +61,7 @@ class ShardSummary {
 #pragma unroll 1
     for (int shard = 0; shard < arguments_.shards; ++shard) {
       const FloatPair halves{top(shard, place)[0], top(shard, place)[1]};
-      best.offer(place == lane_index() ? __builtin_bit_cast(Ranked, halves) : Ranked{});
+      best.offer(place == lane_index() ? bit_cast<Ranked>(halves) : Ranked{});
     }
     return best.finish();
   }
