@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "codegen/arithmetic.h"
 #include "templates/attention/arguments.h"
 #include "templates/gemm/arguments.h"
 
@@ -17,6 +18,9 @@ constexpr int kGroupRows = 64;
 constexpr int kMostStages = 4;
 constexpr int kPortableStages = 2;
 
+// That of swizzled tiles, and so of the size of the struct that holds them.
+constexpr int kSharedAlignment = 1024;
+
 // What a thread needs beside its sums and scores.
 constexpr int kOtherRegisters = 32;
 
@@ -28,12 +32,13 @@ int stage_bytes(const PassWork& work, const PassConfig& config) {
 int bytes_beside_stages(const PassWork& work, const PassConfig& config) {
   const int own_width = work.head_size + (work.own_operands() == 2 ? work.value_size : 0);
   return config.job_stages * config.tile_rows * own_width * size_of(work.dtype) +
-         config.tile_rows / kWarpRows * device::kWarpBufferBytes + device::kNoteBytes;
+         config.tile_rows / kWarpRows * device::kWarpBufferBytes +
+         (config.warpgroups ? device::kNoteBytes : device::kTicketBytes);
 }
 
 int stages_that_fit(const PassWork& work, const PassConfig& config, const DeviceProfile& profile) {
-  return (profile.shared_bytes_per_block - bytes_beside_stages(work, config)) /
-         stage_bytes(work, config);
+  const int usable = profile.shared_bytes_per_block / kSharedAlignment * kSharedAlignment;
+  return (usable - bytes_beside_stages(work, config)) / stage_bytes(work, config);
 }
 
 int registers_for(const PassWork& work, const PassConfig& config) {
@@ -141,8 +146,8 @@ Launch pass_launch(KernelSpec kernel, const PassWork& work, const PassConfig& co
   kernel.argument_bytes = sizeof(device::AttentionArguments);
   kernel.threads =
       (config.tile_rows + (config.warpgroups ? kGroupRows : 0)) / kWarpRows * kWarpSize;
-  kernel.dynamic_shared_bytes =
-      bytes_beside_stages(work, config) + stages * stage_bytes(work, config);
+  kernel.dynamic_shared_bytes = round_up(
+      bytes_beside_stages(work, config) + stages * stage_bytes(work, config), kSharedAlignment);
   kernel.set_type("Element", work.dtype);
   kernel.set_number("kHeadSize", work.head_size);
   kernel.set_number("kValueSize", work.value_size);

@@ -65,9 +65,11 @@ struct AttentionArguments {
   Capture captures[kMaxCaptures];
 };
 
-// Shared memory for each query of a stage of the keys pass, and for all the barriers and notes.
+// Shared memory for each query of a stage of the keys pass, for all the barriers and notes of the
+// warpgroup driver, and for the little that the portable one has in their place.
 inline constexpr int kQueryFactBytes = 16;
 inline constexpr int kNoteBytes = 1024;
+inline constexpr int kTicketBytes = 64;
 
 struct DeltaArguments {
   MatrixGrid out;
