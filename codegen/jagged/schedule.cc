@@ -29,6 +29,10 @@ constexpr int kFewestWarpsShift = 14;
 // Enough to fill any GPU, and few enough for one block to merge their results.
 constexpr int kBatchBlocks = 2048;
 
+// The guard's time is that of its threads' loads in turn, so each has few, until the GPU is full.
+constexpr int kOffsetsPerGuard = 4;
+constexpr int kMostGuardBlocks = 1024;
+
 int log2_below(int64_t n) { return std::bit_width(static_cast<std::uint64_t>(n | 1)) - 1; }
 int log2_above(int64_t n) { return n <= 1 ? 0 : log2_below(n - 1) + 1; }
 
@@ -47,7 +51,7 @@ class Scheduler {
   Phases phases() const {
     Phases phases;
     if (sizes_.columns.kept == 0) return phases;
-    auto& [partial, merge, finish] = phases.grids;
+    auto& [partial, merge, finish, guard] = phases.grids;
     const int64_t tiles = schedule_.tiles;
     int64_t partials = 0;
     finish = grid(Phase::kFinish, schedule_);
@@ -73,6 +77,7 @@ class Scheduler {
       merge = grid(Phase::kMerge, with_merging_crew(shared), 1);
       if (!sizes_.writes_elements) finish.blocks = 0;
     }
+    if (needs_guard()) guard = guard_grid();
     const int states = traversal_.folds_vector ? 1 : pieces_.vector;
     phases.workspace_bytes = partials * sizes_.columns.kept * states * pieces_.state_bytes;
     return phases;
@@ -80,6 +85,22 @@ class Scheduler {
 
  private:
   bool merges() const { return traversal_.scope != Scope::kElement; }
+
+  // Whether bad offsets could leave an output unwritten, or have two crews write it.
+  bool needs_guard() const {
+    const device::Segments& segments = sizes_.segments;
+    if (segments.offsets.data == nullptr || traversal_.scope == Scope::kRow) return false;
+    return sizes_.writes_elements || (traversal_.scope == Scope::kSegment && schedule_.tiles > 0);
+  }
+
+  Phases::Grid guard_grid() const {
+    device::Schedule schedule = schedule_;
+    schedule.phase = Phase::kGuard;
+    schedule.workers = std::min<int64_t>(
+        ceil_div<int64_t>(sizes_.segments.count, kOffsetsPerGuard << block_shift_),
+        kMostGuardBlocks);
+    return {schedule, schedule.workers};
+  }
 
   int64_t mean_steps() const {
     if (traversal_.scope == Scope::kRow) return sizes_.row_steps;

@@ -23,7 +23,7 @@ struct Phases {
     std::uint32_t blocks;
   };
 
-  std::array<Grid, 3> grids{};  // Those with no blocks are passed over.
+  std::array<Grid, 4> grids{};  // Those with no blocks are passed over.
   std::size_t workspace_bytes = 0;
 };
 

@@ -77,7 +77,7 @@ class Stages::Writer {
   void add_to_reduction(int number) {
     const Node& node = stages_.program_.graph[stages_.reductions_[number]];
     emitter_.add_line(
-        fmt::format("add_to<R{}>(states, {});", number, emitter_.names_of(node.operands)));
+        fmt::format("add_to<R{}, kVector>(states, {});", number, emitter_.names_of(node.operands)));
   }
 
   void store(const Store& store) {

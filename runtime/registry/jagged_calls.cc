@@ -66,7 +66,7 @@ class JaggedCalls::Builder {
                 const kiln_jagged_tensor& out) {
     const kiln_operand output{"out", out, {}};
     add(kiln_jagged_evaluate_args{
-        0, expression, {inputs.data(), inputs.size()}, {}, false, {&output, 1}});
+        0, expression, {inputs.data(), inputs.size()}, {}, false, {&output, 1}, false});
   }
 
   static kiln_jagged_tensor with_values(kiln_jagged_tensor tensor, const DLTensor* values) {

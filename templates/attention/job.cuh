@@ -43,9 +43,10 @@ class JobFinder {
     const u32 heads =
         Spec::kOwnsKeys ? arguments.query_heads / arguments.group : arguments.query_heads;
     if (ticket >= arguments.most_jobs) return false;
+    const Segments& own = arguments.own_segments;
     const SegmentTiles tiles =
-        cursor_.seek(ticket / heads, arguments.own_segments.count,
-                     [&](int number) { return segment(arguments, number).own.span; });
+        cursor_.seek(ticket / heads, own.count, static_cast<int>(own.rows),
+                     [&](int number) { return segment(arguments, number).own; });
     if (tiles.count == 0) return false;
     const u32 index = ticket - tiles.first * heads;
     const u32 tile = index % tiles.count;

@@ -91,31 +91,34 @@ struct Exponentials {
   KILN_DEVICE T total() const { return sum + (max - max); }
 };
 
-// The sum of squared deviations from a running mean, which a large common offset does not spoil.
+// Welford's algorithm: the sum of squared deviations from a running mean. A large common offset
+// does not spoil it, and equal elements have exactly their own value as the mean.
 template <class T>
 struct Deviations {
   T count = 0;
   T mean = 0;
   T squares = 0;
-  T padding = 0;
+  T sum = 0;
 
   KILN_DEVICE void add(T x) {
     const T deviation = x - mean;
     count += 1;
     mean = multiply_add(deviation, fast_reciprocal(count), mean);
     squares = multiply_add(deviation, x - mean, squares);
+    sum += x;
   }
 
   // A vector's own deviations come first, which spares a chain of reciprocals.
   template <int kCount>
   KILN_DEVICE void add_all(const Values<T, kCount>& x) {
-    Values<T, kCount> sums = x;  // In pairs, so that equal items give their own value exactly.
+    // Divided first and added in pairs, so that equal items give their own value exactly.
+    auto shares = generate<kCount>([&](int i) { return x[i] * (T{1} / kCount); });
 #pragma unroll
     for (int half = kCount / 2; half > 0; half /= 2) {
 #pragma unroll
-      for (int i = 0; i < half; ++i) sums[i] += sums[i + half];
+      for (int i = 0; i < half; ++i) shares[i] += shares[i + half];
     }
-    Deviations own{kCount, sums[0] / kCount};
+    Deviations own{kCount, shares[0], 0, shares[0] * kCount};
 #pragma unroll
     for (const T item : x.items)
       own.squares = multiply_add(item - own.mean, item - own.mean, own.squares);
@@ -125,10 +128,17 @@ struct Deviations {
   KILN_DEVICE void merge(const Deviations& other) {
     if (other.count == 0) return;
     const T distance = other.mean - mean;
-    const T move = distance * (other.count * fast_reciprocal(count + other.count));
+    const T share = count == 0 ? 1 : other.count * fast_reciprocal(count + other.count);
+    const T move = distance * share;
     squares += multiply_add(move * count, distance, other.squares);
     mean += move;
     count += other.count;
+    sum += other.sum;
+  }
+
+  // An infinity turns the running mean to NaN, but not the sum.
+  KILN_DEVICE T average() const {
+    return count > 0 && fabsf(mean) < infinity() ? mean : sum / count;
   }
 };
 
@@ -150,16 +160,16 @@ struct Folds : All... {
   KILN_DEVICE void merge_lane([[maybe_unused]] int mask) { (All::merge_lane(mask), ...); }
 };
 
-// A single state takes all the items, and several take one each.
-template <class Which, class States, class... All>
+// Adds a vector of kItems elements: all to a single state, or else one to each. An operand with one
+// item stands for all of them, so it counts kItems times.
+template <class Which, int kItems, class States, class... All>
 KILN_DEVICE void add_to(States& states, const All&... operands) {
-  if constexpr (States::kCount == 1 && widest<All...>() > 1 &&
+  if constexpr (States::kCount == 1 && kItems > 1 &&
                 requires(Which one) { one.add_all(operands...); }) {
-    static_cast<Which&>(states[0]).add_all(operands...);
+    static_cast<Which&>(states[0]).add_all(repeated<kItems>(operands)...);
   } else {
 #pragma unroll
-    for (int i = 0; i < widest<States, All...>(); ++i)
-      static_cast<Which&>(states[i]).add(operands[i]...);
+    for (int i = 0; i < kItems; ++i) static_cast<Which&>(states[i]).add(operands[i]...);
   }
 }
 

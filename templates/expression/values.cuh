@@ -36,6 +36,12 @@ KILN_DEVICE auto generate(Item item) {
   return result;
 }
 
+// With all its items written out.
+template <int kCount, class Given>
+KILN_DEVICE auto repeated(const Given& values) {
+  return generate<kCount>([&](int i) { return values[i]; });
+}
+
 template <class Function, class... All>
 KILN_DEVICE auto each(Function function, const All&... operands) {
   return generate<widest<All...>()>([&](int i) { return function(operands[i]...); });

@@ -84,6 +84,7 @@ enum class Phase : unsigned char {
   kPartial,  // Reduces each of its pieces, and does all the work for segments of middling length.
   kMerge,    // Merges what those pieces gave.
   kFinish,   // Writes their elements, and does all the work for short segments.
+  kGuard,    // Follows them, or a lone kFinish, and writes NaN where bad offsets have left doubt.
 };
 
 // A launch has slots x groups jobs. A slot names a piece, and a group some of the kept columns.
@@ -101,7 +102,7 @@ struct Schedule {
   u32 groups;
   u32 short_slots;  // One for each segment. A slot for each tile follows them.
   u32 tiles;
-  u32 workers;  // The slots among which Scope::kBatch deals the others out.
+  u32 workers;  // The slots among which Scope::kBatch deals the others out, or kGuard's blocks.
 };
 
 struct Walk {
@@ -113,6 +114,7 @@ struct Walk {
   i64 longest;  // The most rows that the dense operands have for a segment.
   bool pads;    // Jagged operands may be shorter, and read as 0 past their ends.
   bool keeps_holes;
+  bool strict_subscripts;  // A negative one does not count from the end.
   void* partials;
   Fault* fault;
 };

@@ -15,6 +15,7 @@
 
 #include "templates/expression/reducers.cuh"
 #include "templates/jagged/crew.cuh"
+#include "templates/jagged/offset_guard.cuh"
 #include "templates/jagged/pieces.cuh"
 #include "templates/jagged/rounds.cuh"
 #include "templates/jagged/site.cuh"
@@ -31,9 +32,11 @@ class Evaluate {
   using Arguments = EvaluateArguments<Spec::kOperands>;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
-    if constexpr (kHasPhases) release_next_kernel();
+    if constexpr (kIsGuarded) release_next_kernel();
     const Schedule& schedule = arguments.walk.schedule;
-    if constexpr (Spec::kScope == Scope::kBatch) {
+    if (kIsGuarded && schedule.phase == Phase::kGuard) {
+      OffsetGuard<Spec>(arguments.walk, arguments.operands).run();
+    } else if constexpr (Spec::kScope == Scope::kBatch) {
       Evaluate(arguments, crew_index<Spec::kThreads>(schedule)).reduce_batch();
     } else if constexpr (Spec::kScope == Scope::kRow) {
       Evaluate(arguments, crew_index<Spec::kThreads>(schedule)).take_piece();
@@ -43,11 +46,13 @@ class Evaluate {
           [&](u32 job) { Evaluate(arguments, job).take_piece(); });
     }
     // So that no phase ends before the last, even if none of its pieces waited.
-    if (kHasPhases && block_index() == 0) wait_for_previous_kernel();
+    if (kIsGuarded && block_index() == 0) wait_for_previous_kernel();
   }
 
  private:
   static constexpr bool kHasPhases = Spec::kScope >= Scope::kSegment;
+  // Otherwise each row is a job, and is written whatever the offsets hold.
+  static constexpr bool kIsGuarded = Spec::kScope != Scope::kRow;
   using State = typename Spec::State;
   using States = Values<State, Spec::kFoldsVector ? 1 : Spec::kVector>;
   static_assert(sizeof(State) <= Spec::kStateBytes);
@@ -138,8 +143,9 @@ class Evaluate {
       const Piece piece = pieces_.at(slot);
       add_elements(piece, states);
       if (!crew_.leads()) continue;
-      add_to<BatchCount>(states, uniform(piece.steps * walk_.columns.folded_elements));
-      add_to<BadPieces>(states, uniform<i64>(piece.segment.bad));
+      add_to<BatchCount, States::kCount>(states,
+                                         uniform(piece.steps * walk_.columns.folded_elements));
+      add_to<BadPieces, States::kCount>(states, uniform<i64>(piece.segment.bad));
     }
   }
 

@@ -81,7 +81,11 @@ class Pieces {
 
   // A segment is bad too if it does not fit the other operands.
   KILN_DEVICE Segment checked(int number) const {
-    if (is_margin(number)) return margin(walk_.segments, number < 0);
+    if (is_margin(number)) {
+      Segment hole = margin(walk_.segments, number < 0);
+      hole.bad &= Spec::kScope == Scope::kRow;  // Otherwise it has no result to spoil.
+      return hole;
+    }
     const Segment segment = segment_at(walk_.segments, number, walk_.fault);
     if (segment.bad) return segment;
     if (segment.length <= walk_.longest && fits(typename Spec::Others{}, number, segment.length))
@@ -120,6 +124,9 @@ class Pieces {
     const Segment segment = checked(number);
     const i64 position = nth - segment.start;
     const int steps = schedule_.row_steps;
+    // Offsets that are out of order can lead the search astray.
+    if (position < 0 || position >= segment.span)
+      return {.segment = {.start = nth, .bad = true}, .extent = steps, .opens = true};
     const bool counts = position < segment.length;
     return {segment, number, position, counts ? steps : 0, steps, counts, true, false};
   }

@@ -25,6 +25,15 @@ KILN_DEVICE i64 read(const Indices& indices, int i) {
                       : static_cast<const i32*>(indices.data)[i];
 }
 
+KILN_DEVICE i64 clamped(const Segments& segments, i64 offset) {
+  return lesser(greater<i64>(offset, 0), segments.rows);
+}
+
+KILN_DEVICE bool are_bad_offsets(const Segments& segments, i64 start, i64 end) {
+  return start < 0 || end < start || end > segments.rows;
+}
+
+// Nothing after bad offsets can be placed, so their segment spans the rest of the values.
 KILN_DEVICE Segment segment_at(const Segments& segments, int number, Fault* fault) {
   if (segments.offsets.data == nullptr) {
     const i64 length = segments.equal_length;
@@ -34,10 +43,10 @@ KILN_DEVICE Segment segment_at(const Segments& segments, int number, Fault* faul
   const i64 end = read(segments.offsets, number + 1);
   const bool has_lengths = segments.lengths.data != nullptr;
   const i64 length = has_lengths ? read(segments.lengths, number) : 0;
-  if (start < 0 || end < start || end > segments.rows) {
-    const bool blames_start = start < 0 || start > segments.rows;
-    report_bad_data(fault, FaultKind::kOffset, number, blames_start ? start : end);
-    return {0, 0, 0, true};
+  if (are_bad_offsets(segments, start, end)) {
+    const i64 first = clamped(segments, start);
+    report_bad_data(fault, FaultKind::kOffset, number, first != start ? start : end);
+    return {first, 0, segments.rows - first, true};
   }
   const i64 span = end - start;
   if (length < 0 || length > span) {
@@ -51,8 +60,9 @@ KILN_DEVICE Segment segment_at(const Segments& segments, int number, Fault* faul
 KILN_DEVICE Segment margin(const Segments& segments, bool before) {
   if (segments.offsets.data == nullptr) return {};
   const i64 offset = read(segments.offsets, before ? 0 : segments.count);
-  const i64 edge = lesser(greater<i64>(offset, 0), segments.rows);
-  return before ? Segment{0, 0, edge, false} : Segment{edge, 0, segments.rows - edge, false};
+  const i64 edge = clamped(segments, offset);
+  const bool bad = edge != offset && segments.count > 0;
+  return before ? Segment{0, 0, edge, bad} : Segment{edge, 0, segments.rows - edge, bad};
 }
 
 // The segment whose span has `row`. The margins are -1 and the count. The search's time is that of

@@ -103,7 +103,7 @@ class Site {
 
   // Counts a negative subscript from the end. Returns whether it is then in range.
   KILN_DEVICE bool wrap(i64& subscript, i64 extent) const {
-    if (subscript < -extent || subscript >= extent) {
+    if (subscript < (place_.walk.strict_subscripts ? 0 : -extent) || subscript >= extent) {
       report_bad_data(place_.walk.fault, FaultKind::kSubscript,
                       place_.piece.segment.start + row_in_segment(), subscript);
       return false;

@@ -32,19 +32,27 @@ struct SegmentTiles {
 
 // Tiles cover the span of each segment and margin, and are numbered in order. A warp sums their
 // counts 32 segments at a time, and never goes back, so it reads the offsets once in all.
+//
+// They end with the first span that reaches the last row. Bad offsets make such a span, so each row
+// is in one tile whatever the offsets hold.
 template <int kTileRows>
 class TileCursor {
  public:
-  // On a whole warp, for tiles in rising order. span_of(n) is for n from -1 to `segments`.
-  template <class SpanOf>
-  KILN_DEVICE SegmentTiles seek(u32 tile, int segments, SpanOf span_of) {
+  // On a whole warp, for tiles in rising order. rows_of(n) is for n from -1 to `segments`, and the
+  // values have `rows`.
+  template <class RowsOf>
+  KILN_DEVICE SegmentTiles seek(u32 tile, int segments, int rows, RowsOf rows_of) {
 #pragma unroll 1
     for (u32 total; tile - before_ >= (total = shuffle(through_, kWarpSize - 1));) {
       if (first_ + kWarpSize > segments) return {};
       first_ += kWarpSize;
       before_ += total;
-      const int own = first_ + lane_index();
-      through_ = running_sum<u32>(own <= segments ? ceil_div(span_of(own), kTileRows) : 0);
+      const int number = first_ + lane_index();
+      const Rows own = number <= segments ? rows_of(number) : Rows{};
+      const u32 enders = ballot(own.span > 0 && own.start + own.span == rows);
+      const bool has_tiles = !has_ended_ && (enders & ((1U << lane_index()) - 1)) == 0;
+      has_ended_ |= enders != 0;
+      through_ = running_sum<u32>(has_tiles ? ceil_div(own.span, kTileRows) : 0);
     }
     const int lane = count_bits(ballot(through_ <= tile - before_));
     const u32 previous = shuffle(through_, lane - 1);
@@ -56,6 +64,7 @@ class TileCursor {
   int first_ = -1 - kWarpSize;  // Lane 0's segment.
   u32 before_ = 0;              // The tiles before that one.
   u32 through_ = 0;             // Those from there to the end of this lane's.
+  bool has_ended_ = false;
 };
 
 }  // namespace kiln::device

@@ -15,11 +15,13 @@ class RowTile {
   KILN_DEVICE static void for_each(const MatmulArguments& arguments, Visit visit) {
     const u32 across = ceil_div(arguments.out.columns.extent, Spec::kTileColumns);
     const u32 per_row = across * arguments.heads;
-    const auto span_of = [&](int number) { return rows_at(arguments, number).span; };
+    const int rows = static_cast<int>(arguments.segments.rows);
+    const auto rows_of = [&](int number) { return rows_at(arguments, number); };
     TileCursor<Spec::kTileRows> cursor;
 #pragma unroll 1
     for (u32 job = block_index(); job < arguments.most_jobs; job += arguments.workers) {
-      const SegmentTiles found = cursor.seek(job / per_row, count_segments(arguments), span_of);
+      const SegmentTiles found =
+          cursor.seek(job / per_row, count_segments(arguments), rows, rows_of);
       if (found.count == 0) return;
       const TileIndex index =
           in_bands<Spec::kBand>(job - found.first * per_row, found.count, per_row);

@@ -15,8 +15,11 @@ KILN_DEVICE int count_segments(const MatmulArguments& arguments) {
 KILN_DEVICE Rows rows_at(const MatmulArguments& arguments, int number) {
   if (!arguments.merges) return rows_at(arguments.segments, number, arguments.fault);
   const Rows before = Rows::of(margin(arguments.segments, true));
-  const Rows after = Rows::of(margin(arguments.segments, false));
-  const int length = greater(after.start - before.span, 0);
+  Rows after = Rows::of(margin(arguments.segments, false));
+  // If the offsets end below their start, the margins must still not overlap.
+  if (after.start < before.span)
+    after = {before.span, 0, after.start + after.span - before.span, true};
+  const int length = after.start - before.span;
   return number < 0 ? before : number > 0 ? after : Rows{before.span, length, length, false};
 }
 

@@ -1,4 +1,5 @@
 // Multiplies a run of elements by one fp32 factor. Each block takes kVectors vectors a thread.
+// Zeros stay zeros, so that the gradient of an ignored row survives an upstream NaN.
 #pragma once
 
 #include "templates/common/operands.cuh"
@@ -46,7 +47,7 @@ struct Scale {
   KILN_DEVICE static Pack<Element, kCount> times(const Pack<Element, kCount>& pack, float factor) {
     const Floats<kCount> values = pack.unpack();
     return Pack<Element, kCount>::round(
-        Floats<kCount>::generate([&](int i) { return values[i] * factor; }));
+        Floats<kCount>::generate([&](int i) { return weighted(values[i], factor); }));
   }
 };
 

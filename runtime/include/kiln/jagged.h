@@ -93,7 +93,8 @@ typedef struct kiln_jagged_evaluate_args {
   kiln_operands inputs;
   kiln_dims dims; /* The axes that the expression's reductions cover. */
   bool keep_holes;
-  kiln_operands outputs; /* With the inputs, at most KILN_MAX_OPERANDS. */
+  kiln_operands outputs;  /* With the inputs, at most KILN_MAX_OPERANDS. */
+  bool strict_subscripts; /* A negative one is a fault, and does not count from the end. */
 } kiln_jagged_evaluate_args;
 
 KILN_API kiln_status kiln_jagged_evaluate(kiln_runtime* runtime,

@@ -64,6 +64,7 @@ struct EvaluateArgs {
   Dims dims = {};
   bool keep_holes = false;
   std::vector<Operand> outputs = {};
+  bool strict_subscripts = false;
 };
 
 enum class Reducer {
@@ -165,7 +166,8 @@ void with_c(Tag /*tag*/, const EvaluateArgs& args, const Use& use) {
                                 listed(args.inputs, inputs),
                                 {args.dims.data(), args.dims.size()},
                                 args.keep_holes,
-                                listed(args.outputs, outputs)});
+                                listed(args.outputs, outputs),
+                                args.strict_subscripts});
 }
 
 template <class Use>

@@ -15,8 +15,8 @@ typedef struct kiln_scale_args {
   const DLTensor* out; /* Like the input, and may be the input itself. */
 } kiln_scale_args;
 
-/* Enqueues out = factor * input, in fp32 and rounded once. In place, a factor of 1 moves no memory,
- * even if it is on the device. It needs no workspace. */
+/* Enqueues out = factor * input, in fp32 and rounded once. A zero stays zero, even times NaN. In
+ * place, a factor of 1 moves no memory, even if it is on the device. It needs no workspace. */
 KILN_API kiln_status kiln_scale(kiln_runtime* runtime, const kiln_scale_args* args,
                                 const kiln_call* call);
 

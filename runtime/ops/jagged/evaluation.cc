@@ -145,6 +145,7 @@ void Evaluation::launch(const kiln_call& call, void* workspace) const {
                     .longest = space_.longest,
                     .pads = space_.is_padded,
                     .keeps_holes = request_.keeps_holes || is_in_place_,
+                    .strict_subscripts = request_.strict_subscripts,
                     .partials = workspace,
                     .fault = StatusWord(call).on(device())};
   for (int i = 0; i < space_.placements.size(); ++i) arguments.operands[i] = operand(i, vector);

@@ -61,6 +61,7 @@ Requests requests_for(const kiln_jagged_evaluate_args& args) {
   Requests requests;
   Request& request = requests.add(expression_in(args.expression));
   request.keeps_holes = args.keep_holes;
+  request.strict_subscripts = args.strict_subscripts;
   for (const kiln_operand& input : inputs) {
     if (input.tensor.values != nullptr) {
       request.read(JaggedTensor(input.name, input.tensor));

@@ -69,6 +69,7 @@ struct Request {
   std::string_view expression;
   Axes dims;
   bool keeps_holes = false;
+  bool strict_subscripts = false;
   FixedList<Argument, device::kMaxOperands> arguments;
 };
 

@@ -106,9 +106,10 @@ void add_structure(std::vector<Function>& functions) {
 
 void add_evaluate(std::vector<Function>& functions) {
   using Args = kiln_jagged_evaluate_args;
-  const Fields fields = {KILN_FIELD(Args, expression, kInput), KILN_FIELD(Args, inputs, kInput),
-                         KILN_FIELD(Args, dims, kInput), KILN_FIELD(Args, keep_holes, kInput),
-                         KILN_FIELD(Args, outputs, kOutput)};
+  const Fields fields = {
+      KILN_FIELD(Args, expression, kInput), KILN_FIELD(Args, inputs, kInput),
+      KILN_FIELD(Args, dims, kInput),       KILN_FIELD(Args, keep_holes, kInput),
+      KILN_FIELD(Args, outputs, kOutput),   KILN_FIELD(Args, strict_subscripts, kInput)};
   functions.emplace_back("jagged_evaluate", fields, kiln_jagged_evaluate,
                          fixed_workspace<Args, kiln_jagged_evaluate_workspace_bytes>);
 }
