@@ -40,7 +40,8 @@ Interval interval_of_call(const Function& function, const Interval& a, const Int
   if (name == "abs") return {0, std::max(-a.low, a.high)};
   if (name == "//" && b.low >= 1) return {std::min(a.low, 0.0), std::max(a.high, 0.0)};
   if (name == "%" && b.low >= 1) return {0, b.high};
-  if (name == "maximum" || name == "minimum" || name == "_select" || name == "int")
+  if (name == "maximum" || name == "minimum" || name == "clamp" || name == "_select" ||
+      name == "int")
     return {std::min(a.low, b.low), std::max(a.high, b.high)};
   return Interval::of_int64();
 }

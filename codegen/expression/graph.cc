@@ -41,13 +41,55 @@ Id Graph::constant(float value) {
   return add({Node::Kind::kConstant, Type::kFloat, std::bit_cast<std::uint32_t>(value)});
 }
 
-Id Graph::convert(Id value, Type type) {
+Id Graph::add_call(std::string_view name, Type type, std::vector<Id> operands) {
+  const std::int64_t number = number_of(name, static_cast<int>(operands.size()));
+  return add({Node::Kind::kCall, type, number, std::move(operands)});
+}
+
+Id Graph::cast(Id value, Type type) {
   const Node& node = nodes_[value];
   if (node.type == type) return value;
   if (node.kind == Node::Kind::kConstant && type == Type::kFloat)
     return constant(static_cast<float>(node.which));
   constexpr std::array kCasts = {"bool", "int", "float"};
-  return add({Node::Kind::kCall, type, number_of(kCasts[static_cast<int>(type)], 1), {value}});
+  return add_call(kCasts[static_cast<int>(type)], type, {value});
+}
+
+Id Graph::convert(Id value, Type type) {
+  const auto found = fractions_.find(value);
+  if (found == fractions_.end()) return cast(value, type);
+  const Fraction fraction = found->second;
+  return add_call("_select", type,
+                  {fraction.applies, cast(fraction.value, type), cast(value, type)});
+}
+
+// For a call on integers: the bool that says whether Python would work it out in floats.
+std::optional<Id> Graph::needs_fraction(const Function& function, std::span<const Id> operands) {
+  std::optional<Id> applies;
+  const auto include = [&](Id condition) {
+    applies = applies ? call("_or", {*applies, condition}) : condition;
+  };
+  for (const Id operand : operands) {
+    if (fractions_.contains(operand)) include(fractions_.at(operand).applies);
+  }
+  if (function.name == "**" && nodes_[operands[1]].kind != Node::Kind::kConstant)
+    include(add_call("<", Type::kBool, {operands[1], constant(std::int64_t{0})}));
+  return applies;
+}
+
+Id Graph::call_with_fraction(const Node& exact, Id applies) {
+  const Function& function = exact.function();
+  require(function.reducer.empty(),
+          "a reduction cannot take an integer power whose exponent may be negative; put it in "
+          "int() or float()");
+  std::vector<Id> floats = exact.operands;
+  for (Id& operand : std::span(floats).subspan(function.typing.spares_first ? 1 : 0))
+    operand = convert(operand, Type::kFloat);
+  const Id inexact = call(function.name, std::move(floats));
+  const Id whole = add(exact);
+  if (function.typing.result) return add_call("_select", exact.type, {applies, inexact, whole});
+  fractions_[whole] = {applies, inexact};
+  return whole;
 }
 
 std::vector<bool> Graph::spread(const std::function<bool(const Node&)>& varies) const {
@@ -64,7 +106,12 @@ Id Graph::call(std::string_view name, std::vector<Id> operands) {
   const std::int64_t number = number_of(name, static_cast<int>(operands.size()));
   const Function& function = functions()[number];
   const Typing& typing = function.typing;
-  if (typing.passes_integers && nodes_[operands[0]].type != Type::kFloat) return operands[0];
+  if (typing.passes_integers && nodes_[operands[0]].type != Type::kFloat) {
+    const auto found = fractions_.find(operands[0]);
+    if (found == fractions_.end()) return operands[0];
+    const Id rounded = cast(call(name, {found->second.value}), Type::kInt);
+    return add_call("_select", Type::kInt, {found->second.applies, rounded, operands[0]});
+  }
   const std::span promoted = std::span(operands).subspan(typing.spares_first ? 1 : 0);
   Type common = typing.lowest;
   for (const Id operand : promoted) common = std::max(common, nodes_[operand].type);
@@ -73,9 +120,14 @@ Id Graph::call(std::string_view name, std::vector<Id> operands) {
     throw std::invalid_argument(
         fmt::format("{} takes no floats", name.starts_with('_') ? "a seed or an offset" : name));
   }
-  for (Id& operand : promoted) operand = convert(operand, common);
-  return add({function.reducer.empty() ? Node::Kind::kCall : Node::Kind::kReduction,
-              typing.result.value_or(common), number, std::move(operands)});
+  const bool may_be_fraction = common == Type::kInt && typing.highest == Type::kFloat;
+  for (Id& operand : promoted)
+    operand = may_be_fraction ? cast(operand, common) : convert(operand, common);
+  const std::optional<Id> applies =
+      may_be_fraction ? needs_fraction(function, promoted) : std::nullopt;
+  Node node = {function.reducer.empty() ? Node::Kind::kCall : Node::Kind::kReduction,
+               typing.result.value_or(common), number, std::move(operands)};
+  return applies ? call_with_fraction(node, *applies) : add(std::move(node));
 }
 
 }  // namespace kiln::codegen::expression

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -54,9 +56,22 @@ class Graph {
   std::vector<bool> spread(const std::function<bool(const Node&)>& varies) const;
 
  private:
+  // As in Python, an integer to a negative power is a float, and so is what arithmetic makes of it.
+  // Only the kernel knows the sign, so such an integer has a float that may stand in for it.
+  struct Fraction {
+    Id applies;
+    Id value;
+  };
+
+  Id add_call(std::string_view name, Type type, std::vector<Id> operands);
+  Id cast(Id value, Type type);
+  std::optional<Id> needs_fraction(const Function& function, std::span<const Id> operands);
+  Id call_with_fraction(const Node& exact, Id applies);
+
   std::vector<Node> nodes_;
   std::vector<bool> follows_reduction_;
   std::map<Node, Id> ids_;
+  std::map<Id, Fraction> fractions_;
 };
 
 }  // namespace kiln::codegen::expression

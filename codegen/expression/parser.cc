@@ -59,11 +59,22 @@ std::string quoted(const Token& token) {
 
 bool is_keyword(std::string_view name) { return std::ranges::count(kKeywords, name) > 0; }
 
+bool calls(std::string_view text, std::string_view function) {
+  for (Lexer lexer(text); lexer.peek().kind != Token::Kind::kEnd;) {
+    if (lexer.next().text == function && lexer.peek().text == "(") return true;
+  }
+  return false;
+}
+
 class Parser {
  public:
   // Only trusted text may call the functions whose names start with an underscore.
   Parser(Graph& graph, std::span<const Symbol> symbols, std::string_view text, bool trusted)
-      : graph_(graph), symbols_(symbols), lexer_(text), trusted_(trusted) {}
+      : graph_(graph),
+        symbols_(symbols),
+        lexer_(text),
+        trusted_(trusted),
+        has_variance_(calls(text, "var")) {}
 
   const Token& upcoming() const { return lexer_.peek(); }
   void bind(std::string_view name, Id value) { bound_[name] = value; }
@@ -161,8 +172,9 @@ class Parser {
     if (std::ssize(keys) != table.subscripts)
       fail("{} has {} subscripts here, but must have {}", table.name, keys.size(),
            table.subscripts);
-    for (const Id key : keys) {
+    for (Id& key : keys) {
       if (graph_[key].type != Type::kInt) fail("a subscript of {} is not an integer", table.name);
+      key = graph_.convert(key, Type::kInt);
     }
     keys.insert(keys.begin(), wanted_.value_or(graph_.constant(true)));
     return keys;
@@ -189,10 +201,21 @@ class Parser {
     return value;
   }
 
+  // As in Python, the value is that of the operand which decides.
+  Id short_circuit(Id left, bool is_and) {
+    const Id holds = graph_.convert(left, Type::kBool);
+    const Id right = is_and ? expression_if(holds, kNot) : expression_if(negation(holds), kAnd);
+    if (graph_[left].type == Type::kBool && graph_[right].type == Type::kBool)
+      return graph_.call(is_and ? "_and" : "_or", {left, right});
+    return graph_.call("_select", {holds, is_and ? right : left, is_and ? left : right});
+  }
+
   Id combined(Id left, std::string_view infix, Precedence precedence) {
-    if (precedence == kAnd) return graph_.call("_and", {left, expression_if(left, kNot)});
-    if (precedence == kOr) return graph_.call("_or", {left, expression_if(negation(left), kAnd)});
+    if (precedence == kAnd || precedence == kOr) return short_circuit(left, precedence == kAnd);
+    const bool is_chain_rule = infix == "*" && upcoming().text == "derivative";
     const Id right = expression(precedence == kPower ? kSign : precedence + 1);
+    // So that a branch that is not taken gets 0 even from an upstream NaN.
+    if (is_chain_rule) return graph_.call("_chain", {left, right});
     // A square is common, and far cheaper than a power.
     if (precedence == kPower && right == graph_.constant(std::int64_t{2}))
       return graph_.call("*", {left, left});
@@ -259,6 +282,11 @@ class Parser {
       check_arity(2);
       return derivative(graph_, operands[0], operands[1]);
     }
+    // A variance's own mean is the better one: x - mean(x) is then 0 if all the elements are equal.
+    if (name == "mean" && has_variance_) {
+      check_arity(1);
+      return graph_.call("_running_mean", std::move(operands));
+    }
     if (const auto found = std::ranges::find_if(functions(), is_named);
         found != functions().end()) {
       check_arity(found->arity);
@@ -301,6 +329,7 @@ class Parser {
   std::span<const Symbol> symbols_;
   Lexer lexer_;
   bool trusted_;
+  bool has_variance_;
   int depth_ = 0;
   std::optional<Id> wanted_;  // The conditions of the branches that enclose this place.
   std::map<std::string_view, Id> bound_;

@@ -64,11 +64,23 @@ KILN_DEVICE i64 floored_quotient(i64 a, i64 b) {
 KILN_DEVICE float floored_quotient(float a, float b) {
   if (b == 0) return a / b;
   const float rest = fmodf(a, b);
-  return rintf((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1.0F : 0.0F);
+  const float whole = rintf((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1.0F : 0.0F);
+  return whole == 0 ? copysignf(0, a / b) : whole;
+}
+
+// From the nearer end, so that a weight of 0 or 1 gives that end exactly.
+KILN_DEVICE float interpolated(float start, float end, float weight) {
+  const bool is_near_start = fabsf(weight) < 0.5F;
+  return multiply_add(is_near_start ? weight : weight - 1, end - start,
+                      is_near_start ? start : end);
+}
+KILN_DEVICE i64 interpolated(i64 start, i64 end, i64 weight) {
+  return plus(start, times(weight, minus(end, start)));
 }
 
 KILN_DEVICE float raised(float base, float exponent) { return powf(base, exponent); }
 
+// With a negative exponent it is the whole part, and the graph works out the true value beside it.
 KILN_DEVICE i64 raised(i64 base, i64 exponent) {
   if (exponent < 0 && magnitude(base) != 1) return 0;
   i64 result = 1;
