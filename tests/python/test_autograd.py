@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -114,6 +116,53 @@ def test_inplace_backward_spares_what_a_checkpoint_saved(device):
         lambda logits, target: F.cross_entropy(logits.tanh(), target),
         *reference.logits_problem(device),
     )
+
+
+@pytest.mark.parametrize("pack", [lambda x: x, torch.Tensor.detach], ids=["itself", "an alias"])
+@pytest.mark.parametrize("saver", ["producer", "other user"])
+def test_inplace_backward_spares_what_hooks_saved(device, pack, saver):
+    def total(loss, source, target, **options):
+        hooks = torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x)
+        with hooks if saver == "producer" else contextlib.nullcontext():
+            logits = source.tanh()
+        with hooks if saver == "other user" else contextlib.nullcontext():
+            penalty = logits.square().mean()
+        return loss(logits.view(logits.shape), target, **options) + penalty
+
+    assert_agree(
+        lambda *problem: total(K.cross_entropy, *problem, inplace_backward=True),
+        lambda *problem: total(F.cross_entropy, *problem),
+        *reference.logits_problem(device),
+    )
+
+
+def test_inplace_backward_overwrites_a_view_but_never_a_leaf(device):
+    source, target = reference.logits_problem(device)
+    for logits, is_overwritten in ((source.tanh()[None].flatten(0, 1), True), (source, False)):
+        loss = K.cross_entropy(logits, target, inplace_backward=True, dim=-1)
+        (gradient,) = torch.autograd.grad(loss, logits)
+        assert (gradient.data_ptr() == logits.data_ptr()) == is_overwritten
+
+
+def test_inplace_backward_refuses_a_later_pass_through_hooks(device):
+    source, target = reference.logits_problem(device)
+    logits = source * 1
+    loss = K.cross_entropy(logits, target, inplace_backward=True)
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: x, lambda x: x):
+        other_user = logits.square().sum()
+    loss.backward(retain_graph=True)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        other_user.backward()
+
+
+@pytest.mark.parametrize("early", [True, False])
+@pytest.mark.parametrize("is_observed", [False, True])
+def test_ignored_rows_get_no_gradient_from_an_upstream_nan(case, early, is_observed):
+    ours, _, operands, target = case
+    with reference.Recorder() if is_observed else contextlib.nullcontext():
+        loss = ours(*operands, torch.full_like(target, -100), early_gradients=early)
+        gradients = torch.autograd.grad(loss.exp(), operands)
+    assert loss.isnan() and not any(gradient.any() for gradient in gradients)
 
 
 @pytest.mark.parametrize("name", ["target", "weight", "temperature"])

@@ -99,3 +99,74 @@ def test_tensors_on_two_devices(cuda):
     logits, target = reference.logits_problem(cuda)
     with pytest.raises(kiln.ArgumentError, match="target is on the host, but must be on cuda:0"):
         K.cross_entropy(logits, target.cpu())
+
+
+def late(tensor):
+    """The same values, written behind a long kernel on the current stream."""
+    result = torch.zeros_like(tensor)
+    torch.cuda.synchronize()
+    torch.cuda._sleep(1 << 28)
+    return result.copy_(tensor)
+
+
+def test_a_call_on_another_stream_follows_and_precedes_the_current_one(cuda):
+    logits, target = (each.detach() for each in reference.logits_problem(cuda))
+    expected = kiln.cross_entropy(logits, target)
+    current, other = torch.cuda.Stream(), torch.cuda.Stream()
+    with torch.cuda.stream(current):
+        loss = kiln.cross_entropy(late(logits), target, stream=other.cuda_stream)
+        assert not other.query()
+        torch.cuda.synchronize()
+        assert loss == expected
+
+        with torch.cuda.stream(other):
+            torch.cuda._sleep(1 << 28)
+        loss = kiln.cross_entropy(logits, target, stream=other.cuda_stream)
+        logits.zero_()
+        assert loss == expected
+
+
+def test_arrays_of_two_libraries_are_each_waited_for(cuda):
+    cupy = pytest.importorskip("cupy")
+    logits, target = (each.detach() for each in reference.logits_problem(cuda))
+    expected = kiln.cross_entropy(logits, target).item()
+    theirs = cupy.from_dlpack(logits)
+    with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
+        kiln.cross_entropy(theirs, target)
+        assert kiln.cross_entropy(theirs, late(target)).item() == expected
+
+
+def test_another_stream_may_be_capturing(cuda):
+    logits, target = (each.detach() for each in reference.logits_problem(cuda))
+    expected = kiln.cross_entropy(logits, target)
+    loss, graph, capturing = torch.zeros_like(expected), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.graph(graph, stream=capturing), torch.cuda.stream(torch.cuda.default_stream()):
+        kiln.cross_entropy(logits, target, loss=loss, stream=capturing.cuda_stream)
+    graph.replay()
+    assert loss == expected
+
+
+def test_looking_for_faults_never_waits(cuda):
+    logits, target = (each.detach() for each in reference.logits_problem(cuda))
+    K.cross_entropy(logits, target)
+    K.cross_entropy(logits, late(torch.full_like(target, -1)))
+    K.cross_entropy(logits, target)
+    assert not torch.cuda.current_stream().query()
+    torch.cuda.synchronize()
+    with pytest.raises(kiln.BadDataError, match="target is -1"):
+        K.cross_entropy(logits, target)
+
+
+def test_a_fault_keeps_until_a_graph_is_captured_and_a_replay_reports_too(cuda):
+    logits, target = (each.detach() for each in reference.logits_problem(cuda))
+    K.cross_entropy(logits, torch.full_like(target, -1))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        K.cross_entropy(logits, target)
+    for label in (-1, -2, -3):
+        with pytest.raises(kiln.BadDataError, match=f"target is {label}"):
+            K.cross_entropy(logits, target)
+        target.fill_(label - 1 if label > -3 else 0)
+        graph.replay()
+        torch.cuda.synchronize()
+    K.check_faults()

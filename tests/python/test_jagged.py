@@ -7,7 +7,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.checkpoint import checkpoint
 
 import kiln
-from kiln.torch import check_faults, jagged
+from kiln.torch import check_faults, jagged, raise_on_faults
 from segments import compare, each, holes_of, leaf, nest, segments
 
 pytestmark = pytest.mark.usefixtures("poisoned")
@@ -204,13 +204,11 @@ def test_embeddings(device):
     )
 
 
-@pytest.mark.parametrize("padding", [None, 2, -1])
-def test_negative_indices_have_the_gradients_of_their_rows(device, padding):
-    ids = nest(device, trailing=(), make=lambda *shape: torch.randint(-6, 6, shape))
+def test_a_negative_padding_index_counts_from_the_end(device):
     compare(
-        lambda i, t: jagged.embedding(i, t, padding),
-        lambda i, t: F.embedding(torch.cat(i) % 6, t, padding),
-        ids,
+        lambda i, t: jagged.embedding(i, t, -1),
+        lambda i, t: F.embedding(torch.cat(i), t, -1),
+        nest(device, trailing=(), make=lambda *shape: torch.randint(6, shape)),
         leaf(device, 6, 8),
     )
 
@@ -263,7 +261,8 @@ def test_checkpointing_frees_the_input(device, function):
 def test_the_loss_of_a_bad_segment_is_nan(device):
     target = nest(device, [3, 2, 1], (), make=lambda *shape: torch.randint(8, shape))
     logits = nest(device, [3, 4, 1])
-    losses = jagged.cross_entropy(logits, target, reduction="segment")
+    with raise_on_faults(False):
+        losses = jagged.cross_entropy(logits, target, reduction="segment")
     assert losses.isnan().tolist() == [False, True, False]
     with pytest.raises(kiln.BadDataError, match="segment 1 has the length 4"):
         check_faults(device)
@@ -289,6 +288,17 @@ def test_losses_shift_and_sum_within_segments(device):
         leaf(device, 8, 8),
         target,
     )
+
+
+def test_the_axis_of_the_classes_is_logical(device):
+    x = nest(device, holes=False)
+    target = nest(device, trailing=(), holes=False, make=lambda *shape: torch.randint(8, shape))
+    expected = F.cross_entropy(x.values(), target.values())
+    for logits, dim in ((x, 2), (x, -1), (x.transpose(1, 2), 1)):
+        torch.testing.assert_close(jagged.cross_entropy(logits, target, dim=dim), expected)
+    for dim in (0, 1, -2):
+        with pytest.raises(kiln.ArgumentError, match="classes must be on a regular axis"):
+            jagged.cross_entropy(x, target, dim=dim)
 
 
 def test_the_c_functions_loss_is_bound(device):

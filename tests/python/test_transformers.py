@@ -1,9 +1,11 @@
+import contextlib
 import copy
 import inspect
 
 import pytest
 import torch
 
+import kiln.torch
 from reference import CLASSES, FEATURES, assert_loss
 
 transformers = pytest.importorskip("transformers")
@@ -113,6 +115,20 @@ def test_trainer_with_gradient_accumulation(device, tmp_path):
     losses = [transformers.Trainer(m, arguments, train_dataset=rows).train()[1] for m in models]
     assert losses[0] == pytest.approx(losses[1], rel=1e-5)
     torch.testing.assert_close(*(model.state_dict() for model in models))
+
+
+def test_a_bad_label_stops_the_trainer(device, tmp_path):
+    batch = make_batch("cpu")
+    batch["labels"][0, 3] = -1
+    rows = [{key: batch[key][i] for key in batch} for i in range(2)]
+    arguments = transformers.TrainingArguments(
+        tmp_path, use_cpu=device == "cpu", max_steps=3, save_strategy="no", report_to=[]
+    )
+    trainer = transformers.Trainer(pair(device)[0], arguments, train_dataset=rows)
+    with pytest.raises(kiln.BadDataError, match="target is -1 in row"):
+        trainer.train()
+    with contextlib.suppress(kiln.BadDataError):  # Kernels that were still running may report it.
+        kiln.torch.check_faults(device)
 
 
 def with_lora(model, *targets):

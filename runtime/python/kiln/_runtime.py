@@ -9,6 +9,7 @@ from typing import Any, Literal
 from kiln import _native
 from kiln._errors import ArgumentError
 from kiln._nvrtc import load_from_wheels
+from kiln._pytorch import refuse_tracing
 
 Path = str | os.PathLike[str]
 
@@ -69,7 +70,8 @@ class Runtime:
 
         The arguments are the fields of its struct and of kiln_call.
         """
-        _native.call(self._handle, function, arguments)
+        refuse_tracing(function)
+        _native.call(self._handle, function, arguments, False, False)
 
     def workspace_bytes(self, function: str, /, **arguments: Any) -> tuple[int, int]:
         """The least workspace that this call can use, and the size that it prefers."""

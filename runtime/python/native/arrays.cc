@@ -1,8 +1,11 @@
 #include "runtime/python/native/arrays.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <unordered_map>
+
+#include "runtime/python/native/pytorch.h"
 
 namespace kiln::python {
 namespace {
@@ -19,14 +22,28 @@ const Exchange* find_exchange(PyObject* type) {
   return exchange != nullptr && exchange->view != nullptr ? exchange : nullptr;
 }
 
-// Null if the array's type has none. The interpreter's lock guards the cache.
-const Exchange* exchange_of(PyObject* array) {
-  static std::unordered_map<PyObject*, const Exchange*> by_type;
+struct Library {
+  const Exchange* exchange = nullptr;  // Null if it has no table.
+  bool is_pytorch = false;
+  bool has_own_dispatch = false;
+};
+
+// The interpreter's lock guards the cache.
+const Library& library_of(PyObject* array) {
+  static std::unordered_map<PyObject*, Library> by_type;
   auto* const type = reinterpret_cast<PyObject*>(Py_TYPE(array));
   if (const auto known = by_type.find(type); known != by_type.end()) return known->second;
-  const Exchange* const exchange = find_exchange(type);
+  Library library = {find_exchange(type)};
+  library.is_pytorch = library.exchange != nullptr && is_pytorch_type(type);
+  library.has_own_dispatch = library.is_pytorch && has_own_dispatch(type);
   // The reference keeps another type from taking its address.
-  return by_type[Py_NewRef(type)] = exchange;
+  return by_type[Py_NewRef(type)] = library;
+}
+
+DLTensor view_through_table(const Exchange& exchange, PyObject* array) {
+  DLTensor tensor{};
+  if (exchange.view(array, &tensor) != 0) throw Raised();
+  return tensor;
 }
 
 bool is_on_gpu(int device_type) { return device_type == kDLCUDA || device_type == kDLCUDAManaged; }
@@ -34,33 +51,54 @@ bool is_on_gpu(int device_type) { return device_type == kDLCUDA || device_type =
 }  // namespace
 
 bool is_array(PyObject* object) {
-  return exchange_of(object) != nullptr || PyObject_HasAttrString(object, "__dlpack__") != 0;
+  return library_of(object).exchange != nullptr ||
+         PyObject_HasAttrString(object, "__dlpack__") != 0;
 }
 
 DLTensor Arrays::view(const char* name, PyObject* array, bool written) {
-  const Exchange* const exchange = exchange_of(array);
-  DLTensor tensor{};
-  if (exchange == nullptr) {
-    tensor = view_through_capsule(name, array, written);
-  } else if (exchange->view(array, &tensor) != 0) {
-    throw Raised();
+  const auto& [exchange, is_pytorch, is_wrapper] = library_of(array);
+  if (is_wrapper) materialise(name, array, written);  // It refuses, and says why.
+  DLTensor tensor = exchange != nullptr ? view_through_table(*exchange, array)
+                                        : view_through_capsule(name, array, written);
+  if (is_pytorch && !(written && outputs_are_new_)) {
+    if (written) overwritten_.push_back(array);
+    if (!is_just_memory(array, tensor))
+      tensor = view_through_table(*exchange,
+                                  kept_.emplace_back(materialise(name, array, written)).get());
   }
-  if (device_) return tensor;
-  device_ = tensor.device;
-  if (exchange == nullptr || stream_) return tensor;
-  // Only on the library's own stream is its allocator's order the call's.
-  home_ = exchange;
-  if (is_on_gpu(device_->device_type) &&
-      exchange->current_stream(device_->device_type, device_->device_id, &stream_.emplace()) != 0) {
-    throw Raised();
-  }
+  const bool is_first = !device_;
+  if (is_first) device_ = tensor.device;
+  if (exchange != nullptr && exchange != home_) find_stream(*exchange, tensor.device, is_first);
   return tensor;
+}
+
+// Unlike __dlpack__, the table orders nothing. It only says which stream the library is using.
+void Arrays::find_stream(const Exchange& exchange, DLDevice device, bool is_first) {
+  void* current = nullptr;
+  if (is_on_gpu(device.device_type) &&
+      exchange.current_stream(device.device_type, device.device_id, &current) != 0) {
+    throw Raised();
+  }
+  if (is_first && !stream_) {
+    // Only on the library's own stream is its allocator's order the call's.
+    home_ = &exchange;
+    stream_ = current;
+  }
+  // The call refuses an array on another device.
+  const bool is_beside = is_on_gpu(device.device_type) && is_on_gpu(device_->device_type) &&
+                         device.device_id == device_->device_id;
+  if (is_beside && current != stream() && std::ranges::count(other_streams_, current) == 0)
+    other_streams_.push_back(current);
+}
+
+void Arrays::note_writes() const {
+  for (PyObject* const tensor : overwritten_) note_write(tensor);
 }
 
 DLTensor Arrays::view_through_capsule(const char* name, PyObject* array, bool written) {
   if (!is_array(array)) reject_type(name, array, "an array that supports DLPack");
   // The capsule is never consumed, so it releases the array itself.
-  PyObject* const capsule = capsules_.emplace_back(export_capsule(array)).get();
+  PyObject* const capsule = kept_.emplace_back(export_capsule(array)).get();
   if (PyCapsule_IsValid(capsule, "dltensor") != 0)
     return static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor;
   const auto* const exported =

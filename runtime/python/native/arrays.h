@@ -12,15 +12,24 @@ namespace kiln::python {
 
 // The Python arrays of one call, as DLPack views that are valid while this lives.
 //
-// A library that offers DLPack's table of C functions, as PyTorch does, is read without running any
-// Python. If the first array is from one, it also supplies the stream and the workspace.
+// A library that offers DLPack's table of C functions, as PyTorch does, is read through that.
+// If the first array is from one, it also supplies the stream and the workspace.
 class Arrays {
  public:
-  // Must come before the first view.
+  // These two come before the first view. Outputs that were made for the call need no checks.
   void set_stream(void* stream) { stream_ = stream; }
-  void* stream() const { return stream_.value_or(nullptr); }
+  void set_outputs_are_new(bool are_new) { outputs_are_new_ = are_new; }
 
   DLTensor view(const char* name, PyObject* array, bool written);
+
+  void* stream() const { return stream_.value_or(nullptr); }
+
+  // The streams that the arrays' libraries are using, where the call has yet to be ordered with
+  // them.
+  const std::vector<void*>& other_streams() const { return other_streams_; }
+
+  // Tells the libraries that keep track that the outputs have changed.
+  void note_writes() const;
 
   // That of the first array.
   DLDevice device() const { return device_.value_or(DLDevice{}); }
@@ -37,11 +46,15 @@ class Arrays {
 
   DLTensor view_through_capsule(const char* name, PyObject* array, bool written);
   Reference export_capsule(PyObject* array) const;
+  void find_stream(const Exchange& exchange, DLDevice device, bool is_first);
 
   std::optional<DLDevice> device_;
   std::optional<void*> stream_;
   const Exchange* home_ = nullptr;
-  std::vector<Reference> capsules_;
+  bool outputs_are_new_ = false;
+  std::vector<void*> other_streams_;
+  std::vector<PyObject*> overwritten_;
+  std::vector<Reference> kept_;  // Capsules, and copies of arrays.
   std::unique_ptr<VersionedTensor, Free> scratch_;
 };
 

@@ -43,10 +43,11 @@ std::size_t size_of(const DLTensor& workspace) {
 
 // A call whose arguments have been read.
 struct Call {
-  Call(PyObject* name, PyObject* arguments)
+  Call(PyObject* name, PyObject* arguments, bool outputs_are_new = false)
       : function(find_function(reader, name)),
         args(function.make_arguments(reader)),
         options(reader, arguments) {
+    reader.arrays.set_outputs_are_new(outputs_are_new);
     const bool backward = std::string_view(function.name).ends_with("_backward");
     // The options come second, so that it is one of the operator's arrays that sets the device.
     std::pmr::vector<std::pair<PyObject*, PyObject*>> others(&reader.memory);
@@ -123,12 +124,25 @@ kiln_call CallOptions::get() const {
   return call;
 }
 
-void call(kiln_runtime* runtime, PyObject* name, PyObject* arguments) {
-  Call given(name, arguments);
+void call(kiln_runtime* runtime, PyObject* name, PyObject* arguments, CallMode mode) {
+  Call given(name, arguments, mode.outputs_are_new);
+  const Arrays& arrays = given.reader.arrays;
+  if (mode.raises_faults) {
+    const kiln_call place = {sizeof place, arrays.stream(), nullptr, 0, nullptr};
+    // The call itself reports any other failure, and names the argument.
+    if (kiln_poll_faults(runtime, arrays.device(), &place, nullptr) == KILN_BAD_DATA)
+      check(KILN_BAD_DATA);
+  }
   if (given.options.wants_workspace())
     given.options.allocate_workspace(given.function.workspace_bytes(runtime, given.args));
   const kiln_call options = given.options.get();
+  for (void* const other : arrays.other_streams())
+    check(kiln_stream_wait(runtime, arrays.device(), options.stream, other));
   call_unlocked(std::cref(given.function.enqueue), runtime, given.args, &options);
+  // A library reuses an array's memory, and reads its values, in the order of its own stream.
+  for (void* const other : arrays.other_streams())
+    check(kiln_stream_wait(runtime, arrays.device(), other, options.stream));
+  arrays.note_writes();
 }
 
 WorkspaceBytes workspace_bytes(kiln_runtime* runtime, PyObject* name, PyObject* arguments) {

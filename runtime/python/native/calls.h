@@ -35,7 +35,12 @@ class CallOptions {
   std::size_t allocated_bytes_ = 0;
 };
 
-void call(kiln_runtime* runtime, PyObject* name, PyObject* arguments);
+struct CallMode {
+  bool outputs_are_new;  // Nothing else has seen them.
+  bool raises_faults;    // Those that earlier kernels have met, in place of running.
+};
+
+void call(kiln_runtime* runtime, PyObject* name, PyObject* arguments, CallMode mode);
 
 WorkspaceBytes workspace_bytes(kiln_runtime* runtime, PyObject* name, PyObject* arguments);
 

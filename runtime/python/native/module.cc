@@ -49,7 +49,8 @@ Reference create_runtime(Arguments arguments) {
 }
 
 Reference call_function(Arguments arguments) {
-  call(runtime_of(arguments[0]), arguments[1], arguments[2]);
+  call(runtime_of(arguments[0]), arguments[1], arguments[2],
+       {.outputs_are_new = arguments[3] == Py_True, .raises_faults = arguments[4] == Py_True});
   return none();
 }
 
@@ -149,7 +150,7 @@ PyMethodDef method(const char* name) {
 PyMODINIT_FUNC PyInit__native() {
   using namespace kiln::python;
   static std::array methods = {method<create_runtime, 1>("create_runtime"),
-                               method<call_function, 3>("call"),
+                               method<call_function, 5>("call"),
                                method<query_workspace, 3>("workspace_bytes"),
                                method<check_faults, 3>("check_faults"),
                                method<load, 3>("load"),

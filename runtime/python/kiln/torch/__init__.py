@@ -1,7 +1,7 @@
 """Kiln's operators with PyTorch's signatures, autograd, vmap and torch.compile."""
 
 from kiln.torch._chunking import LinearCrossEntropyOptions
-from kiln.torch._faults import check_faults
+from kiln.torch._faults import check_faults, raise_on_faults
 from kiln.torch._losses import cross_entropy, linear_cross_entropy
 from kiln.torch._modules import CrossEntropyLoss, LinearCrossEntropyLoss
 
@@ -12,4 +12,5 @@ __all__ = [
     "check_faults",
     "cross_entropy",
     "linear_cross_entropy",
+    "raise_on_faults",
 ]

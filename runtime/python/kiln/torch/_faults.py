@@ -1,6 +1,28 @@
+"""Bad data on the device, such as a target that is not a class."""
+
 import torch
 
 from kiln._runtime import get_runtime
+
+
+class raise_on_faults:
+    """Whether a call raises kiln.BadDataError for what earlier kernels have met. By default it does.
+
+    With False, bad data only gives NaN until `check_faults` is called. It holds for all threads,
+    as autograd has its own: from now on, or within a `with` block.
+    """
+
+    enabled = True
+
+    def __init__(self, enabled: bool) -> None:
+        self._before = raise_on_faults.enabled
+        raise_on_faults.enabled = bool(enabled)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        raise_on_faults.enabled = self._before
 
 
 def check_faults(device: torch.device | str | int | None = None) -> None:

@@ -21,6 +21,7 @@ from kiln.torch._operator import (
     is_observed,
     is_plain,
 )
+from kiln.torch._overwriting import note_overwritten
 
 # What decides the loss, and so its gradient.
 _LOSS = {
@@ -175,12 +176,15 @@ class _CrossEntropy(_Forward):
     def call_backward(self, arguments: Arguments, names: list[str]) -> Tensors:
         arguments["entropy"] = None
         logits = arguments["logits"]
-        may_overwrite = arguments["inplace_backward"] and _backward.is_direct(arguments)
-        if not (may_overwrite and logits.is_contiguous()):
+        if not (
+            arguments["inplace_backward"]
+            and _backward.is_direct(arguments)
+            and logits.is_contiguous()
+            and not logits.is_neg()
+        ):
             return _backward(arguments, names)
         _backward.run(arguments | {"grad_logits": logits}, [])
-        # Whatever else saved the logits now fails, rather than read a gradient as them.
-        torch.autograd.graph.increment_version(logits)
+        note_overwritten(logits)
         return {"grad_logits": logits.detach()}
 
 
@@ -194,9 +198,12 @@ class _LinearCrossEntropy(_Forward):
 
 
 def _scale(gradient: Tensor, factor: Tensor) -> Tensor:
-    """Multiplies in fp32. `*` would first round the factor to a 16-bit gradient's type."""
+    """Multiplies in fp32. `*` would first round the factor to a 16-bit gradient's type.
+
+    Zeros stay zeros, so an ignored row has no gradient even if the factor is NaN.
+    """
     if is_observed() or not (is_plain(gradient) and is_plain(factor)):
-        return (gradient.float() * factor).to(gradient.dtype)
+        return torch.where(gradient == 0, 0, gradient.float() * factor).to(gradient.dtype)
     # The factor is usually 1, which the kernel sees and PyTorch's would not.
     enqueue("scale", {"input": gradient, "factor": factor, "out": gradient})
     return gradient

@@ -12,6 +12,7 @@ from kiln._loss_outputs import Returns
 from kiln.torch import _loss_operators as operators
 from kiln.torch._chunking import Options, as_arguments
 from kiln.torch._operator import Arguments, is_observed
+from kiln.torch._overwriting import may_overwrite
 from kiln.torch._shards import group_name
 from kiln.torch._shortcut import loss_alone
 
@@ -53,8 +54,6 @@ class LinearExtras(LossExtras, total=False):
 
 CROSS_ENTROPY_EXTRAS = frozenset(CrossEntropyExtras.__annotations__)
 LINEAR_EXTRAS = frozenset(LinearExtras.__annotations__)
-
-_saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
 
 
 @overload
@@ -117,21 +116,17 @@ def cross_entropy(
         "label_smoothing": label_smoothing or None,
     }
     dim = extras.pop("dim", None)
+    # A compiled backward pass always multiplies, which costs more than the early gradient saves.
+    early = extras.pop("early_gradients", not torch.compiler.is_compiling())
+    if extras.get("inplace_backward"):
+        early, extras["inplace_backward"] = False, may_overwrite(input)
     if input.ndim > 2 or dim is not None:
         dim = 1 if dim is None else dim
         if target is not None and target.is_floating_point() and target.ndim == input.ndim:
             target = target.movedim(dim, -1)
         input = input.movedim(dim, -1)
     arguments |= {"logits": input, "target": _widened(target)}
-    # A compiled backward pass always multiplies, which costs more than the early gradient saves.
-    early = not torch.compiler.is_compiling()
-    early = extras.pop("early_gradients", early) and not extras.get("inplace_backward")
     arguments |= _checked("cross_entropy", extras, CROSS_ENTROPY_EXTRAS)
-    # Tensors that are saved through hooks escape the check that makes overwriting safe.
-    if extras.get("inplace_backward") and (
-        torch.compiler.is_compiling() or _saved_tensor_hooks(True)
-    ):
-        arguments["inplace_backward"] = False
     return operators.cross_entropy.compute(arguments, returns, early)
 
 

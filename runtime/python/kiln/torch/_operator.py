@@ -10,6 +10,7 @@ from torch.autograd import forward_ad
 from kiln import _native
 from kiln._errors import ArgumentError
 from kiln._runtime import get_runtime
+from kiln.torch._faults import raise_on_faults
 
 if not hasattr(Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"kiln.torch needs PyTorch 2.11 or later, not {torch.__version__}")
@@ -46,14 +47,19 @@ def is_observed() -> bool:
 
 
 def is_plain(tensor: Tensor) -> bool:
-    """Whether it is just its memory, with nothing for PyTorch's dispatcher to do."""
-    return type(tensor) in _PLAIN_TYPES and not (tensor.is_meta or tensor.is_neg())
+    """Whether PyTorch's dispatcher has nothing to do for it."""
+    return type(tensor) in _PLAIN_TYPES and not tensor.is_meta
+
+
+def strided(gradient: Tensor) -> Tensor:
+    """Autograd passes on a sparse gradient, such as that of an embedding, as it is."""
+    return gradient if gradient.layout == torch.strided else gradient.to_dense()
 
 
 def enqueue(function: str, arguments: Arguments) -> None:
     """Calls the C function, on the current stream and with scratch from PyTorch's allocator."""
     try:
-        _native.call(get_runtime()._handle, function, arguments)
+        _native.call(get_runtime()._handle, function, arguments, True, raise_on_faults.enabled)
     except MemoryError as error:
         # It is what callers catch in order to try a smaller batch.
         raise torch.OutOfMemoryError(str(error)) from None
@@ -197,7 +203,8 @@ class Operator:
 
     def _differentiate(self, ctx: Context, grads: Sequence[Tensor | None]) -> tuple[Any, ...]:
         saved = ctx.options | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
-        upstream = {n: grad for n, grad in zip(ctx.returns, grads, strict=True) if grad is not None}
+        pairs = zip(ctx.returns, grads, strict=True)
+        upstream = {name: strided(grad) for name, grad in pairs if grad is not None}
         wanted = [n for n, needed in zip(self._names, ctx.needs_input_grad, strict=False) if needed]
         gradients = self.backward(ctx, saved, upstream, wanted) if upstream else {}
         return (*map(gradients.get, self._names), *[None] * (len(self._scalars) + 1))

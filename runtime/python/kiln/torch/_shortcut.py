@@ -20,7 +20,6 @@ def loss_alone(
         or is_observed()
         or logits.requires_grad
         or logits.is_nested
-        or logits.is_neg()
         or logits.ndim != 2
         or target.ndim != 1
     ):

@@ -10,7 +10,8 @@ from typing_extensions import Unpack
 
 from kiln._errors import ArgumentError
 from kiln.torch.jagged._movement import aligned, moved
-from kiln.torch.jagged._parts import Parts, Step, autocast, call, differentiable
+from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._parts import Parts, autocast, call
 
 
 def scaled_dot_product_attention(
@@ -100,7 +101,7 @@ def flex_attention(
     """
     q, k, v = map(autocast, _operands(query, key, value))
     _check_shapes(q, k, v, enable_gqa)
-    v = aligned(v, k)
+    q, k, v = q.in_rows(), k.in_rows(), aligned(v, k).in_rows()
     named = dict(captures or {})
     tensors = {n: Parts.of_dense(x, n).values for n, x in named.items() if isinstance(x, Tensor)}
     numbers = {n: x for n, x in named.items() if n not in tensors}
@@ -158,16 +159,12 @@ def flex_attention(
         )
         return gradients
 
-    def run(*given: Tensor) -> Step[tuple[Tensor, ...]]:
-        vectors = [
-            parts.over(x).in_rows().values for parts, x in zip((q, k, v), given, strict=False)
-        ]
-        values = [*vectors, *given[3:]]
+    def run(*values: Tensor) -> Step[tuple[Tensor, ...]]:
         leading = q.shape[:-1]
-        out = of_queries.new_rows(given[0], [*leading, v.shape[-1]])
-        lse = of_queries.new_rows(given[0], leading, torch.float32) if return_lse else None
+        out = of_queries.new_rows(values[0], [*leading, v.shape[-1]])
+        lse = of_queries.new_rows(values[0], leading, torch.float32) if return_lse else None
         statistics = (
-            of_queries.new_rows(given[0], [*leading, 2], torch.float32) if has_statistics else None
+            of_queries.new_rows(values[0], [*leading, 2], torch.float32) if has_statistics else None
         )
         call("attention", out=out, lse=lse, statistics=statistics, **bind(values))
         kept = [out.values, statistics.values] if statistics else [None, None]

@@ -1,13 +1,14 @@
 """Rows of a table, by jagged indices. Their gradients are added in fp32, in no fixed order."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln.torch.jagged._parts import Parts, Step, check_indices, differentiable, evaluate, wrapped
+from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._parts import Parts, call, check_indices, wrapped
 
 
 def embedding(
@@ -25,15 +26,15 @@ def embedding(
         sums = Parts(upstream.new_zeros(shape, dtype=torch.float32))
         g, i = structure.over(upstream), structure.over(indices)
         text = "out[i] += g if where(i < 0, i + rows, i) != skipped"
-        evaluate(text, sums, g=g, i=i, rows=shape[0], skipped=skipped)
+        _look_up(text, sums, g=g, i=i, rows=shape[0], skipped=skipped)
         if not scale_grad_by_freq:
             return [sums.values]
         counts = Parts(upstream.new_zeros((shape[0], 1), dtype=torch.int64))
-        return [sums.values / evaluate("out[i] += 1", counts, i=i).clamp(min=1)]
+        return [sums.values / _look_up("out[i] += 1", counts, i=i).clamp(min=1)]
 
     def run(table: Tensor) -> Step[Tensor]:
         out = ids.over(table.new_empty([*ids.values.shape[:-1], shape[1]]))
-        return Step(evaluate("table[i]", out, table=table, i=ids), backward, [ids.values])
+        return Step(_look_up("table[i]", out, table=table, i=ids), backward, [ids.values])
 
     return ids.over(differentiable(run, weight)).tensor(input)
 
@@ -67,15 +68,15 @@ def embedding_bag(
         gradients: list[Tensor | None] = [None, None]
         if wanted[0]:
             sums = Parts(torch.zeros_like(table, dtype=torch.float32))
-            gradients[0] = evaluate(f"out[i] += g * (w {divided})", sums, i=i, g=g, w=scale(w))
+            gradients[0] = _look_up(f"out[i] += g * (w {divided})", sums, i=i, g=g, w=scale(w))
         if wanted[1] and w is not None:
             out = of_factors.over(w).empty()
-            gradients[1] = evaluate(f"sum(g * table[i]) {divided}", out, [2], i=i, g=g, table=table)
+            gradients[1] = _look_up(f"sum(g * table[i]) {divided}", out, [2], i=i, g=g, table=table)
         return gradients
 
     def run(table: Tensor, w: Tensor | None) -> Step[Tensor]:
         out = Parts(table.new_empty(ids.shape[0], table.shape[1]))
-        evaluate(f"sum(w * table[i]) {divided}", out, [1], i=ids, table=table, w=scale(w))
+        _look_up(f"sum(w * table[i]) {divided}", out, [1], i=ids, table=table, w=scale(w))
         return Step(out.values, backward, [ids.values, table, w])
 
     return differentiable(run, weight, factors)
@@ -87,3 +88,16 @@ def _ids(input: Tensor, weight: Tensor) -> Parts:
     ids = Parts.of_jagged(input)
     check_indices("input", input)
     return ids.over(ids.values.unsqueeze(-1))
+
+
+def _look_up(expression: str, out: Parts, dims: Sequence[int] = (), **inputs: Any) -> Tensor:
+    """As `evaluate`, but a negative id is a fault, as it is in PyTorch."""
+    call(
+        "evaluate",
+        expression=expression,
+        inputs=inputs,
+        dims=tuple(dims),
+        outputs={"out": out},
+        strict_subscripts=True,
+    )
+    return out.values

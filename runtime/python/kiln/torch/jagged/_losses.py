@@ -26,8 +26,17 @@ def cross_entropy(
     shift: int = 0,
     reduction: str = "mean",
     ignore_index: int = -100,
+    dim: int | None = None,
     **options: Any,
 ) -> Tensor:
+    """`dim` is the axis of the classes in the logical shape, and is the last by default."""
+    parts = Parts.of_jagged(input)
+    if dim is not None and parts.axis(dim) in (0, parts.ragged_dim):
+        raise ArgumentError(
+            f"cross_entropy: dim is {dim}, but the classes must be on a regular axis"
+        )
+    if dim is not None and parts.ragged_dim != 1:
+        input = parts.with_ragged_dim(1).tensor(input)
     return _by_segment(dense.cross_entropy, input, target, shift, reduction, ignore_index, options)
 
 

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from kiln._errors import ArgumentError
 from kiln.torch.jagged._movement import aligned
-from kiln.torch.jagged._parts import Parts, Step, Structure, autocast, call, differentiable
+from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._parts import Parts, Structure, autocast, call
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
@@ -40,7 +41,7 @@ def _product(input: Tensor, other: Tensor, bias: Tensor | None) -> Tensor:
     if left.offsets is not None and right.offsets is not None:
         right = aligned(right, left)
     shape = _result_shape(left.shape, right.shape)
-    left, right = _broadcast_one_way(left, right, shape)
+    left, right = map(_for_tensor_cores, _broadcast_one_way(left, right, shape))
     of_left, of_right = left.structure, right.structure
 
     def backward(
@@ -62,10 +63,9 @@ def _product(input: Tensor, other: Tensor, bias: Tensor | None) -> Tensor:
         return gradients
 
     def run(x: Tensor, y: Tensor, bias: Tensor | None) -> Step[Tensor]:
-        a, b = _for_tensor_cores(of_left.over(x)), _for_tensor_cores(of_right.over(y))
         out = structure.new_rows(x, shape)
-        call("matmul", input=a, other=b, bias=bias, out=out)
-        return Step(out.values, backward, [a.values, b.values, bias])
+        call("matmul", input=of_left.over(x), other=of_right.over(y), bias=bias, out=out)
+        return Step(out.values, backward, [x, y, bias])
 
     out = differentiable(run, left.values, right.values, bias)
     return structure.over(out).tensor(other if left.offsets is None else input)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from kiln._errors import ArgumentError
-from kiln.torch.jagged._parts import Parts, Step, Structure, call, copy, differentiable, wrapped
+from kiln._errors import ArgumentError, BadDataError
+from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._parts import Parts, Structure, call, check_indices, copy, wrapped
 
 # Where one source goes, as a view of the output's values.
 Destination = Callable[[Tensor], Parts]
@@ -27,7 +28,8 @@ def to_padded(input: Tensor, padding: float = 0, length: int | None = None) -> T
     if length is None:
         length = getattr(input, "_maybe_max_seqlen", None)
     if length is None:
-        length = int(parts.segment_lengths().max()) if shape[0] else 0
+        # Bad offsets may give any length at all, and the copy reports them.
+        length = int(parts.segment_lengths().max().clamp(0, parts.rows)) if shape[0] else 0
     if length < 0:
         raise ArgumentError(f"to_padded: length is {length}, but must be at least 0")
     shape[parts.ragged_dim] = length
@@ -54,7 +56,13 @@ def from_padded(
     if ragged_dim == 0:
         raise ArgumentError("from_padded: ragged_dim is 0, but the batch cannot be ragged")
     shape = list(padded.shape)
-    shape[ragged_dim] = int(offsets[-1]) if rows is None else rows
+    check_indices("offsets", offsets)
+    if offsets.dim() != 1 or len(offsets) == 0:
+        raise ArgumentError(
+            f"from_padded: offsets has shape {list(offsets.shape)}, but must have one dimension "
+            "and an element"
+        )
+    shape[ragged_dim] = count_rows(offsets, rows)
     place = Structure(offsets, None, ragged_dim).over
     return place(_assemble(shape[1:], [Parts(padded)], [place])).tensor()
 
@@ -97,7 +105,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     offsets = offsets_from_lengths(torch.cat(lengths) if axis == 0 else torch.stack(lengths).sum(0))
     has_holes = any(source.lengths is not None for source in sources)
     rows = sum(source.shape[first.ragged_dim] for source in sources)
-    shape[first.ragged_dim] = int(offsets[-1]) if has_holes else rows
+    shape[first.ragged_dim] = count_rows(offsets, None if has_holes else rows)
     whole = first._replace(offsets=offsets, lengths=None)
     if axis == 0:
         edges = itertools.pairwise([0, *itertools.accumulate(map(len, lengths))])
@@ -135,10 +143,12 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
             values=parts.values.select(axis - 1, index),
             ragged_dim=parts.ragged_dim - (axis < parts.ragged_dim),
         ).tensor(input)
-    length = (
-        parts.starts[index : index + 2].diff()[0] if parts.lengths is None else parts.lengths[index]
-    )
-    start, count = torch.stack([parts.starts[index], length]).tolist()
+    ends = parts.starts[index : index + 2]
+    length = ends.diff() if parts.lengths is None else parts.lengths[index : index + 1]
+    start, end, count = torch.cat([ends, length]).tolist()
+    _check_range(parts, index, start, end)
+    if not 0 <= count <= end - start:
+        raise BadDataError(f"segment {index} has the length {count}, but room for {end - start}")
     return parts.values.narrow(parts.ragged_dim - 1, start, count)
 
 
@@ -153,6 +163,8 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
     batch = parts.shape[0]
     edges = [*range(0, max(batch, 1), max(-(-batch // chunks), 1)), batch]
     rows = parts.starts[edges].tolist()
+    for last, (start, end) in zip(edges[1:], itertools.pairwise(rows), strict=True):
+        _check_range(parts, last - 1, start, end)
     return [
         Parts(
             parts.values.narrow(parts.ragged_dim - 1, start, end - start),
@@ -162,6 +174,25 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
         ).tensor()
         for (first, start), (last, end) in itertools.pairwise(zip(edges, rows, strict=True))
     ]
+
+
+def count_rows(offsets: Tensor, rows: int | None) -> int:
+    """The rows of new values with these offsets. It waits for the last one unless it is given."""
+    if rows is None:
+        rows = int(offsets[-1])
+        if rows < 0:
+            raise bad_offset(len(offsets) - 2, rows)
+    if rows < 0:
+        raise ArgumentError(f"rows is {rows}, but must be at least 0")
+    return rows
+
+
+def bad_offset(segment: int, offset: int) -> BadDataError:
+    """For one that the host has read. The words are those of a kernel's fault."""
+    return BadDataError(
+        f"segment {segment} has the offset {offset}, but offsets must never fall, and must lie "
+        "within the values"
+    )
 
 
 def moved(parts: Parts, model: Parts) -> Parts:
@@ -199,6 +230,12 @@ def _whole_axis(function: str, parts: Parts, dim: int) -> int:
     return axis
 
 
+def _check_range(parts: Parts, segment: int, start: int, end: int) -> None:
+    """PyTorch would count a negative start from the end."""
+    if not 0 <= start <= end <= parts.rows:
+        raise bad_offset(segment, end if 0 <= start <= parts.rows else start)
+
+
 def _columns(structure: Structure, axis: int, start: int, extent: int, values: Tensor) -> Parts:
     return structure.over(values.narrow(axis - 1, start, extent))
 
@@ -213,7 +250,7 @@ def _within(parts: Parts, skipped: Tensor, lengths: Tensor) -> Parts:
 def _compact(parts: Parts, rows: int | None) -> Tensor:
     packed = parts._replace(offsets=offsets_from_lengths(parts.segment_lengths()), lengths=None)
     shape = parts.shape
-    shape[parts.ragged_dim] = int(packed.starts[-1]) if rows is None else rows
+    shape[parts.ragged_dim] = count_rows(packed.starts, rows)
     return packed.over(_assemble(shape[1:], [parts], [packed.structure.over])).tensor()
 
 

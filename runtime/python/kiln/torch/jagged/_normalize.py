@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln.torch.jagged._parts import Parts, Step, call, differentiable
+from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._parts import Parts, call
 from kiln.torch.jagged._reduce import Dims, axes_of, cast_kind, empty_result
 
 

@@ -1,25 +1,34 @@
-"""Between PyTorch's jagged tensors and the library's, and between autograd and its calls."""
+"""Between PyTorch's jagged tensors and the library's."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
+from kiln._pytorch import refuse_tracing
 from kiln.torch._operator import enqueue
 
 
-class Structure(NamedTuple):
-    """All the parts but the values."""
+class Structure:
+    """All the parts but the values. A backward pass may keep one, as it notices a change."""
 
-    offsets: Tensor | None
-    lengths: Tensor | None
-    ragged_dim: int
+    def __init__(self, offsets: Tensor | None, lengths: Tensor | None, ragged_dim: int) -> None:
+        self.offsets, self.lengths, self.ragged_dim = offsets, lengths, ragged_dim
+        self._versions = self._current_versions()
+
+    def _current_versions(self) -> list[int]:
+        tensors = (self.offsets, self.lengths)
+        return [each._version for each in tensors if not (each is None or each.is_inference())]
 
     def over(self, values: Tensor) -> "Parts":
-        return Parts(values, *self)
+        if self._current_versions() != self._versions:
+            raise RuntimeError(
+                "the offsets or lengths of a jagged tensor are needed for a gradient, but have "
+                "been modified by an inplace operation"
+            )
+        return Parts(values, self.offsets, self.lengths, self.ragged_dim)
 
     def maybe_over(self, values: Tensor | None) -> "Parts | None":
         return None if values is None else self.over(values)
@@ -153,7 +162,9 @@ def autocast(parts: Parts) -> Parts:
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def call(function: str, **arguments: Any) -> None:
-    enqueue(f"jagged_{function}", arguments)
+    name = f"jagged_{function}"
+    refuse_tracing(name)
+    enqueue(name, arguments)
 
 
 def evaluate(expression: str, out: Parts, dims: Sequence[int] = (), /, **inputs: Any) -> Tensor:
@@ -166,41 +177,3 @@ def copy(source: Parts, out: Parts) -> Tensor:
     """Writes `out`, with zeros in its holes, and returns its values."""
     call("copy", input=source, out=out)
     return out.values
-
-
-Out = TypeVar("Out", Tensor, tuple[Tensor, ...])
-
-
-@dataclass
-class Step(Generic[Out]):
-    """What a forward pass gives.
-
-    `backward` takes the gradient of `out`, which inputs want one, and `saved`. It may close over a
-    Structure, but never over values: autograd could not free, recompute or check them.
-    """
-
-    out: Out
-    backward: Callable[..., Sequence[Tensor | None]]
-    saved: Sequence[Tensor | None] = ()
-
-
-class _Differentiable(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, run: Callable[..., Step[Any]], *inputs: Tensor | None) -> Any:
-        step = run(*inputs)
-        ctx.pull_back = step.backward
-        ctx.gives_tuple = isinstance(step.out, tuple)
-        ctx.save_for_backward(*step.saved)
-        return step.out
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        upstream = gradients if ctx.gives_tuple else gradients[0]
-        return None, *ctx.pull_back(upstream, ctx.needs_input_grad[1:], *ctx.saved_tensors)
-
-
-def differentiable(run: Callable[..., Step[Out]], *inputs: Tensor | None) -> Out:
-    """run(*inputs).out, with its gradient."""
-    out: Out = _Differentiable.apply(run, *inputs)
-    return out

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln.torch.jagged._parts import Parts, Step, copy, differentiable, evaluate
+from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._parts import Parts, copy, evaluate
 
 
 def pointwise(

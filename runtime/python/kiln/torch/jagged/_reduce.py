@@ -6,7 +6,8 @@ from typing import overload
 import torch
 from torch import Tensor
 
-from kiln.torch.jagged._parts import Parts, Step, call, differentiable
+from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._parts import Parts, call
 
 Dims = int | Sequence[int] | None
 

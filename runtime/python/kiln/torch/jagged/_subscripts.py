@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln.torch.jagged._movement import offsets_from_lengths
-from kiln.torch.jagged._parts import Parts, Step, check_indices, copy, differentiable, evaluate
+from kiln.torch.jagged._movement import count_rows, offsets_from_lengths
+from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._parts import Parts, Structure, check_indices, copy, evaluate
 
 
 def select_segments(input: Tensor, index: Tensor, rows: int | None = None) -> Tensor:
@@ -24,16 +25,17 @@ def select_segments(input: Tensor, index: Tensor, rows: int | None = None) -> Te
     offsets = offsets_from_lengths(
         evaluate("all[i]", lengths, all=parts.segment_lengths(), i=index)
     )
-    shape = [int(offsets[-1]) if rows is None else rows, *parts.values.shape[1:]]
+    shape = [count_rows(offsets, rows), *parts.values.shape[1:]]
     column = index.reshape(-1, *[1] * len(shape))
     structure, size = parts.structure, parts.values.shape
+    selected = Structure(offsets, None, 1)
 
     def backward(upstream: Tensor, _: object, column: Tensor) -> list[Tensor]:
         sums = structure.over(upstream.new_zeros(size, dtype=torch.float32))
-        return [evaluate("out[i, position] += g", sums, g=Parts(upstream, offsets), i=column)]
+        return [evaluate("out[i, position] += g", sums, g=selected.over(upstream), i=column)]
 
     def run(values: Tensor) -> Step[Tensor]:
-        out = Parts(values.new_empty(shape), offsets)
+        out = selected.over(values.new_empty(shape))
         evaluate("x[i, position]", out, x=parts.over(values), i=column)
         return Step(out.values, backward, [column])
 

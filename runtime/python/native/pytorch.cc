@@ -1,0 +1,61 @@
+#include "runtime/python/native/pytorch.h"
+
+#include <cstdint>
+
+namespace kiln::python {
+namespace {
+
+template <class... Values>
+Reference call_helper(const char* function, const char* format, Values... values) {
+  const Reference module = own(PyImport_ImportModule("kiln._pytorch"));
+  return own(PyObject_CallMethod(module.get(), function, format, values...));
+}
+
+// The name is never released, as it outlives the interpreter.
+class Method {
+ public:
+  explicit Method(const char* name) : name_(own(PyUnicode_InternFromString(name)).release()) {}
+
+  Reference operator()(PyObject* object) const {
+    return own(PyObject_CallMethodObjArgs(object, name_, nullptr));
+  }
+
+ private:
+  PyObject* name_;
+};
+
+}  // namespace
+
+bool is_pytorch_type(PyObject* type) { return PyObject_HasAttrString(type, "is_neg") != 0; }
+
+bool has_own_dispatch(PyObject* type) {
+  return call_helper("has_own_dispatch", "O", type).get() == Py_True;
+}
+
+bool is_just_memory(PyObject* tensor, const DLTensor& view) {
+  static const Method is_neg("is_neg");
+  static const Method storage_offset("storage_offset");
+  static const Method untyped_storage("untyped_storage");
+  static const Method nbytes("nbytes");
+
+  std::int64_t elements = 1;
+  for (int dim = 0; dim < view.ndim; ++dim) {
+    if (view.shape[dim] == 0) return true;
+    elements += (view.shape[dim] - 1) * view.strides[dim];
+  }
+  const std::int64_t size = view.dtype.bits / 8;
+  const std::int64_t skipped = PyLong_AsLongLong(storage_offset(tensor).get()) * size;
+  const std::uintptr_t base =
+      reinterpret_cast<std::uintptr_t>(view.data) + view.byte_offset - skipped;
+  return view.data != nullptr && base != 0 && is_neg(tensor).get() == Py_False &&
+         skipped + elements * size <=
+             PyLong_AsLongLong(nbytes(untyped_storage(tensor).get()).get());
+}
+
+Reference materialise(const char* name, PyObject* tensor, bool written) {
+  return call_helper("materialise", "sOO", name, tensor, written ? Py_True : Py_False);
+}
+
+void note_write(PyObject* tensor) { call_helper("note_write", "O", tensor); }
+
+}  // namespace kiln::python
