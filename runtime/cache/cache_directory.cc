@@ -130,10 +130,10 @@ std::uint64_t CacheDirectory::write(const Entry& entry, std::string_view variant
     }
     if (anyone_can_write(folder)) throw_file_error("trust the permissions of", folder, EPERM);
   }
-  AtomicFile file(folder / fmt::format("{}.kernel", variant));
+  AtomicFile file(folder / fmt::format("{}.kernel", variant), kFileMode);
   const std::string bytes = encode_entry(entry);
   file.write(bytes);
-  file.commit(static_cast<fs::perms>(kFileMode));
+  file.commit();
   return bytes.size();
 }
 

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/limits.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -30,13 +32,30 @@ fs::path temporary_beside(const fs::path& path) {
 }
 
 // Returns errno.
-int try_open(std::optional<FileDescriptor>& file, const fs::path& path, int flags) {
+int try_open(std::optional<FileDescriptor>& file, const fs::path& path, int flags, mode_t mode) {
   try {
-    file.emplace(path, flags);
+    file.emplace(path, flags, mode);
     return 0;
   } catch (const std::system_error& error) {
     return error.code().value();
   }
+}
+
+// A file system that has no owners or permissions refuses these, and is no worse for it.
+void copy_access(const fs::path& from, const struct stat& status, const FileDescriptor& to) {
+  const bool has_group = fchown(to.get(), status.st_uid, status.st_gid) == 0 ||
+                         fchown(to.get(), static_cast<uid_t>(-1), status.st_gid) == 0;
+  std::string list(XATTR_SIZE_MAX, '\0');
+  if (const ssize_t bytes = getxattr(from.c_str(), kAccessList, list.data(), list.size());
+      bytes > 0) {
+    fsetxattr(to.get(), kAccessList, list.data(), static_cast<std::size_t>(bytes), 0);
+  } else {
+    fremovexattr(to.get(), kAccessList);  // The folder may have given it one.
+  }
+  mode_t mode = status.st_mode & ACCESSPERMS;
+  // What was granted to one group must not pass to another, which gets no more than everyone has.
+  if (!has_group) mode &= ~S_IRWXG | (mode << 3);
+  fchmod(to.get(), mode);
 }
 
 }  // namespace
@@ -46,8 +65,8 @@ void throw_file_error(std::string_view action, const fs::path& path, int code) {
                           fmt::format("cannot {} {}", action, path.string()));
 }
 
-FileDescriptor::FileDescriptor(const fs::path& path, int flags)
-    : descriptor_(open(path.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH)) {
+FileDescriptor::FileDescriptor(const fs::path& path, int flags, mode_t mode)
+    : descriptor_(open(path.c_str(), flags | O_CLOEXEC, mode)) {
   if (descriptor_ < 0) throw_file_error("open", path);
 }
 
@@ -84,13 +103,23 @@ std::string InputFile::read(std::size_t offset, std::size_t bytes) const {
   return contents;
 }
 
-AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
+AtomicFile::AtomicFile(fs::path path, std::optional<mode_t> mode) : path_(std::move(path)) {
+  struct stat old{};
+  const bool replaces = stat(path_.c_str(), &old) == 0;
+  const mode_t at_first = replaces ? S_IRUSR | S_IWUSR : FileDescriptor::kUsualMode;
   const fs::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
-  if (access(kOpenFiles, X_OK) == 0 && try_open(file_, folder, O_WRONLY | O_TMPFILE) == 0) return;
-  temporary_ = temporary_beside(path_);
-  // The caller knows the file by its final name, so a failure gives that one.
-  if (const int error = try_open(file_, temporary_, O_WRONLY | O_CREAT | O_EXCL); error != 0)
-    throw_file_error("write", path_, error);
+  if (access(kOpenFiles, X_OK) != 0 ||
+      try_open(file_, folder, O_WRONLY | O_TMPFILE, at_first) != 0) {
+    temporary_ = temporary_beside(path_);
+    const int error = try_open(file_, temporary_, O_WRONLY | O_CREAT | O_EXCL, at_first);
+    // The caller knows the file by its final name, so a failure gives that one.
+    if (error != 0) throw_file_error("write", path_, error);
+  }
+  if (mode) {
+    fchmod(file_->get(), *mode);
+  } else if (replaces) {
+    copy_access(path_, old, *file_);
+  }
 }
 
 AtomicFile::~AtomicFile() {
@@ -107,9 +136,7 @@ bool AtomicFile::link_to(const fs::path& name) const {
   return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
-void AtomicFile::commit(std::optional<fs::perms> permissions) {
-  // A file system that has no permissions refuses, and is no worse for it.
-  if (permissions) fchmod(file_->get(), static_cast<mode_t>(*permissions));
+void AtomicFile::commit() {
   if (fsync(file_->get()) != 0) throw_file_error("write", path_);
   if (temporary_.empty()) {
     if (link_to(path_)) return;

@@ -12,14 +12,19 @@
 
 namespace kiln::runtime {
 
+// The extended attribute that holds a file's POSIX access control list.
+inline constexpr const char* kAccessList = "system.posix_acl_access";
+
 // "cannot `action` `path`", and the reason.
 [[noreturn]] void throw_file_error(std::string_view action, const std::filesystem::path& path,
                                    int code = errno);
 
 class FileDescriptor {
  public:
-  // The arguments of open(2). New files are writable by their owner alone.
-  FileDescriptor(const std::filesystem::path& path, int flags);
+  static constexpr mode_t kUsualMode = 0644;
+
+  // The arguments of open(2).
+  FileDescriptor(const std::filesystem::path& path, int flags, mode_t mode = kUsualMode);
   FileDescriptor(const FileDescriptor&) = delete;
   FileDescriptor& operator=(const FileDescriptor&) = delete;
   ~FileDescriptor();
@@ -55,7 +60,9 @@ class InputFile {
 // killed process if the file system has unnamed files.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::filesystem::path path);
+  // Without a `mode`, it keeps the mode, the access list and if possible the owner and group of the
+  // file that it replaces. If there is none, the umask decides.
+  explicit AtomicFile(std::filesystem::path path, std::optional<mode_t> mode = {});
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
@@ -65,8 +72,7 @@ class AtomicFile {
 
   void write(std::string_view bytes) { file_->write(bytes, path_); }
 
-  // Without `permissions`, the umask decides who may read the file.
-  void commit(std::optional<std::filesystem::perms> permissions = {});
+  void commit();
 
  private:
   bool link_to(const std::filesystem::path& name) const;

@@ -21,8 +21,7 @@ namespace fs = std::filesystem;
 constexpr std::chrono::minutes kLockPatience(5);
 
 // A server may be another user, whatever the umask of whoever tunes.
-constexpr auto kPermissions =
-    fs::perms::owner_write | fs::perms::owner_read | fs::perms::group_read | fs::perms::others_read;
+constexpr mode_t kNewFileMode = 0644;
 
 constexpr const char* kIsSpecial = "it is not a regular file";
 
@@ -95,9 +94,9 @@ void TableWriter::update(const Change& change) {
   std::string text = join_entries(texts_);
   if (text.size() > kMaxTableBytes)
     refuse(file_, "it would outgrow the limit of 16 MiB, so it is unchanged; start another table");
-  AtomicFile output(target);
+  AtomicFile output(target, exists ? std::nullopt : std::optional(kNewFileMode));
   output.write(text);
-  output.commit(exists ? fs::status(target).permissions() : kPermissions);
+  output.commit();
   last_written_ = std::move(text);
 }
 

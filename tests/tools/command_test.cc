@@ -228,6 +228,15 @@ TEST_F(Command, AFailedRunKeepsTheOldOutput) {
   EXPECT_EQ(read("out"), "old");
 }
 
+TEST_F(Command, AnOutputKeepsItsMode) {
+  save({kLogits, kTarget});
+  write("out", "old");
+  fs::permissions(path("out"), fs::perms(0600));
+  ASSERT_EQ(run("--ignore-index -1").status, 0);
+  EXPECT_EQ(load("loss", DType::kFloat32).size(), 1);
+  EXPECT_EQ(fs::status(path("out")).permissions(), fs::perms(0600));
+}
+
 TEST_F(Command, AutoSaysWhichDeviceItTook) {
   save({kLogits});
   expect_refusal(run(""), "no tensor named target");

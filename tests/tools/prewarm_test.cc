@@ -107,5 +107,17 @@ TEST_F(Prewarm, TheCacheCommandsListVerifyPruneAndClear) {
   EXPECT_EQ(read("cache/notes.txt"), "mine");
 }
 
+TEST_F(Prewarm, AMergeKeepsTheModesOfItsTableAndReport) {
+  for (const char* name : {"in", "table", "report"}) {
+    write(name, "");
+    std::filesystem::permissions(path(name), std::filesystem::perms(0640));
+  }
+  succeed("merge in --table table --report report");
+  for (const char* name : {"table", "report"}) {
+    EXPECT_NE(read(name), "");
+    EXPECT_EQ(std::filesystem::status(path(name)).permissions(), std::filesystem::perms(0640));
+  }
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -149,6 +149,26 @@ TEST_F(TwoUsers, AnothersEntriesAreNotUsedWhereAnyoneCouldHavePutThem) {
   }
 }
 
+TEST_F(TwoUsers, AReplacedFileKeepsItsOwnerAndGivesNoOtherGroupItsRights) {
+  const auto replace = [&] { runtime::AtomicFile(path("open/file")).commit(); };
+  const auto access = [&] {
+    struct stat status{};
+    EXPECT_EQ(stat(path("open/file").c_str(), &status), 0);
+    return fmt::format("{}:{} {:o}", status.st_uid, status.st_gid, status.st_mode & ALLPERMS);
+  };
+  write("open/file", "");
+  ASSERT_EQ(chmod(path("open").c_str(), 0777), 0);
+  ASSERT_EQ(chown(path("open/file").c_str(), kNobody, 4321), 0);
+  ASSERT_EQ(chmod(path("open/file").c_str(), 0660), 0);
+  replace();
+  EXPECT_EQ(access(), "65534:4321 660");
+  EXPECT_TRUE(Child([&] {
+                ASSERT_TRUE(become_nobody());
+                replace();
+              }).succeeds());
+  EXPECT_EQ(access(), "65534:65534 600");
+}
+
 TEST_F(CacheLayers, AnEntrysFolderThatAnyoneCanWriteToIsClosedWhenItIsRebuilt) {
   Rig(writable()).call(small_problem());
   fs::permissions(entries().at(0).parent_path(), fs::perms::all);
