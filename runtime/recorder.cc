@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <optional>
@@ -15,6 +16,18 @@ namespace kiln::runtime {
 namespace {
 
 constexpr std::chrono::seconds kLockPatience(5);
+
+// A torn line would spoil the whole manifest, so what a full disk cuts short is taken back. It is
+// one write, as a second past the process's limit on file sizes would kill it.
+void append_whole(const FileDescriptor& file, std::string_view text,
+                  const std::filesystem::path& name) {
+  const ssize_t written = write(file.get(), text.data(), text.size());
+  if (written == std::ssize(text)) return;
+  if (written < 0) throw_file_error("write", name);
+  if (ftruncate(file.get(), lseek(file.get(), 0, SEEK_CUR) - written) != 0)
+    throw_file_error("remove a torn line from", name);
+  throw_file_error("write", name, ENOSPC);
+}
 
 }  // namespace
 
@@ -45,7 +58,7 @@ void Recorder::append_if_absent(const std::string& line) const {
   // UTF-16, or no manifest at all: a line of ours would spoil it.
   if (text.find('\0') != std::string::npos) throw_file_error("append UTF-8 to", manifest_, EILSEQ);
   if (text.find(line) != std::string::npos) return;
-  output.write((text.empty() || text.ends_with('\n') ? "" : "\n") + line + "\n", manifest_);
+  append_whole(output, (text.empty() || text.ends_with('\n') ? "" : "\n") + line + "\n", manifest_);
 }
 
 }  // namespace kiln::runtime

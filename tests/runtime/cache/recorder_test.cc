@@ -1,4 +1,6 @@
 // Recording the problems that calls pose.
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <list>
 
@@ -81,6 +83,19 @@ TEST_F(Recording, AFailureIsAWarningWithTheLine) {
     EXPECT_THAT(rig.warnings(), ElementsAre(AllOf(HasSubstr(name), HasSubstr(R"("classes": 64)"))));
   }
   EXPECT_EQ(read("utf16"), utf16);
+}
+
+TEST_F(Recording, AFullDiskLeavesWholeLines) {
+  Rig(recording()).call(small_problem(64));
+  const std::string whole = read("manifest");
+  EXPECT_TRUE(Child([&] {
+                const rlimit part_of_a_line = {whole.size() + 20, whole.size() + 20};
+                ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &part_of_a_line), 0);
+                Rig rig(recording());
+                rig.call(small_problem(128));
+                EXPECT_THAT(rig.warnings(), ElementsAre(HasSubstr("lacks this line")));
+              }).succeeds());
+  EXPECT_EQ(read("manifest"), whole);
 }
 
 }  // namespace
