@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,8 @@ struct DeviceProfile {
   int shared_bytes_per_block = 0;
   int max_cluster = 1;
   bool overlaps_launches = false;  // A kernel can start before its predecessor ends.
+
+  auto operator<=>(const DeviceProfile&) const = default;
 
   // Whether it has wgmma, as the host does.
   bool has_warpgroups() const { return arch == "sm_90a" || arch == "host"; }

@@ -12,17 +12,47 @@ namespace {
 using codegen::Choices;
 using codegen::Settings;
 
-// Counts before anything is expanded.
-void spend(std::size_t& budget, const Choices& record) {
-  std::size_t count = 1;
-  for (const auto& [name, values] : record) {
-    count *= values.size();
-    if (count > budget) {
-      reject("the manifest expands to more than the limit of {} combinations; split it",
-             kMaxCombinations);
+// What a manifest may still expand to. Each part is spent before the work that it stands for.
+class Budget {
+ public:
+  // Returns how many there are.
+  std::size_t spend_combinations(const Choices& record) {
+    std::size_t count = 1;
+    for (const auto& [name, values] : record) {
+      count *= values.size();
+      if (count > combinations_) {
+        reject("the manifest expands to more than the limit of {} combinations; split it",
+               kMaxCombinations);
+      }
+    }
+    combinations_ -= count;
+    return count;
+  }
+
+  // A long value is copied and parsed for each combination that it is in.
+  void spend_bytes(const Choices& record, std::size_t combinations) {
+    for (const auto& [name, values] : record) {
+      for (const std::string& value : values) {
+        const std::size_t bytes = (name.size() + value.size()) * (combinations / values.size());
+        if (bytes > bytes_) {
+          reject("the manifest expands to more than the limit of {} MiB; split it",
+                 kMaxDocumentBytes >> 20);
+        }
+        bytes_ -= bytes;
+      }
     }
   }
-  budget -= count;
+
+ private:
+  std::size_t combinations_ = kMaxCombinations;
+  std::size_t bytes_ = kMaxDocumentBytes;
+};
+
+// One combination shows any field that is unknown, before all are made.
+void check_first(const Operator& op, const Choices& fields) {
+  Settings first;
+  for (const auto& [name, values] : fields) first[name] = values.front();
+  op.problem(first);
 }
 
 void take_version(Choices& record) {
@@ -31,7 +61,8 @@ void take_version(Choices& record) {
   record.erase("version");
 }
 
-void add_items(int line, Choices record, std::vector<Manifest::Item>& items) {
+void add_items(int line, Choices record, Budget& budget, std::vector<Manifest::Item>& items) {
+  const std::size_t combinations = budget.spend_combinations(record);
   const auto names = record.extract("op");
   if (!names)
     reject(R"(there is no "op", which must name an operator such as "{}")",
@@ -43,6 +74,8 @@ void add_items(int line, Choices record, std::vector<Manifest::Item>& items) {
     Choices fields = record;
     fields.insert(open_buckets.begin(), open_buckets.end());
     on_behalf_of(op.name(), [&] {
+      check_first(op, fields);
+      budget.spend_bytes(record, combinations / names.mapped().size());
       for (Settings& settings : codegen::combinations_of(fields)) {
         codegen::AnyProblem problem = op.problem(settings);
         for (const auto& [bucket, sizes] : open_buckets) {
@@ -58,12 +91,11 @@ void add_items(int line, Choices record, std::vector<Manifest::Item>& items) {
 
 Manifest parse_manifest(const Document& document) {
   Manifest manifest{document.name, {}};
-  std::size_t budget = kMaxCombinations;
+  Budget budget;
   try {
     for_each_record(document.text, [&](int line, Choices record) {
       take_version(record);
-      spend(budget, record);
-      add_items(line, std::move(record), manifest.items);
+      add_items(line, std::move(record), budget, manifest.items);
     });
   } catch (const std::invalid_argument& fault) {
     reject("{}, {}", document.name, fault.what());

@@ -20,6 +20,7 @@ using nlohmann::json;
 
 constexpr int kVersion = 1;
 constexpr int kDepth = 8;  // With room for what `kiln info` may come to print.
+constexpr std::size_t kMaxGpus = 1024;  // The whole manifest is planned for each.
 
 // The architecture becomes a flag of the compiler's, so it must be nothing but a name.
 void check(const DeviceProfile& profile) {
@@ -60,6 +61,7 @@ void add_profiles(const Document& document, std::vector<DeviceModel>& profiles) 
     const json& gpus = root.contains("gpus") ? root["gpus"] : root;
     if (!gpus.is_array()) return profiles.push_back(decode_profile(gpus));
     if (gpus.empty()) reject("it lists no GPU; run `kiln info --json` on a machine that has one");
+    if (gpus.size() > kMaxGpus) reject("it lists more than the limit of {} GPUs", kMaxGpus);
     for (const json& gpu : gpus) profiles.push_back(decode_profile(gpu));
   });
 }

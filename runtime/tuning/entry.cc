@@ -4,6 +4,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
+#include <set>
+#include <span>
+#include <tuple>
 #include <utility>
 
 #include "runtime/cache/recipe.h"
@@ -18,28 +22,57 @@ bool is_further(const TuningEntry& a, const TuningEntry& b) {
   return a.microseconds * b.default_microseconds < b.microseconds * a.default_microseconds;
 }
 
-// Without its final, the entry is one that the next sweep takes up again.
-void withdraw_bad_winner(TuningEntry& entry, const std::vector<Trial>& trials) {
-  const auto discredits = [&](const Trial& trial) {
-    return trial.outcome != Outcome::kTimed && trial.config == entry.config;
-  };
-  if (std::ranges::none_of(trials, discredits)) return;
-  entry.finished = false;
-  entry.config.clear();
-  entry.microseconds = entry.default_microseconds = entry.noise = 0;
+auto subject_of(const TuningEntry& entry) {
+  return std::tie(entry.kernels, entry.problem, entry.gpu.name, entry.gpu.profile);
+}
+
+// Without its final, an entry is one that the next sweep takes up again.
+void withdraw_bad_winners(std::span<TuningEntry* const> rivals) {
+  std::set<codegen::Settings> bad;
+  for (const TuningEntry* entry : rivals) {
+    for (const Trial& trial : entry->trials) {
+      if (trial.outcome != Outcome::kTimed) bad.insert(trial.config);
+    }
+  }
+  for (TuningEntry* entry : rivals) {
+    if (!bad.contains(entry->config)) continue;
+    entry->finished = false;
+    entry->config.clear();
+    entry->microseconds = entry->default_microseconds = entry->noise = 0;
+  }
 }
 
 // A mishap counts whatever the example, and outweighs a time. A time holds for its example alone.
-void add_trials(TuningEntry& kept, const TuningEntry& other) {
-  for (const Trial& trial : other.trials) {
-    const bool is_mishap = trial.outcome != Outcome::kTimed;
-    const auto same = std::ranges::find(kept.trials, trial.config, &Trial::config);
-    if (same == kept.trials.end()) {
-      if (is_mishap || kept.example == other.example) kept.trials.push_back(trial);
-    } else if (is_mishap && same->outcome == Outcome::kTimed) {
-      *same = trial;
+void add_trials(TuningEntry& kept, std::span<TuningEntry* const> others) {
+  if (others.empty()) return;
+  std::map<codegen::Settings, std::size_t> places;
+  for (std::size_t i = 0; i < kept.trials.size(); ++i) places.emplace(kept.trials[i].config, i);
+  for (const TuningEntry* other : others) {
+    const bool is_comparable = other->example == kept.example;
+    for (const Trial& trial : other->trials) {
+      const bool is_mishap = trial.outcome != Outcome::kTimed;
+      if (!is_mishap && !is_comparable) continue;
+      const auto [place, is_new] = places.try_emplace(trial.config, kept.trials.size());
+      if (is_new) {
+        kept.trials.push_back(trial);
+      } else if (is_mishap && kept.trials[place->second].outcome == Outcome::kTimed) {
+        kept.trials[place->second] = trial;
+      }
     }
   }
+}
+
+// They have one subject. Of two that are as far, the later wins.
+TuningEntry merged(std::vector<TuningEntry*> rivals) {
+  withdraw_bad_winners(rivals);
+  auto furthest = rivals.begin();
+  for (auto rival = furthest; rival != rivals.end(); ++rival) {
+    if (!is_further(**furthest, **rival)) furthest = rival;
+  }
+  TuningEntry kept = std::move(**furthest);
+  rivals.erase(furthest);
+  add_trials(kept, rivals);
+  return kept;
 }
 
 // Of a struct of ints, so that a member that it gains counts too.
@@ -53,11 +86,11 @@ std::string numbers_in(const Ints& ints) {
 }  // namespace
 
 bool is_same_model(const codegen::DeviceModel& a, const codegen::DeviceModel& b) {
-  return a.name == b.name && settings_of(a.profile) == settings_of(b.profile);
+  return a.name == b.name && a.profile == b.profile;
 }
 
 bool TuningEntry::has_subject_of(const TuningEntry& other) const {
-  return kernels == other.kernels && problem == other.problem && is_same_model(gpu, other.gpu);
+  return subject_of(*this) == subject_of(other);
 }
 
 std::string version_of(const codegen::Plan& plan) {
@@ -72,19 +105,28 @@ std::string version_of(const codegen::Plan& plan) {
   return digest_of_source(text, codegen::embedded_headers()).hex().substr(0, kDigits);
 }
 
-std::size_t merge(TuningTable& table, TuningEntry entry) {
-  withdraw_bad_winner(entry, entry.trials);
-  const auto kept = std::ranges::find_if(
-      table, [&](const TuningEntry& other) { return other.has_subject_of(entry); });
-  if (kept == table.end()) {
-    table.push_back(std::move(entry));
-    return table.size() - 1;
+std::vector<std::size_t> merge(TuningTable& table, TuningTable entries) {
+  std::map<decltype(subject_of(table[0])), std::size_t> places;
+  for (std::size_t i = 0; i < table.size(); ++i) places.emplace(subject_of(table[i]), i);
+  std::map<std::size_t, std::vector<TuningEntry*>> rivals;
+  std::size_t size = table.size();
+  for (TuningEntry& entry : entries) {
+    const auto [place, is_new] = places.try_emplace(subject_of(entry), size);
+    if (is_new) ++size;
+    rivals[place->second].push_back(&entry);
   }
-  withdraw_bad_winner(entry, kept->trials);
-  withdraw_bad_winner(*kept, entry.trials);
-  if (!is_further(*kept, entry)) std::swap(*kept, entry);
-  add_trials(*kept, entry);
-  return kept - table.begin();
+
+  std::vector<std::size_t> changed;
+  for (auto& [index, group] : rivals) {
+    if (index < table.size()) {
+      group.insert(group.begin(), &table[index]);
+      table[index] = merged(std::move(group));
+    } else {
+      table.push_back(merged(std::move(group)));
+    }
+    changed.push_back(index);
+  }
+  return changed;
 }
 
 }  // namespace kiln::runtime

@@ -63,8 +63,9 @@ bool is_same_model(const codegen::DeviceModel& a, const codegen::DeviceModel& b)
 // grids.
 std::string version_of(const codegen::Plan& plan);
 
-// Of two entries with one subject, the further one gives the result, and both give their trials. A
-// configuration that went wrong in either cannot win. Returns the entry's index in the table.
-std::size_t merge(TuningTable& table, TuningEntry entry);
+// Of entries with one subject, the furthest gives the result, and all give their trials. A
+// configuration that went wrong in any cannot win. Returns the indices in the table that it has
+// changed or added.
+std::vector<std::size_t> merge(TuningTable& table, TuningTable entries);
 
 }  // namespace kiln::runtime

@@ -100,16 +100,14 @@ void TableWriter::update(const Change& change) {
   last_written_ = std::move(text);
 }
 
-void TableWriter::merge_in(const TuningEntry& entry) {
-  const std::size_t index = merge(table_, entry);
+void TableWriter::merge_in(const TuningTable& entries) {
+  const std::vector<std::size_t> changed = merge(table_, entries);
   texts_.resize(table_.size());
-  texts_[index].clear();
+  for (const std::size_t index : changed) texts_[index].clear();
 }
 
 void TableWriter::add(const TuningTable& entries) {
-  update([&] {
-    for (const TuningEntry& entry : entries) merge_in(entry);
-  });
+  update([&] { merge_in(entries); });
 }
 
 void TableWriter::supersede(const TuningEntry& entry) {
@@ -122,7 +120,7 @@ void TableWriter::supersede(const TuningEntry& entry) {
         texts_.erase(texts_.begin() + i);
       }
     }
-    merge_in(entry);
+    merge_in({entry});
   });
 }
 

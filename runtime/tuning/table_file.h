@@ -39,7 +39,7 @@ class TableWriter {
  private:
   template <class Change>
   void update(const Change& change);
-  void merge_in(const TuningEntry& entry);
+  void merge_in(const TuningTable& entries);
 
   std::filesystem::path file_;
   std::optional<std::string> last_written_;

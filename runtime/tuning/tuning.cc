@@ -82,13 +82,12 @@ std::vector<Tuning::Verdict> Tuning::review(const AnyProblem& problem,
                                             const DeviceModel& model) const {
   std::vector<Verdict> verdicts;
   if (empty()) return verdicts;
+  std::map<std::pair<std::string, codegen::DeviceProfile>, std::string> first_tables;  // By model.
   const auto judge = [&](const TuningEntry& entry, const std::string& table) {
     std::string objection = objection_to(entry, problem, model);
-    for (const Verdict& earlier : verdicts) {
-      if (objection.empty() && earlier.objection.empty() &&
-          is_same_model(earlier.entry->gpu, entry.gpu)) {
-        objection = fmt::format("an entry of {} comes first", earlier.table);
-      }
+    if (objection.empty()) {
+      const auto [first, is_new] = first_tables.try_emplace({entry.gpu.name, entry.gpu.profile}, table);
+      if (!is_new) objection = fmt::format("an entry of {} comes first", first->second);
     }
     verdicts.push_back({&entry, table, std::move(objection)});
   };

@@ -26,7 +26,7 @@ bool is_usable(const TuningEntry& entry) {
 runtime::TuningTable winners_of(const runtime::TuningTable& entries) {
   // Merged first, while one entry's trials can still discredit another's winner.
   runtime::TuningTable winners;
-  for (const TuningEntry& entry : entries) runtime::merge(winners, entry);
+  runtime::merge(winners, entries);
   std::erase_if(winners,
                 [](const TuningEntry& entry) { return entry.config.empty() || !is_usable(entry); });
   for (TuningEntry& entry : winners) {

@@ -3,11 +3,13 @@
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
 #include <numeric>
 
 #include "codegen/row_bucket.h"
 #include "runtime/prewarm/profiles.h"
+#include "tests/support/processes.h"
 #include "tests/support/scratch.h"
 
 namespace kiln::runtime {
@@ -122,6 +124,27 @@ TEST(Manifest, HugeExpansionAndDeepNestingAreRefused) {
   expect_refusal(std::string(kMaxDocumentBytes + 1, ' '), "larger than the limit of 16 MiB");
 }
 
+TEST(Manifest, WhatEachCombinationWouldCopyIsRefusedBeforeItIsCopied) {
+  std::vector<int> numbers(2000);
+  std::iota(numbers.begin(), numbers.end(), 1);
+  const std::string classes = fmt::format(R"("classes": [{}])", fmt::join(numbers, ","));
+  std::string unknown;
+  for (int field = 0; field < 5000; ++field) unknown += fmt::format(R"(, "f{}": 1)", field);
+  const std::string long_number = R"(, "softcap": "1.)" + std::string(100'000, '0') + '"';
+  // A child starts with a peak of its own.
+  EXPECT_TRUE(test::Child([&] {
+                const auto peak_mib = [] {
+                  rusage usage{};
+                  getrusage(RUSAGE_SELF, &usage);
+                  return usage.ru_maxrss / 1024;
+                };
+                const auto before = peak_mib();
+                expect_refusal(entry(classes + unknown), "unknown field 'f0'");
+                expect_refusal(entry(classes + long_number), "more than the limit of 16 MiB");
+                EXPECT_LT(peak_mib() - before, 200);
+              }).succeeds());
+}
+
 std::vector<codegen::Settings> profiles_in(const std::string& text) {
   std::vector<codegen::Settings> profiles;
   for (const auto& model : profiles_of({}, std::array{text}))
@@ -149,6 +172,8 @@ TEST(Profile, AnErrorNamesItsCause) {
                 ThrowsMessage<std::invalid_argument>(HasSubstr(message)));
   };
   expect(R"({"gpus": []})", "lists no GPU");
+  expect(fmt::format("[{}]", fmt::join(std::vector<std::string>(1025, R"({"arch": "sm_80"})"), ",")),
+         "limit of 1024 GPUs");
   expect(R"({"gpus": [1]})", "must be the output of `kiln info --json`");
   expect(R"({"version": 2, "arch": "sm_80"})", "version is '2'");
   expect(R"({"arch": "sm_80 -DX"})", "arch is 'sm_80 -DX'");

@@ -1,6 +1,7 @@
 // The tuning table's format, its merging and its file.
 #include <gmock/gmock.h>
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <list>
@@ -122,7 +123,7 @@ TEST(Merging, KeepsTheFurtherResultAndEveryTrialInAnyOrder) {
   std::vector order = {0, 1, 2};
   do {
     TuningTable table;
-    for (const int i : order) merge(table, entries[i]);
+    for (const int i : order) merge(table, {entries[i]});
     ASSERT_EQ(table.size(), 1);
     EXPECT_EQ(table[0].config, faster.config);
     EXPECT_EQ(table[0].trials.size(), 3);
@@ -133,8 +134,8 @@ TEST(Merging, KeepsTheFurtherResultAndEveryTrialInAnyOrder) {
 TuningEntry merged(const TuningEntry& a, const TuningEntry& b) {
   TuningTable forwards = {a};
   TuningTable backwards = {b};
-  merge(forwards, b);
-  merge(backwards, a);
+  merge(forwards, {b});
+  merge(backwards, {a});
   EXPECT_EQ(format_table(forwards), format_table(backwards));
   return forwards.at(0);
 }
@@ -186,8 +187,28 @@ TEST(Merging, KeepsOtherDevicesAndReleasesApart) {
   others[1].gpu.profile.multiprocessors = 132;
   others[2].kernels = "later";
   TuningTable table = {entry_for(1)};
-  for (const TuningEntry& entry : others) merge(table, entry);
+  merge(table, others);
   EXPECT_EQ(table.size(), 4);
+}
+
+// Each takes about a second, and would take many minutes if it compared every pair.
+TEST(Merging, TakesNoQuadraticTimeInEntriesOrTrials) {
+  constexpr int kCount = 100'000;
+  const auto merges_to = [](std::size_t entries, std::size_t trials, const auto& vary) {
+    return Child([&] {
+             const rlimit seconds = {40, 40};
+             ASSERT_EQ(setrlimit(RLIMIT_CPU, &seconds), 0);
+             TuningTable many(kCount, {.problem = {}, .gpu = {}, .kernels = ""});
+             for (int i = 0; i < kCount; ++i) vary(many[i], Settings{{"n", std::to_string(i)}});
+             TuningTable table;
+             merge(table, many);
+             merge(table, many);
+             ASSERT_EQ(table.size(), entries);
+             EXPECT_EQ(table[0].trials.size(), trials);
+           }).succeeds();
+  };
+  EXPECT_TRUE(merges_to(kCount, 0, [](TuningEntry& entry, const Settings& n) { entry.problem = n; }));
+  EXPECT_TRUE(merges_to(1, kCount, [](TuningEntry& entry, const Settings& n) { entry.trials = {{n}}; }));
 }
 
 class TableFile : public testing::Test, protected Scratch {};
