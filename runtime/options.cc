@@ -6,8 +6,6 @@
 #include <limits>
 #include <sstream>
 
-#include "runtime/cache/cache_directory.h"
-
 namespace kiln::runtime {
 namespace {
 
@@ -73,6 +71,8 @@ Options Options::resolve(const kiln_runtime_options& given, std::string_view def
     if (options.cache_max_bytes == 0)
       codegen::reject_value("KILN_CACHE_MAX_BYTES", bytes, "above 0");
   }
+  if (const char* accounts = given_or_variable(given.cache_trust, "KILN_CACHE_TRUST"))
+    options.cache_trust = Trust(accounts);
   if (const char* jit = given_or_variable(given.jit, "KILN_JIT"))
     codegen::parse("jit (KILN_JIT)", jit, options.jit);
   if (const char* record = given_or_variable(given.record, "KILN_RECORD"))
@@ -90,12 +90,11 @@ Options Options::resolve(const kiln_runtime_options& given, std::string_view def
   return options;
 }
 
-std::vector<fs::path> Options::tuning_tables() const {
-  if (tuning) return tuning->empty() ? std::vector<fs::path>() : std::vector{*tuning};
-  std::vector<fs::path> tables = cache_path;
-  if (!cache_dir.empty()) tables.insert(tables.begin(), cache_dir);
-  for (fs::path& table : tables) table = CacheDirectory(table).path() / "tuning.json";
-  return tables;
+std::vector<fs::path> Options::caches_with_tables() const {
+  if (tuning) return {};
+  std::vector<fs::path> caches = cache_path;
+  if (!cache_dir.empty()) caches.insert(caches.begin(), cache_dir);
+  return caches;
 }
 
 }  // namespace kiln::runtime

@@ -12,6 +12,7 @@
 
 #include "codegen/fields.h"
 #include "kiln/runtime.h"
+#include "runtime/cache/trust.h"
 #include "runtime/support/log.h"
 
 namespace kiln::runtime {
@@ -30,6 +31,7 @@ struct Options {
   bool lacks_home = false;               // cache_dir is empty, and not by choice.
   std::vector<std::filesystem::path> cache_path = {};
   std::uint64_t cache_max_bytes = std::uint64_t{1} << 30;
+  Trust cache_trust = {};
   Jit jit = Jit::kOn;
   std::filesystem::path record = {};
   std::optional<std::filesystem::path> tuning = {};  // Empty means none; absent, the caches' own.
@@ -52,8 +54,8 @@ struct Options {
   static Options resolve(const kiln_runtime_options& given,
                          std::string_view default_log_level = "off");
 
-  // The tuning tables to consult, best first. Tuning writes to that of `tuning` or `cache_dir`.
-  std::vector<std::filesystem::path> tuning_tables() const;
+  // The caches whose tuning tables are consulted, best first.
+  std::vector<std::filesystem::path> caches_with_tables() const;
 };
 
 // A whole number, which K, M or G may follow. `name` is for the error.

@@ -111,6 +111,16 @@ class PlanLoader::Search {
     if (!std::exchange(missed_, true)) ++services_.counters.misses;
   }
 
+  // The kernels may be on disk after all, and refused.
+  std::string places_searched() const {
+    DiskCache& disk = services_.store.disk();
+    for (const Digest& key : absent_) {
+      if (const std::string fault = disk.fault_of(key); !fault.empty())
+        return fmt::format("{}; {}", disk.describe(), fault);
+    }
+    return disk.describe();
+  }
+
   [[noreturn]] void fail() {
     count_miss();
     const std::string line = problem_.manifest_line();
@@ -127,7 +137,7 @@ class PlanLoader::Search {
     const std::string message = fmt::format(
         "the call's kernels for {} are not cached (searched {}), and {}; prewarm this manifest "
         "line: {}",
-        loader_.device_.profile().arch, services_.store.disk().describe(),
+        loader_.device_.profile().arch, places_searched(),
         no_compiler_.value_or("KILN_JIT is off"), line);
     services_.log.warn_once(line, message);
     throw Error(no_compiler_ ? KILN_UNAVAILABLE : KILN_NOT_CACHED, message);

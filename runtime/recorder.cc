@@ -11,6 +11,7 @@
 
 #include "runtime/support/file_lock.h"
 #include "runtime/support/files.h"
+#include "runtime/support/links.h"
 
 namespace kiln::runtime {
 namespace {
@@ -49,7 +50,7 @@ void Recorder::append_if_absent(const std::string& line) const {
   const FileDescriptor output(manifest_, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK);
   std::optional<FileLock> lock;
   try {
-    lock.emplace(manifest_, 0, kLockPatience);
+    lock.emplace(target_of(manifest_), 0, kLockPatience);
   } catch (const std::system_error& error) {
     log_.warn_once("recording", fmt::format("{}; it may get a line twice", error.what()));
   }

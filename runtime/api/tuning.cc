@@ -56,6 +56,7 @@ std::map<std::string, std::string> variables_for(const Options& options) {
   return {{"KILN_CACHE_DIR", options.cache_dir},
           {"KILN_CACHE_PATH", layers},
           {"KILN_CACHE_MAX_BYTES", std::to_string(options.cache_max_bytes)},
+          {"KILN_CACHE_TRUST", options.cache_trust.accounts()},
           {"KILN_TUNING", options.tuning.value_or("")},
           {"KILN_LOG", "off"}};
 }

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <utility>
 
 #include "runtime/support/digest.h"
 #include "runtime/support/files.h"
@@ -26,16 +27,8 @@ bool anyone_can_write(const fs::path& path) {
          (status.st_mode & S_IWOTH) != 0;
 }
 
-// Without the sticky bit, anyone who can write to a folder can swap what is in it for their own.
-bool anyone_can_replace(const fs::path& given) {
-  std::error_code error;
-  for (fs::path path = fs::weakly_canonical(given, error); path.has_relative_path();) {
-    path = path.parent_path();
-    struct stat status{};
-    if (stat(path.c_str(), &status) == 0 && (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH)
-      return true;
-  }
-  return false;
+void refuse_if(const std::string& objection) {
+  if (!objection.empty()) throw std::system_error(EPERM, std::generic_category(), objection);
 }
 
 bool is_key(const std::string& name) {
@@ -71,17 +64,25 @@ void make_folders(const fs::path& path) {
 
 }  // namespace
 
-CacheDirectory::CacheDirectory(const fs::path& given)
-    : path_(given), is_private_folder_(anyone_can_write(given)) {
+CacheDirectory::CacheDirectory(const fs::path& given, Trust trust)
+    : path_(given), trust_(std::move(trust)), is_private_folder_(anyone_can_write(given)) {
   if (is_private_folder_) path_ /= fmt::format("kiln-{}", geteuid());
 }
 
-// Someone else may have taken the private folder's name first.
-bool CacheDirectory::is_trusted() const {
-  struct stat status{};
-  return !is_private_folder_ || (lstat(path_.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-                                 status.st_uid == geteuid() && (status.st_mode & S_IWOTH) == 0);
+// A group may write to the layer itself, as to a shared volume, since each entry is checked.
+std::string CacheDirectory::objection() const {
+  if (!is_private_folder_) return trust_.objection_to_owners(path_);
+  if (std::error_code absent; fs::is_symlink(path_, absent))
+    return fmt::format("{} is a link in a folder that anyone can write to", path_.string());
+  return trust_.objection_to(path_);
 }
+
+std::string CacheDirectory::objection_to(const fs::path& file) const {
+  const std::string to_layer = objection();
+  return to_layer.empty() ? trust_.objection_to(file) : to_layer;
+}
+
+void CacheDirectory::check_trusted() const { refuse_if(objection()); }
 
 std::vector<fs::path> CacheDirectory::variants(const std::string& key) const {
   std::vector<fs::path> paths;
@@ -93,15 +94,10 @@ std::vector<fs::path> CacheDirectory::variants(const std::string& key) const {
 }
 
 Entry CacheDirectory::read(const fs::path& file) const try {
-  // The open file is what is checked, as its name may lead elsewhere a moment later.
   const InputFile input(file);
-  const uid_t owner = input.status().st_uid;
-  const bool is_planted =
-      owner != geteuid() && (is_private_folder_ || (owner != 0 && anyone_can_replace(path_)));
-  if ((input.status().st_mode & S_IWOTH) != 0 || anyone_can_write(file.parent_path()) ||
-      !is_trusted() || is_planted) {
-    throw BadEntry("can be written by other users");
-  }
+  std::string reason = objection_to(file.parent_path());
+  if (reason.empty()) reason = trust_.objection_to(file, input.status());
+  if (!reason.empty()) throw Untrusted("is not trusted: " + reason);
   if (input.size() > kMaxEntryBytes) throw BadEntry("is too large to be an entry");
   Entry entry = decode_entry(input.read(0, input.size()));
   if (entry.key != file.parent_path().filename()) throw BadEntry("is another kernel's entry");
@@ -111,8 +107,9 @@ Entry CacheDirectory::read(const fs::path& file) const try {
 }
 
 void CacheDirectory::create() const {
+  check_trusted();  // Before a stranger's link is followed.
   make_folders(path_);
-  if (!is_trusted()) throw_file_error("trust the owner or the permissions of", path_, EPERM);
+  check_trusted();  // Someone else may just have made it.
   if (access(path_.c_str(), W_OK) != 0) throw_file_error("write to", path_);
   if (mknod(lock_file().c_str(), S_IFREG | kFileMode, 0) == 0)
     chmod(lock_file().c_str(), kFileMode);
@@ -121,15 +118,12 @@ void CacheDirectory::create() const {
 std::uint64_t CacheDirectory::write(const Entry& entry, std::string_view variant) const {
   create();
   const fs::path folder = path_ / entry.key;
+  refuse_if(trust_.objection_to_owners(folder));
   make_folders(folder);
-  // Nothing in it could be read back. So it is closed, and what others may have left there goes.
-  if (anyone_can_write(folder)) {
-    std::error_code error;
-    if (!fs::is_symlink(folder, error) && chmod(folder.c_str(), kFolderMode) == 0) {
-      for (const fs::path& planted : variants(entry.key)) fs::remove(planted, error);
-    }
-    if (anyone_can_write(folder)) throw_file_error("trust the permissions of", folder, EPERM);
-  }
+  // Nothing in it could be read back, so it is closed. What others left there is still theirs.
+  if (std::error_code error; !trust_.objection_to(folder).empty() && !fs::is_symlink(folder, error))
+    chmod(folder.c_str(), kFolderMode);
+  refuse_if(trust_.objection_to(folder));
   AtomicFile file(folder / fmt::format("{}.kernel", variant), kFileMode);
   const std::string bytes = encode_entry(entry);
   file.write(bytes);
@@ -139,7 +133,6 @@ std::uint64_t CacheDirectory::write(const Entry& entry, std::string_view variant
 
 std::vector<CacheDirectory::File> CacheDirectory::files() const {
   std::vector<File> found;
-  if (!is_trusted()) return found;
   std::error_code error;
   for (const fs::directory_entry& folder : children_of(path_)) {
     if (!is_key(folder.path().filename()) || folder.is_symlink(error)) continue;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/cache/entry.h"
+#include "runtime/cache/trust.h"
 
 namespace kiln::runtime {
 
@@ -22,16 +23,25 @@ class CacheDirectory {
   };
 
   // If anyone can write to `given`, the layer is this user's own folder inside it.
-  explicit CacheDirectory(const std::filesystem::path& given);
+  explicit CacheDirectory(const std::filesystem::path& given, Trust trust = {});
 
   const std::filesystem::path& path() const { return path_; }
   bool is_private_folder() const { return is_private_folder_; }
   std::filesystem::path lock_file() const { return path_ / ".kiln.lock"; }
+  std::filesystem::path tuning_table() const { return path_ / "tuning.json"; }
+
+  // Why nothing in the layer may be used or changed, or why one of its files may not. Empty if it
+  // may. The folders above do not matter: whatever their owners put in its place is theirs.
+  std::string objection() const;
+  std::string objection_to(const std::filesystem::path& file) const;
+
+  // Throws if there is an objection to the layer.
+  void check_trusted() const;
 
   // In an order that every process agrees on, latest compiler first.
   std::vector<std::filesystem::path> variants(const std::string& key) const;
 
-  // Throws BadEntry if the file is unreadable, damaged, misplaced or open to other writers.
+  // Throws BadEntry if the file is unreadable, damaged, misplaced or not trusted.
   Entry read(const std::filesystem::path& file) const;
 
   // What these two make is readable by all and writable by its owner, whatever the umask.
@@ -45,9 +55,8 @@ class CacheDirectory {
   static void remove(const File& file);
 
  private:
-  bool is_trusted() const;
-
   std::filesystem::path path_;
+  Trust trust_;
   bool is_private_folder_;
 };
 

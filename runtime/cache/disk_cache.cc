@@ -32,7 +32,7 @@ DiskCache::DiskCache(Settings settings, Counters& counters, const Log& log)
 
 // Anew each time, as a directory may appear or change its permissions while a server runs.
 CacheDirectory DiskCache::open(const fs::path& layer) const {
-  CacheDirectory directory(layer);
+  CacheDirectory directory(layer, settings_.trust);
   if (directory.is_private_folder()) {
     log_.warn_once(layer, fmt::format("anyone can write to {}, so only {} is used", layer.string(),
                                       directory.path().string()));
@@ -41,28 +41,40 @@ CacheDirectory DiskCache::open(const fs::path& layer) const {
 }
 
 bool DiskCache::find(const Digest& key, const Use& use) {
-  return search(key, use, [&](const fs::path& file, std::string_view fault) {
+  return search(key, use, [&](const std::string& fault) {
     ++counters_.cache_faults;
-    log_.warn_once(file, fmt::format("{} {}", file.string(), fault));
+    log_.warn_once(fault, fault);
   });
 }
 
 bool DiskCache::holds(const Digest& key) {
-  return search(key, [](std::string_view) {}, [](const fs::path&, std::string_view) {});
+  return search(key, [](std::string_view) {}, [](const std::string&) {});
+}
+
+std::string DiskCache::fault_of(const Digest& key) {
+  std::string first;
+  search(key, [](std::string_view) {}, [&](const std::string& fault) {
+    if (first.empty()) first = fault;
+  });
+  return first;
 }
 
 bool DiskCache::search(const Digest& key, const Use& use, const Complain& complain) {
   for (const fs::path& layer : layers_) {
     const CacheDirectory directory = open(layer);
+    if (const std::string objection = directory.objection(); !objection.empty()) {
+      complain("a cache is not trusted: " + objection);
+      continue;
+    }
     for (const fs::path& file : directory.variants(key.hex())) {
       try {
         if (!offer(directory.read(file).binary, use)) continue;
         if (layer == settings_.writable) mark_used(file);
         return true;
       } catch (const BadEntry& fault) {
-        complain(file, fault.what());
+        complain(fmt::format("{} {}", file.string(), fault.what()));
       } catch (const BinaryRejected& fault) {
-        complain(file, fmt::format("is of no use: {}", fault.what()));
+        complain(fmt::format("{} is of no use: {}", file.string(), fault.what()));
       }
     }
   }

@@ -28,6 +28,7 @@ class DiskCache {
     std::filesystem::path writable;  // Empty stores nothing.
     std::uint64_t max_bytes;
     std::chrono::milliseconds lock_patience;
+    Trust trust;
   };
 
   using Use = std::function<void(std::string_view binary)>;
@@ -40,6 +41,9 @@ class DiskCache {
 
   // Whether find() would have anything to offer. It counts and logs nothing.
   bool holds(const Digest& key);
+
+  // The first fault that find() would meet, or nothing. It counts and logs nothing.
+  std::string fault_of(const Digest& key);
 
   // Throws std::system_error if nothing can be published.
   void check_writable() const;
@@ -55,7 +59,7 @@ class DiskCache {
   std::string describe() const;
 
  private:
-  using Complain = std::function<void(const std::filesystem::path&, std::string_view fault)>;
+  using Complain = std::function<void(const std::string& fault)>;
 
   CacheDirectory open(const std::filesystem::path& layer) const;
   bool search(const Digest& key, const Use& use, const Complain& complain);

@@ -30,6 +30,12 @@ class LaterFormat : public BadEntry {
   using BadEntry::BadEntry;
 };
 
+// It may be intact, but someone who is not trusted could have written it.
+class Untrusted : public BadEntry {
+ public:
+  using BadEntry::BadEntry;
+};
+
 std::string encode_entry(const Entry& entry);
 
 // Throws BadEntry.

@@ -21,6 +21,8 @@ bool is_useless(const CacheDirectory& directory, const File& file) {
     return false;
   } catch (const LaterFormat&) {
     return false;
+  } catch (const Untrusted&) {
+    return false;  // Those who trust its owner may want it.
   } catch (const BadEntry&) {
     return true;
   }
@@ -28,6 +30,7 @@ bool is_useless(const CacheDirectory& directory, const File& file) {
 
 Evicted shrink(const CacheDirectory& directory, std::uint64_t max_bytes,
                const std::function<bool(const File&)>& must_go) {
+  directory.check_trusted();
   Evicted evicted;
   const auto remove = [&](const File& file) {
     CacheDirectory::remove(file);

@@ -1,4 +1,5 @@
-// Ways to make a cache smaller. All are safe while other processes use it.
+// Ways to make a cache smaller. All are safe while other processes use it, and throw
+// std::system_error if it is not trusted.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +17,7 @@ struct Evicted {
 // Removes the least recently used files until the rest fit `max_bytes`.
 Evicted evict(const CacheDirectory& directory, std::uint64_t max_bytes);
 
-// The same, after removing unusable entries and what killed writers left.
+// The same, after removing damaged entries and what killed writers left.
 Evicted prune(const CacheDirectory& directory, std::uint64_t max_bytes);
 
 // Removes all of Kiln's files.

@@ -13,7 +13,8 @@ namespace kiln::runtime {
 class FileLock {
  public:
   // A file, which is created if need be, has a lock for each `slot`. Throws std::system_error if
-  // the file system has no locks, or this one is not to be had within `patience`.
+  // the file system has no locks, or this one is not to be had within `patience`. The file may
+  // not be a link, which anyone who shares its folder could have planted.
   FileLock(const std::filesystem::path& path, std::uint32_t slot,
            std::chrono::milliseconds patience);
   FileLock(const FileLock&) = delete;

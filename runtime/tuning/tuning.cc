@@ -68,7 +68,7 @@ void Tuning::add_file(const std::filesystem::path& file) {
   try {
     add(file, read_results(file));
   } catch (const std::invalid_argument& fault) {
-    log_.warn(faults_.emplace_back(fault.what()));
+    add_fault(fault.what());
   }
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "codegen/any_problem.h"
@@ -36,6 +37,7 @@ class Tuning {
   // Earlier tables take precedence. A file that cannot be used is logged, and never fails a call.
   void add(const std::string& name, TuningTable table);
   void add_file(const std::filesystem::path& file);
+  void add_fault(std::string why) { log_.warn(faults_.emplace_back(std::move(why))); }
 
   // It comes after all others, and is not called until an entry is looked for.
   void add_builtin(const TuningTable& (*table)()) { builtin_ = table; }

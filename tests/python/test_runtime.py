@@ -77,6 +77,8 @@ def test_bad_options(tmp_path):
         kiln.Runtime(jit="sometimes")
     with pytest.raises(ValueError, match="cache_max_bytes is -1"):
         kiln.Runtime(cache_max_bytes=-1)
+    with pytest.raises(kiln.ArgumentError, match="cache_trust .* is '@no such group'"):
+        kiln.Runtime(cache_trust=["root", "@no such group"])
     with pytest.raises(ValueError, match="null character"):
         kiln.Runtime(cache_dir="a\0b")
     runtime = kiln.Runtime(cache_dir=tmp_path)

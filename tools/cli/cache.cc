@@ -31,7 +31,7 @@ std::vector<Inspected> inspect_every_layer() {
     layers.push_back(options.cache_dir);
   std::vector<Inspected> entries;
   for (const std::filesystem::path& layer : layers) {
-    const CacheDirectory directory(layer);
+    const CacheDirectory directory(layer, options.cache_trust);
     if (access(directory.path().c_str(), R_OK | X_OK) != 0) {
       fmt::print(stderr, "kiln: warning: cannot read {}: {}\n", directory.path().string(),
                  std::strerror(errno));
@@ -77,7 +77,7 @@ void list(const std::vector<Inspected>& entries, const std::string& summary, boo
 
 CacheDirectory writable_layer(const runtime::Options& options) {
   if (options.cache_dir.empty()) runtime::reject("there is no cache directory; set KILN_CACHE_DIR");
-  return CacheDirectory(options.cache_dir);
+  return CacheDirectory(options.cache_dir, options.cache_trust);
 }
 
 void report_removal(const CacheDirectory& directory, const runtime::Evicted& evicted, bool json) {
@@ -113,7 +113,7 @@ void cache_verify(const CacheArguments& arguments) {
   list(entries, fmt::format("{} entries are sound", sound), arguments.json);
   if (entries.empty()) return;
   throw std::runtime_error(fmt::format(
-      "{} entries cannot be used; prewarming rebuilds them, and `kiln cache prune` removes them",
+      "{} entries cannot be used; prewarming rebuilds them, and `kiln cache prune` removes the damaged ones",
       entries.size()));
 }
 

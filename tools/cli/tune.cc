@@ -36,8 +36,11 @@ fs::path table_to_write(const runtime::Options& options) {
   if (options.tuning) return *options.tuning;
   if (options.cache_dir.empty())
     runtime::reject("there is no table to write to; give --table, or set KILN_CACHE_DIR");
-  runtime::CacheDirectory(options.cache_dir).create();
-  return options.tuning_tables().at(0);
+  const runtime::CacheDirectory directory(options.cache_dir, options.cache_trust);
+  directory.create();
+  if (const std::string reason = directory.objection_to(directory.tuning_table()); !reason.empty())
+    runtime::reject("the cache's tuning table is not trusted: {}", reason);
+  return directory.tuning_table();
 }
 
 // Opened before the work, so that a bad name shows at once.

@@ -55,6 +55,8 @@ run_examples() {
   mv "$1/built" "$1/kernels"
   install -m 644 examples/manifest.jsonl "$1/"
   choose_server_user
+  # Only root's kernels serve another user unasked.
+  ((EUID == 0)) || as_server+=("KILN_CACHE_TRUST=$EUID")
   output=$("${as_server[@]}" "KILN_CACHE_PATH=$1/kernels" "$1/cmake/serve" "$1/manifest.jsonl")
   [[ $output == *$'\nkiln_compiled_total 0\n'* && $output == *$'\nkiln_misses_total 0\n'* ]] ||
     die "the C++ example printed: $output"

@@ -61,6 +61,9 @@ typedef struct kiln_runtime_options {
   /* KILN_TUNING: a tuning table to use instead of the caches'. The built-in one comes after either.
    * "" uses no table at all. */
   const char* tuning;
+
+  /* KILN_CACHE_TRUST: whose caches may be run besides this user's and root's, as "USER,@GROUP". */
+  const char* cache_trust;
 } kiln_runtime_options;
 
 /* `options` may be NULL. Neither the driver nor a compiler is opened until a call needs it. */

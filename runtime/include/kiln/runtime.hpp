@@ -40,6 +40,7 @@ struct RuntimeOptions {
   std::optional<std::string> record = {};
   Logger log = {};
   std::optional<std::string> tuning = {};
+  std::optional<std::string> cache_trust = {};
 };
 
 struct PrewarmArgs {
@@ -82,7 +83,8 @@ inline kiln_runtime_options to_c(const RuntimeOptions& options, Logger& log) {
           .record = to_c(options.record),
           .log = log ? &call_function<kiln_log_level, const char*> : nullptr,
           .log_context = &log,
-          .tuning = to_c(options.tuning)};
+          .tuning = to_c(options.tuning),
+          .cache_trust = to_c(options.cache_trust)};
 }
 
 }  // namespace detail

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "runtime/cache/eviction.h"
+#include "runtime/support/accounts.h"
 #include "tests/runtime/cache/cache_test.h"
 #include "tests/support/processes.h"
 
@@ -18,6 +19,8 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 constexpr uid_t kNobody = 65534;
+constexpr uid_t kStranger = 1234;
+constexpr gid_t kTeam = 4321;
 
 bool become_nobody() {
   return setgroups(0, nullptr) == 0 && setgid(kNobody) == 0 && setuid(kNobody) == 0;
@@ -31,6 +34,16 @@ class TwoUsers : public CacheTest {
     if (!Child([] { std::_Exit(become_nobody() ? 0 : 1); }).succeeds())
       GTEST_SKIP() << "only root can become another user";
     ASSERT_EQ(chmod(path("").c_str(), 0755), 0);
+  }
+
+  // The error of a server that trusts these accounts. Empty if the cache serves it.
+  std::string refusal(const char* accounts = "") const {
+    kiln_runtime_options given{};
+    given.cache_trust = accounts;
+    runtime::Options options = read_only();
+    options.cache_trust = runtime::Options::resolve(given).cache_trust;
+    const std::optional<runtime::Error> error = Rig(options).error_of(small_problem());
+    return error ? error->what() : "";
   }
 };
 
@@ -139,14 +152,111 @@ TEST_F(TwoUsers, APrivateFolderThatIsAnothersOrALinkIsNotUsed) {
   EXPECT_EQ(Rig(read_only()).status_of(small_problem()), KILN_NOT_CACHED);
 }
 
-TEST_F(TwoUsers, AnothersEntriesAreNotUsedWhereAnyoneCouldHavePutThem) {
+TEST_F(TwoUsers, ACacheThatAnotherMadeFirstIsNeitherRunNorChanged) {
+  ASSERT_EQ(chmod(path("").c_str(), 01777), 0);
+  ASSERT_TRUE(Child([&] {
+                ASSERT_TRUE(become_nobody());
+                Rig(writable()).call(small_problem());
+              }).succeeds());
+  const auto cause = AllOf(HasSubstr("cache belongs to the user"), HasSubstr("KILN_CACHE_TRUST"));
+  Rig rig(writable());
+  for (const int classes : {64, 128}) rig.call(small_problem(classes));
+  EXPECT_EQ(rig.counters().disk_hits, 0);
+  EXPECT_EQ(rig.counters().misses, 2);
+  EXPECT_GE(rig.counters().cache_faults, 2);
+  EXPECT_THAT(rig.warnings(), ElementsAre(cause, HasSubstr("memory only")));
+  EXPECT_THAT(refusal(), cause);
+  EXPECT_THROW(Rig(writable()).prewarm(small_problem()), std::system_error);
+  EXPECT_THROW(prune(CacheDirectory(path("cache")), 0), std::system_error);
+  EXPECT_EQ(entries().size(), 1);
+  EXPECT_EQ(refusal("65534"), "");
+}
+
+TEST_F(TwoUsers, AnEntryItsFolderAndItsCacheMustEachBeTrusted) {
   Rig(writable()).call(small_problem());
-  ASSERT_EQ(chown(entries().at(0).c_str(), kNobody, kNobody), 0);
-  for (const int mode : {01777, 0777}) {
-    ASSERT_EQ(chmod(path("cache").parent_path().c_str(), mode), 0);
-    EXPECT_EQ(Rig(read_only()).status_of(small_problem()),
-              mode == 0777 ? KILN_NOT_CACHED : KILN_OK);
+  const fs::path entry = entries().at(0);
+  for (const fs::path& theirs : {entry, entry.parent_path(), path("cache")}) {
+    ASSERT_EQ(chown(theirs.c_str(), kStranger, kTeam), 0);
+    for (const char* accounts : {"", "4321", "@1234"})
+      EXPECT_THAT(refusal(accounts), HasSubstr(theirs.string() + " belongs to the user 1234"));
+    for (const char* accounts : {"1234", "root, @4321"}) EXPECT_EQ(refusal(accounts), "");
+    ASSERT_EQ(chown(theirs.c_str(), 0, 0), 0);
   }
+}
+
+TEST_F(TwoUsers, AGroupStandsForItsMembersButNotForWhatAnyoneCanGiveIt) {
+  Rig(writable()).call(small_problem());
+  ASSERT_EQ(chown(path("cache").c_str(), kStranger, kTeam), 0);
+  ASSERT_EQ(chmod(path("").c_str(), 03777), 0);
+  EXPECT_THAT(refusal("@4321"), HasSubstr("belongs to"));
+  const auto nobody = runtime::find_user(kNobody);
+  if (!nobody) GTEST_SKIP() << "the system does not know that user";
+  ASSERT_EQ(chown(path("cache").c_str(), kNobody, 0), 0);
+  EXPECT_EQ(refusal(fmt::format("@{}", nobody->group).c_str()), "");
+  EXPECT_EQ(refusal(nobody->name.c_str()), "");
+}
+
+TEST_F(TwoUsers, WhatAGroupCanWriteToNeedsThatGroupToBeTrusted) {
+  Rig(writable()).call(small_problem());
+  const fs::path entry = entries().at(0);
+  for (const fs::path& shared : {entry, entry.parent_path()}) {
+    fs::permissions(shared, fs::perms::group_write, fs::perm_options::add);
+    EXPECT_EQ(refusal(), "") << "root's group is its own";
+    ASSERT_EQ(chown(shared.c_str(), 0, kTeam), 0);
+    EXPECT_THAT(refusal(), HasSubstr("add @4321 to KILN_CACHE_TRUST"));
+    EXPECT_EQ(refusal("@4321"), "");
+    ASSERT_EQ(chown(shared.c_str(), 0, 0), 0);
+  }
+}
+
+TEST_F(TwoUsers, OwnEntriesServeOnASharedVolumeInAnothersFolder) {
+  Rig(writable()).call(small_problem());
+  ASSERT_EQ(chown(path("").c_str(), kStranger, kTeam), 0);
+  ASSERT_EQ(chown(path("cache").c_str(), 0, kTeam), 0);
+  ASSERT_EQ(chmod(path("cache").c_str(), 02775), 0);
+  EXPECT_EQ(refusal(), "");
+}
+
+TEST_F(TwoUsers, AnothersLinkIsNotFollowed) {
+  Rig({.cache_dir = path("real")}).call(small_problem());
+  fs::create_directory_symlink("middle", path("cache"));
+  fs::create_directory_symlink("real", path("middle"));
+  EXPECT_EQ(refusal(), "");
+  ASSERT_EQ(lchown(path("middle").c_str(), kStranger, kTeam), 0);
+  EXPECT_THAT(refusal(), HasSubstr("middle belongs to"));
+  Rig({.cache_dir = path("cache/below")}).call(small_problem());
+  EXPECT_FALSE(fs::exists(path("real/below")));
+}
+
+TEST_F(TwoUsers, AnothersEntryOutlastsPruningAndIsNotGivenWhatReplacesIt) {
+  Rig(writable()).call(small_problem());
+  ASSERT_EQ(chown(entries().at(0).c_str(), kStranger, kTeam), 0);
+  EXPECT_EQ(prune(CacheDirectory(path("cache")), 1 << 20).files, 0);
+  Rig(writable()).call(small_problem());
+  EXPECT_EQ(refusal(), "");
+}
+
+TEST_F(TwoUsers, AnothersTuningTableIsReadOnlyIfItIsNamed) {
+  write("cache/tuning.json", "{");
+  for (const char* theirs : {"cache", "cache/tuning.json"}) {
+    ASSERT_EQ(chown(path(theirs).c_str(), kStranger, kTeam), 0);
+    EXPECT_THAT(Rig(read_only()).warnings(), ElementsAre(HasSubstr("table is not trusted")));
+    EXPECT_THAT(Rig({.tuning = path("cache/tuning.json")}).warnings(),
+                ElementsAre(HasSubstr("not valid JSON")));
+    ASSERT_EQ(chown(path(theirs).c_str(), 0, 0), 0);
+  }
+}
+
+TEST_F(CacheLayers, ALinkInTheLocksPlaceCreatesNothing) {
+  fs::create_directory(path("cache"));
+  fs::create_symlink(path("elsewhere"), CacheDirectory(path("cache")).lock_file());
+  Rig(writable()).call(small_problem());
+  EXPECT_FALSE(fs::exists(path("elsewhere")));
+}
+
+TEST_F(CacheLayers, AnUnknownAccountIsAnError) {
+  for (const char* accounts : {"no-such-user", "root,@no-such-group", "@", "-1", "root:root"})
+    EXPECT_THROW(runtime::Trust{accounts}, std::invalid_argument) << accounts;
 }
 
 TEST_F(TwoUsers, AReplacedFileKeepsItsOwnerAndGivesNoOtherGroupItsRights) {
@@ -158,7 +268,7 @@ TEST_F(TwoUsers, AReplacedFileKeepsItsOwnerAndGivesNoOtherGroupItsRights) {
   };
   write("open/file", "");
   ASSERT_EQ(chmod(path("open").c_str(), 0777), 0);
-  ASSERT_EQ(chown(path("open/file").c_str(), kNobody, 4321), 0);
+  ASSERT_EQ(chown(path("open/file").c_str(), kNobody, kTeam), 0);
   ASSERT_EQ(chmod(path("open/file").c_str(), 0660), 0);
   replace();
   EXPECT_EQ(access(), "65534:4321 660");
