@@ -28,6 +28,7 @@ class CacheDirectory {
   const std::filesystem::path& path() const { return path_; }
   bool is_private_folder() const { return is_private_folder_; }
   std::filesystem::path lock_file() const { return path_ / ".kiln.lock"; }
+  std::filesystem::path ledger_file() const { return path_ / ".kiln.size"; }
   std::filesystem::path tuning_table() const { return path_ / "tuning.json"; }
 
   // Why nothing in the layer may be used or changed, or why one of its files may not. Empty if it

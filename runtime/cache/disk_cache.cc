@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -13,9 +12,6 @@ namespace kiln::runtime {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Other processes write too, so the directory is measured again after this share of its cap.
-constexpr std::uint64_t kMeasurementsPerCap = 64;
 
 // Access times are often switched off, so a file's modification time is its last use.
 void mark_used(const fs::path& file) {
@@ -123,11 +119,7 @@ void DiskCache::publish(const Recipe& recipe, const Compiled& compiled) {
       directory.write({recipe.key.hex(), recipe.label, compiled.binary}, compiled.variant);
 
   const std::scoped_lock lock(eviction_mutex_);
-  room_ -= static_cast<std::int64_t>(bytes);
-  if (room_ >= 0) return;
-  const Evicted evicted = evict(directory, settings_.max_bytes);
-  room_ = static_cast<std::int64_t>(std::min(settings_.max_bytes - evicted.bytes_left,
-                                             settings_.max_bytes / kMeasurementsPerCap));
+  const Evicted evicted = make_room(directory, bytes, settings_.max_bytes);
   if (evicted.files > 0) log_.info(fmt::format("evicted {} cache entries", evicted.files));
 }
 

@@ -74,8 +74,7 @@ class DiskCache {
   std::mutex rejected_mutex_;
   std::set<std::string> rejected_;  // Digests of binaries that a device has refused.
 
-  std::mutex eviction_mutex_;
-  std::int64_t room_ = 0;  // Bytes that may be written before the directory is measured again.
+  std::mutex eviction_mutex_;  // So that threads do not all measure the directory at once.
 };
 
 }  // namespace kiln::runtime

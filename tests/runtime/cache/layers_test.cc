@@ -1,6 +1,7 @@
 // Where kernels are looked for, who may have put them there, and how long they stay.
 #include <fmt/format.h>
 #include <grp.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -309,6 +310,45 @@ TEST_F(CacheLayers, TheLeastRecentlyUsedEntryIsEvicted) {
   EXPECT_EQ(reader.status_of(small_problem(128)), KILN_NOT_CACHED);
   for (const int classes : {64, 256, 512})
     EXPECT_EQ(reader.status_of(small_problem(classes)), KILN_OK);
+}
+
+TEST_F(CacheLayers, AFullCacheIsSeldomScannedAndStaysUnderItsCap) {
+  constexpr int kEntries = 1000;
+  constexpr int kCompiles = 64;
+  runtime::Options options = writable();
+  const Machine machine = {.padding_bytes = 4000};
+  Rig({.cache_dir = path("sample")}, machine).call(small_problem());
+  const std::string sample = read(entries("sample").at(0));
+  for (int i = 0; i < kEntries; ++i) write(fmt::format("cache/{:032x}/fake-1.0.kernel", i), sample);
+  options.cache_max_bytes = kEntries * sample.size();
+
+  // Only a scan opens this folder.
+  const fs::path watched = path("cache") / std::string(32, 'f');
+  fs::create_directory(watched);
+  const int watcher = inotify_init1(IN_NONBLOCK);
+  if (inotify_add_watch(watcher, watched.c_str(), IN_OPEN) < 0) GTEST_SKIP() << "no inotify";
+  int scans = 0;
+  for (int i = 1; i <= kCompiles; ++i) {
+    Rig(options, machine).call(small_problem(8 * i));  // Each as a new process would.
+    std::array<char, 4096> events{};
+    if (::read(watcher, events.data(), events.size()) > 0) ++scans;
+  }
+  close(watcher);
+  EXPECT_THAT(scans, AllOf(testing::Ge(1), testing::Le(4)));
+  std::uint64_t bytes = 0;
+  for (const fs::path& entry : entries()) bytes += fs::file_size(entry);
+  EXPECT_LE(bytes, options.cache_max_bytes);
+  EXPECT_GT(bytes, options.cache_max_bytes * 9 / 10);
+}
+
+TEST_F(CacheLayers, TheCapHoldsWhateverTheLedgerHas) {
+  for (const char* text : {"", "damage\n", "0\ndamage\n", "18446744073709551615\n"}) {
+    write("cache/.kiln.size", text);
+    write(fmt::format("cache/{:032x}/fake-1.0.kernel", 0), std::string(2 << 20, ' '));
+    Rig({.cache_dir = path("cache"), .cache_max_bytes = 1 << 20}).call(small_problem());
+    EXPECT_FALSE(fs::exists(path(fmt::format("cache/{:032x}", 0)))) << text;
+    fs::remove_all(path("cache"));
+  }
 }
 
 TEST_F(CacheLayers, AKernelLargerThanTheCapStillRuns) {
