@@ -4,6 +4,8 @@
 
 #include <array>
 #include <bit>
+#include <charconv>
+#include <memory>
 #include <stdexcept>
 
 #include "codegen/fields.h"
@@ -16,27 +18,49 @@ struct Part {
   int capability;
   int multiprocessors;
   int shared_kib;
+  bool is_tegra = false;  // It shares no cubins with other architectures.
 };
 
 constexpr std::array kParts = {
-    Part{"sm_80", 80, 108, 163},    // A100
-    Part{"sm_86", 86, 84, 99},      // A40
-    Part{"sm_89", 89, 142, 99},     // L40S
-    Part{"sm_90a", 90, 132, 227},   // H100 SXM
-    Part{"sm_100", 100, 148, 227},  // B200
-    Part{"sm_120", 120, 170, 99},   // RTX 5090
+    Part{"sm_80", 80, 108, 163},         // A100
+    Part{"sm_86", 86, 84, 99},           // A40
+    Part{"sm_87", 87, 16, 163, true},    // Jetson AGX Orin
+    Part{"sm_89", 89, 142, 99},          // L40S
+    Part{"sm_90a", 90, 132, 227},        // H100 SXM
+    Part{"sm_100", 100, 148, 227},       // B200
+    Part{"sm_110", 110, 20, 227, true},  // Jetson AGX Thor
+    Part{"sm_120", 120, 170, 99},        // RTX 5090
 };
 
+constexpr int kThorInCuda12 = 101;
 constexpr std::string_view kHost = "host";
 
-const Part* find_part(std::string_view arch) {
+// A cubin also runs on the later minor versions of its architecture, unless its name ends in "a".
+const Part* part_serving(int capability) {
+  const Part* found = nullptr;
   for (const Part& part : kParts) {
-    if (arch == part.arch || arch == fmt::format("sm_{}", part.capability)) return &part;
+    if (part.capability == capability) return &part;
+    if (part.capability / 10 == capability / 10 && part.capability < capability && !part.is_tegra &&
+        !part.arch.ends_with('a') && capability != kThorInCuda12) {
+      found = &part;
+    }
   }
-  return nullptr;
+  return found;
 }
 
+const Part* find_part(std::string_view arch) { return part_serving(capability_of(arch)); }
+
 }  // namespace
+
+int capability_of(std::string_view arch) {
+  constexpr std::string_view kPrefix = "sm_";
+  if (!arch.starts_with(kPrefix)) return 0;
+  arch.remove_prefix(kPrefix.size());
+  if (arch.ends_with('a') || arch.ends_with('f')) arch.remove_suffix(1);
+  int capability = 0;
+  const char* const end = std::to_address(arch.end());
+  return std::from_chars(std::to_address(arch.begin()), end, capability).ptr == end ? capability : 0;
+}
 
 void check_limits(const DeviceProfile& profile) {
   const auto require = [](const char* name, int value, bool holds, const char* rule) {
@@ -55,7 +79,8 @@ void check_limits(const DeviceProfile& profile) {
 DeviceProfile profile_for_gpu(int capability, int multiprocessors, int shared_bytes_per_block) {
   // 8 is the portable limit; the data-centre parts allow more.
   const int max_cluster = capability < 90 ? 1 : capability < 110 ? 16 : 8;
-  return {.arch = fmt::format("sm_{}{}", capability, capability == 90 ? "a" : ""),
+  const Part* const part = part_serving(capability);
+  return {.arch = part != nullptr ? std::string(part->arch) : fmt::format("sm_{}", capability),
           .multiprocessors = multiprocessors,
           .shared_bytes_per_block = shared_bytes_per_block,
           .max_cluster = max_cluster,
@@ -72,7 +97,7 @@ DeviceProfile profile_for_arch(std::string_view arch) {
   if (const Part* part = find_part(arch)) {
     return profile_for_gpu(part->capability, part->multiprocessors, part->shared_kib * 1024);
   }
-  throw std::invalid_argument(fmt::format("unknown architecture '{}'; choose from {}", arch,
+  throw std::invalid_argument(fmt::format("unknown architecture '{}'; choose from {}, or a later minor version such as sm_103", arch,
                                           fmt::join(known_archs(), ", ")));
 }
 

@@ -11,7 +11,7 @@ inline constexpr int kOldestCapability = 80;
 
 // All that a plan may know about a device.
 struct DeviceProfile {
-  std::string arch;  // As the compiler spells it: "sm_90a", or "host".
+  std::string arch;  // What is compiled for: "sm_90a", "host", or "sm_100" on an sm_103 too.
   int multiprocessors = 0;
   int shared_bytes_per_block = 0;
   int max_cluster = 1;
@@ -36,12 +36,16 @@ struct DeviceProfile {
 struct DeviceModel {
   std::string name;
   DeviceProfile profile;
+  int driver = 0;  // The CUDA version of its driver, such as 12040, if a profile gives it.
 };
 
 // For a profile from a file. Throws std::invalid_argument if no device could have its numbers.
 void check_limits(const DeviceProfile& profile);
 
-// The profile of an architecture's best-known part. Throws if the name is unknown.
+// 90 for "sm_90a", and 0 for what is no GPU architecture.
+int capability_of(std::string_view arch);
+
+// The profile of the best-known part whose cubins serve an architecture. Throws if there is none.
 DeviceProfile profile_for_arch(std::string_view arch);
 
 std::vector<std::string_view> known_archs();

@@ -87,6 +87,9 @@ void read(std::string_view name, const json& value, codegen::DeviceModel& model)
   codegen::require(!model.name.empty() && !model.profile.arch.empty(),
                    "gpu must have a name and an arch");
   codegen::check_limits(model.profile);
+  // A table may name a later minor version, where a device's profile names the one that serves it.
+  if (codegen::is_known_arch(model.profile.arch))
+    model.profile.arch = codegen::profile_for_arch(model.profile.arch).arch;
 }
 
 template <class Struct>

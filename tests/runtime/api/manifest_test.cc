@@ -166,6 +166,17 @@ TEST(Profile, ReadsTheFirstFormat) {
   EXPECT_THAT(profiles_in(R"({"arch": "sm_90", "multiprocessors": 114.0})"), ElementsAre(expected));
 }
 
+TEST(Profile, ALaterMinorVersionTakesTheArchitectureThatServesItUnlessItIsATegra) {
+  for (const auto& [capability, arch] : std::map<int, std::string>{
+           {87, "sm_87"}, {88, "sm_86"}, {103, "sm_100"}, {110, "sm_110"}, {121, "sm_120"}}) {
+    EXPECT_EQ(codegen::profile_for_gpu(capability, 1, 1).arch, arch);
+    EXPECT_EQ(codegen::profile_for_arch(fmt::format("sm_{}", capability)).arch, arch);
+    EXPECT_EQ(profiles_in(fmt::format(R"({{"arch": "sm_{}"}})", capability)).at(0).at("arch"), arch);
+  }
+  for (const int alone : {91, 101, 130})
+    EXPECT_EQ(codegen::profile_for_gpu(alone, 1, 1).arch, fmt::format("sm_{}", alone));
+}
+
 TEST(Profile, AnErrorNamesItsCause) {
   const auto expect = [](const std::string& text, const std::string& message) {
     EXPECT_THAT([&] { profiles_in(text); },
@@ -177,7 +188,7 @@ TEST(Profile, AnErrorNamesItsCause) {
   expect(R"({"gpus": [1]})", "must be the output of `kiln info --json`");
   expect(R"({"version": 2, "arch": "sm_80"})", "version is '2'");
   expect(R"({"arch": "sm_80 -DX"})", "arch is 'sm_80 -DX'");
-  expect(R"({"arch": "sm_103"})", "multiprocessors is '0'");
+  expect(R"({"arch": "sm_130"})", "multiprocessors is '0'");
   expect(R"({"arch": "sm_90a", "max_cluster": 3})", "max_cluster is '3'");
   expect(R"({"arch": "sm_80", "multiprocesors": 1})", "the nearest is 'multiprocessors'");
 }

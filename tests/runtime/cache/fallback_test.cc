@@ -99,6 +99,16 @@ TEST_F(Fallbacks, AnArchitecturesCacheServesEveryPartAndAProfilesServesItBest) {
   EXPECT_EQ(profiled.counters().fallbacks, 0);
 }
 
+TEST_F(Fallbacks, AnArchitecturesCacheServesItsLaterMinorVersions) {
+  for (const auto& [arch, capability] : {std::pair("sm_100", 103), std::pair("sm_120", 121)}) {
+    const codegen::DeviceProfile usual = codegen::profile_for_arch(arch);
+    Rig(writable(), {.profile = usual}).prewarm(ToyProblem{});
+    Rig rig(read_only(),
+            {.profile = codegen::profile_for_gpu(capability, 48, usual.shared_bytes_per_block)});
+    EXPECT_EQ(rig.status_of(ToyProblem{}), KILN_OK) << capability;
+  }
+}
+
 TEST_F(Fallbacks, NoPlanIsTakenFromAPartWithMoreSharedMemory) {
   Rig(writable()).prewarm(ToyProblem{});
   Rig rig(read_only(), {.profile = codegen::profile_for_gpu(90, 78, 99 * 1024)});

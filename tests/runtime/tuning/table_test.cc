@@ -110,6 +110,11 @@ TEST(TableFormat, ARefusalNamesThePlaceAndTheCause) {
   }
 }
 
+TEST(TableFormat, AnEntryForALaterMinorVersionMatchesThatDevice) {
+  EXPECT_TRUE(is_same_model(parse_table(changed("sm_90a", "sm_103")).at(0).gpu,
+                            {"A \"B\"", codegen::profile_for_gpu(103, 114, 232448)}));
+}
+
 TEST(Merging, KeepsTheFurtherResultAndEveryTrialInAnyOrder) {
   TuningEntry unfinished = entry_for(1);
   unfinished.finished = false;
