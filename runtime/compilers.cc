@@ -5,9 +5,9 @@
 
 namespace kiln::runtime {
 
-std::unique_ptr<Compiler> make_compiler(const std::string& arch) {
+std::unique_ptr<Compiler> make_compiler(const std::string& arch, int driver) {
   if (arch == "host") return std::make_unique<HostCompiler>();
-  return std::make_unique<NvrtcCompiler>(arch);
+  return std::make_unique<NvrtcCompiler>(arch, driver);
 }
 
 }  // namespace kiln::runtime

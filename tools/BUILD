@@ -1,5 +1,7 @@
 load("@llvm//:defs.bzl", "if_llvm")
 
+exports_files(["setup/toolchain.sh"])
+
 cc_binary(
     name = "kiln",
     srcs = ["kiln.cc"],

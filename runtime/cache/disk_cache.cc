@@ -36,26 +36,26 @@ CacheDirectory DiskCache::open(const fs::path& layer) const {
   return directory;
 }
 
-bool DiskCache::find(const Digest& key, const Use& use) {
+bool DiskCache::find(const Digest& key, const Use& use, const Compiler* compiler) {
   return search(key, use, [&](const std::string& fault) {
     ++counters_.cache_faults;
     log_.warn_once(fault, fault);
-  });
+  }, compiler);
 }
 
-bool DiskCache::holds(const Digest& key) {
-  return search(key, [](std::string_view) {}, [](const std::string&) {});
+bool DiskCache::holds(const Digest& key, const Compiler* compiler) {
+  return search(key, [](std::string_view) {}, [](const std::string&) {}, compiler);
 }
 
 std::string DiskCache::fault_of(const Digest& key) {
   std::string first;
   search(key, [](std::string_view) {}, [&](const std::string& fault) {
     if (first.empty()) first = fault;
-  });
+  }, nullptr);
   return first;
 }
 
-bool DiskCache::search(const Digest& key, const Use& use, const Complain& complain) {
+bool DiskCache::search(const Digest& key, const Use& use, const Complain& complain, const Compiler* compiler) {
   for (const fs::path& layer : layers_) {
     const CacheDirectory directory = open(layer);
     if (const std::string objection = directory.objection(); !objection.empty()) {
@@ -63,6 +63,7 @@ bool DiskCache::search(const Digest& key, const Use& use, const Complain& compla
       continue;
     }
     for (const fs::path& file : directory.variants(key.hex())) {
+      if (compiler != nullptr && !compiler->can_stand_for(file.stem().string())) continue;
       try {
         if (!offer(directory.read(file).binary, use)) continue;
         if (layer == settings_.writable) mark_used(file);

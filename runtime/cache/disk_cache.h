@@ -35,12 +35,13 @@ class DiskCache {
 
   DiskCache(Settings settings, Counters& counters, const Log& log);
 
-  // Offers each intact variant to `use` until one returns without throwing BinaryRejected. A fault
-  // is counted and logged, and is otherwise a miss.
-  bool find(const Digest& key, const Use& use);
+  // Offers each intact variant to `use` until one returns without throwing BinaryRejected. With a
+  // `compiler`, it passes over those that cannot stand for that one's. A fault is counted and
+  // logged, and is otherwise a miss.
+  bool find(const Digest& key, const Use& use, const Compiler* compiler = nullptr);
 
   // Whether find() would have anything to offer. It counts and logs nothing.
-  bool holds(const Digest& key);
+  bool holds(const Digest& key, const Compiler* compiler = nullptr);
 
   // The first fault that find() would meet, or nothing. It counts and logs nothing.
   std::string fault_of(const Digest& key);
@@ -62,7 +63,7 @@ class DiskCache {
   using Complain = std::function<void(const std::string& fault)>;
 
   CacheDirectory open(const std::filesystem::path& layer) const;
-  bool search(const Digest& key, const Use& use, const Complain& complain);
+  bool search(const Digest& key, const Use& use, const Complain& complain, const Compiler* compiler);
   bool offer(std::string_view binary, const Use& use);
 
   Settings settings_;

@@ -38,13 +38,13 @@ void KernelStore::build(const Recipe& recipe) {
 }
 
 void KernelStore::prebuild(const Recipe& recipe) {
-  if (disk_.find(recipe.key, [](std::string_view) {})) {
+  if (disk_.find(recipe.key, [](std::string_view) {}, recipe.compiler)) {
     ++counters_.disk_hits;
     return;
   }
   disk_.check_writable();
   const auto lock = disk_.lock(recipe.key);
-  if (disk_.holds(recipe.key)) {
+  if (disk_.holds(recipe.key, recipe.compiler)) {
     ++counters_.disk_hits;
   } else {
     disk_.publish(recipe, compile(recipe));

@@ -9,6 +9,23 @@
 #include "runtime/support/shared_library.h"
 
 namespace kiln::runtime {
+namespace {
+
+SharedLibrary open_driver() {
+  return {std::array<std::string, 1>{"libcuda.so.1"}, "no NVIDIA driver is installed"};
+}
+
+}  // namespace
+
+int Driver::installed_version() try {
+  constexpr int kOldest = 12000;
+  PFN_cuDriverGetVersion_v2020 get_version = nullptr;
+  open_driver().bind("cuDriverGetVersion", get_version);
+  int version = 0;
+  return get_version(&version) == CUDA_SUCCESS && version >= kOldest ? version : 0;
+} catch (const Error&) {
+  return 0;
+}
 
 const Driver& Driver::get() {
   static const Driver driver;
@@ -16,9 +33,7 @@ const Driver& Driver::get() {
 }
 
 Driver::Driver() : process_(getpid()) {
-  const SharedLibrary library(std::array<std::string, 1>{"libcuda.so.1"},
-                              "no NVIDIA driver is installed");
-  library.bind("cuGetProcAddress_v2", get_proc_address_);
+  open_driver().bind("cuGetProcAddress_v2", get_proc_address_);
 #define KILN_BIND(name, version) \
   name = reinterpret_cast<PFN_##name##_v##version>(find(#name, version));
   KILN_DRIVER_FUNCTIONS(KILN_BIND)

@@ -54,6 +54,9 @@ class Driver {
   // Opens and initialises the driver. Throws KILN_UNAVAILABLE if there is no driver or no GPU.
   static const Driver& get();
 
+  // Such as 12040, or 0 if there is no driver that Kiln could use. It does not initialise it.
+  static int installed_version();
+
   // Looks up a function that the library itself does not need, for tools and tests.
   void* find(const char* name, int version) const;
 

@@ -1,96 +1,27 @@
 #include "runtime/cuda/nvrtc_compiler.h"
 
 #include <fmt/format.h>
-#include <nvrtc.h>
 
-#include <algorithm>
 #include <cstdlib>
-#include <filesystem>
-#include <memory>
+#include <utility>
 
 #include "codegen/kernel_spec.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/nvrtc.h"
 #include "runtime/support/error.h"
-#include "runtime/support/shared_library.h"
 
 namespace kiln::runtime {
 namespace {
 
-// A copy that is in the process comes first, since whoever loaded it matched it to the driver.
-std::vector<std::string> candidate_files() {
-  std::vector<std::string> folders = {""};
-  if (const char* home = std::getenv("CUDA_HOME")) {
-    folders.push_back(fmt::format("{}/lib64/", home));
-    folders.push_back(fmt::format("{}/lib/", home));
-  }
-  folders.emplace_back("/usr/local/cuda/lib64/");
-  std::vector<std::string> files;
-  for (const std::string& folder : folders) {
-    files.push_back(folder + "libnvrtc.so.13");
-    files.push_back(folder + "libnvrtc.so.12");
-  }
-  std::ranges::stable_partition(files, SharedLibrary::is_loaded);
-  return files;
+constexpr std::string_view kVariantPrefix = "nvrtc-";
+
+Nvrtc nvrtc_for(std::string_view arch, int driver) {
+  return Nvrtc::choose(arch, driver != 0 ? driver : Driver::installed_version());
 }
-
-struct Nvrtc {
-  static const Nvrtc& get() {
-    static const Nvrtc nvrtc;
-    return nvrtc;
-  }
-
-  Nvrtc() {
-    const SharedLibrary library(candidate_files(),
-                                "NVRTC 12 or 13 is needed to compile a kernel; install it, and set "
-                                "CUDA_HOME or LD_LIBRARY_PATH to where it is");
-    library.bind("nvrtcVersion", version);
-    library.bind("nvrtcGetErrorString", error_string);
-    library.bind("nvrtcCreateProgram", create);
-    library.bind("nvrtcDestroyProgram", destroy);
-    library.bind("nvrtcCompileProgram", compile);
-    library.bind("nvrtcGetProgramLogSize", log_size);
-    library.bind("nvrtcGetProgramLog", log);
-    library.bind("nvrtcGetCUBINSize", cubin_size);
-    library.bind("nvrtcGetCUBIN", cubin);
-    library.bind("nvrtcGetPTXSize", ptx_size);
-    library.bind("nvrtcGetPTX", ptx);
-    check(version(&major, &minor));
-    // NVRTC opens this by name, and the copy in NVIDIA's wheels does not look beside itself.
-    SharedLibrary::preload(std::filesystem::path(file()).replace_filename(
-        fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)));
-  }
-
-  std::string file() const {
-    return SharedLibrary::file_of(reinterpret_cast<const void*>(version));
-  }
-
-  void check(nvrtcResult result) const {
-    if (result != NVRTC_SUCCESS) {
-      throw Error(KILN_COMPILE_FAILED, fmt::format("NVRTC failed: {}", error_string(result)));
-    }
-  }
-
-  bool at_least(int wanted_major, int wanted_minor) const {
-    return std::pair(major, minor) >= std::pair(wanted_major, wanted_minor);
-  }
-
-  int major = 0;
-  int minor = 0;
-  decltype(&nvrtcVersion) version = nullptr;
-  decltype(&nvrtcGetErrorString) error_string = nullptr;
-  decltype(&nvrtcCreateProgram) create = nullptr;
-  decltype(&nvrtcDestroyProgram) destroy = nullptr;
-  decltype(&nvrtcCompileProgram) compile = nullptr;
-  decltype(&nvrtcGetProgramLogSize) log_size = nullptr;
-  decltype(&nvrtcGetProgramLog) log = nullptr;
-  decltype(&nvrtcGetCUBINSize) cubin_size = nullptr;
-  decltype(&nvrtcGetCUBIN) cubin = nullptr;
-  decltype(&nvrtcGetPTXSize) ptx_size = nullptr;
-  decltype(&nvrtcGetPTX) ptx = nullptr;
-};
 
 class Program {
  public:
-  explicit Program(const std::string& source) {
+  Program(Nvrtc nvrtc, const std::string& source) : nvrtc_(std::move(nvrtc)) {
     std::vector<const char*> texts;
     std::vector<const char*> paths;
     for (const codegen::Header& header : codegen::embedded_headers()) {
@@ -107,15 +38,17 @@ class Program {
   void compile(const std::vector<std::string>& flags) {
     std::vector<const char*> options = {"--ptxas-options=-v"};
     for (const std::string& flag : flags) options.push_back(flag.c_str());
-    if (nvrtc_.at_least(12, 4)) options.push_back("--minimal");  // Less to parse.
+    if (nvrtc_.version >= 12040) options.push_back("--minimal");  // Less to parse.
     // NVRTC's own cache initialises the driver, after which a forked child cannot use the GPU.
-    if (nvrtc_.at_least(12, 9)) options.push_back("--no-cache");
+    if (nvrtc_.version >= 12090) options.push_back("--no-cache");
     const nvrtcResult result =
         nvrtc_.compile(program_, static_cast<int>(options.size()), options.data());
     if (result != NVRTC_SUCCESS) {
+      // The architecture is the only option that a user chooses.
+      const char* const advice = result == NVRTC_ERROR_INVALID_OPTION ? "; the architecture may need a later NVRTC" : "";
       throw Error(KILN_COMPILE_FAILED,
-                  fmt::format("NVRTC {}.{} failed with {}:\n{}", nvrtc_.major, nvrtc_.minor,
-                              nvrtc_.error_string(result), log()));
+                  fmt::format("NVRTC {} failed with {}{}:\n{}", text_of_cuda_version(nvrtc_.version),
+                              nvrtc_.error_string(result), advice, log()));
     }
   }
 
@@ -144,18 +77,18 @@ class Program {
 
   Compiled result(std::string binary) const {
     if (binary.empty()) throw Error(KILN_COMPILE_FAILED, "NVRTC produced no code");
-    return {std::move(binary), fmt::format("nvrtc-{}.{}", nvrtc_.major, nvrtc_.minor), log()};
+    return {std::move(binary), fmt::format("{}{}", kVariantPrefix, text_of_cuda_version(nvrtc_.version)), log()};
   }
 
-  const Nvrtc& nvrtc_ = Nvrtc::get();
+  Nvrtc nvrtc_;
   nvrtcProgram program_ = nullptr;
 };
 
 }  // namespace
 
 // Without the last flag, NVRTC takes a lambda with template parameters for host code.
-NvrtcCompiler::NvrtcCompiler(const std::string& arch)
-    : flags_{"--gpu-architecture=" + arch, "--std=c++20", "--fmad=false",
+NvrtcCompiler::NvrtcCompiler(const std::string& arch, int driver)
+    : arch_(arch), driver_(driver), flags_{"--gpu-architecture=" + arch, "--std=c++20", "--fmad=false",
              "--device-as-default-execution-space"} {}
 
 std::string NvrtcCompiler::identity() const {
@@ -163,20 +96,33 @@ std::string NvrtcCompiler::identity() const {
 }
 
 Compiled NvrtcCompiler::compile(const std::string& source) const {
-  Program program(source);
+  Program program(nvrtc_for(arch_, driver_), source);
   program.compile(flags_);
   return program.cubin();
 }
 
 Compiled NvrtcCompiler::compile_to_ptx(const std::string& source) const {
-  Program program(source);
+  Program program(nvrtc_for(arch_, driver_), source);
   program.compile(flags_);
   return program.ptx();
 }
 
+// With no driver named, the NVRTC at hand says how late a cubin may be.
+bool NvrtcCompiler::can_stand_for(std::string_view variant) const {
+  int latest = driver_;
+  try {
+    if (latest == 0) latest = nvrtc_for(arch_, 0).version;
+  } catch (const Error&) {
+    latest = Driver::installed_version();
+  }
+  if (latest == 0 || !variant.starts_with(kVariantPrefix)) return true;
+  const std::string version(variant.substr(kVariantPrefix.size()));
+  return std::strtol(version.c_str(), nullptr, 10) <= cuda_major(latest);
+}
+
 std::string NvrtcCompiler::describe() {
-  const Nvrtc& nvrtc = Nvrtc::get();
-  return fmt::format("{}.{} ({})", nvrtc.major, nvrtc.minor, nvrtc.file());
+  const Nvrtc nvrtc = nvrtc_for("", 0);
+  return fmt::format("{} ({})", text_of_cuda_version(nvrtc.version), nvrtc.file);
 }
 
 }  // namespace kiln::runtime

@@ -10,9 +10,11 @@ namespace kiln::runtime {
 // Compiles cubins. It needs no GPU and never initialises the driver.
 class NvrtcCompiler : public Compiler {
  public:
-  explicit NvrtcCompiler(const std::string& arch);
+  // `driver` is the CUDA version that must load them, such as 12040. 0 means this machine's, if any.
+  explicit NvrtcCompiler(const std::string& arch, int driver = 0);
 
   std::string identity() const override;
+  bool can_stand_for(std::string_view variant) const override;
 
   // The log has ptxas's report of registers and shared memory.
   Compiled compile(const std::string& source) const override;
@@ -24,6 +26,8 @@ class NvrtcCompiler : public Compiler {
   static std::string describe();
 
  private:
+  std::string arch_;
+  int driver_;
   std::vector<std::string> flags_;
 };
 

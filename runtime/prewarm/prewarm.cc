@@ -52,9 +52,19 @@ class KernelList {
     std::set<int> lines;
   };
 
+  // An architecture's kernels are shared by its models, so they must suit the oldest driver.
+  explicit KernelList(std::span<const codegen::DeviceModel> models) {
+    std::map<std::string, int> drivers;
+    for (const codegen::DeviceModel& model : models) {
+      int& oldest = drivers[model.profile.arch];
+      if (model.driver != 0 && (oldest == 0 || model.driver < oldest)) oldest = model.driver;
+    }
+    for (const auto& [arch, driver] : drivers) compilers_[arch] = make_compiler(arch, driver);
+  }
+
   void add(const codegen::Plan& plan, const std::string& arch, int line) {
     for (const codegen::Launch& launch : plan.launches) {
-      Recipe recipe(launch.kernel, compiler_for(arch), arch);
+      Recipe recipe(launch.kernel, *compilers_.at(arch), arch);
       const auto [place, is_new] = places_.try_emplace(recipe.key, items_.size());
       if (is_new) items_.push_back({std::move(recipe), arch, {}});
       items_[place->second].lines.insert(line);
@@ -64,12 +74,6 @@ class KernelList {
   const std::vector<Item>& items() const { return items_; }
 
  private:
-  const Compiler& compiler_for(const std::string& arch) {
-    std::unique_ptr<Compiler>& compiler = compilers_[arch];
-    if (!compiler) compiler = make_compiler(arch);
-    return *compiler;
-  }
-
   std::map<std::string, std::unique_ptr<Compiler>> compilers_;
   std::unordered_map<Digest, std::size_t, Digest::Hash> places_;
   std::vector<Item> items_;
@@ -77,7 +81,7 @@ class KernelList {
 
 KernelList list_kernels(const Manifest& manifest, std::span<const codegen::DeviceModel> models,
                         const Runtime& runtime, Failures& failures) {
-  KernelList kernels;
+  KernelList kernels(models);
   const codegen::Settings& config = runtime.options().config;
   for (const codegen::DeviceModel& model : models) {
     const codegen::DeviceProfile& profile = model.profile;
@@ -127,7 +131,7 @@ std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
   const std::vector<KernelList::Item>& kernels = list.items();
 
   std::mutex mutex;
-  std::vector<Digest> built;
+  std::vector<const Recipe*> built;
   std::size_t done = 0;
   std::atomic<bool> hopeless = false;
   progress(0, kernels.size());
@@ -136,7 +140,7 @@ std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
     try {
       const bool succeeded = prebuild(runtime.store(), kernels[i], failures);
       const std::scoped_lock lock(mutex);
-      if (succeeded) built.push_back(kernels[i].recipe.key);
+      if (succeeded) built.push_back(&kernels[i].recipe);
       progress(++done, kernels.size());
     } catch (...) {
       hopeless = true;
@@ -145,7 +149,8 @@ std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
   });
 
   DiskCache& disk = runtime.store().disk();
-  if (!std::ranges::all_of(built, [&](const Digest& key) { return disk.holds(key); })) {
+  const auto is_kept = [&](const Recipe* kernel) { return disk.holds(kernel->key, kernel->compiler); };
+  if (!std::ranges::all_of(built, is_kept)) {
     throw Error(KILN_IO_ERROR,
                 fmt::format("{} has not kept all {} kernels; if they outgrow its cap of {} bytes, "
                             "raise KILN_CACHE_MAX_BYTES, and otherwise see `kiln cache verify`",

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <sstream>
 #include <utility>
 
 #include "codegen/fields.h"
@@ -31,7 +32,24 @@ void check(const DeviceProfile& profile) {
   codegen::check_limits(profile);
 }
 
-DeviceModel decode_profile(const json& object) {
+// As `kiln info` prints it, or the number alone. That prints 0.0 if the driver does not say.
+int decode_driver(const json& value) {
+  constexpr std::string_view kPrefix = "CUDA ";
+  const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+  std::istringstream parts(text.substr(text.starts_with(kPrefix) ? kPrefix.size() : 0));
+  int major = 0;
+  char point = '.';
+  int minor = 0;
+  if (parts >> major && !parts.eof()) parts >> point >> minor;
+  if (!parts || !parts.eof() || point != '.' || (major != 0 && major < 12) || major > 99 ||
+      minor < 0 || minor > 99) {
+    codegen::reject_value("driver", text, "a version of CUDA from 12 on, such as 12.4");
+  }
+  return 1000 * major + 10 * minor;
+}
+
+// The output of `kiln info` gives the driver once, for all its GPUs.
+DeviceModel decode_profile(const json& object, const json& root) {
   if (!object.is_object()) reject("it must be the output of `kiln info --json`");
   codegen::Settings fields;
   for (const auto& [name, value] : object.get_ref<const json::object_t&>()) {
@@ -42,6 +60,8 @@ DeviceModel decode_profile(const json& object) {
   if (const auto version = fields.extract("version")) check_version(version.mapped(), kVersion);
   std::string name = fields["name"];
   fields.erase("name");
+  const json& machine = fields.erase("driver") > 0 ? object : root;
+  const int driver = machine.contains("driver") ? decode_driver(machine["driver"]) : 0;
 
   // What is left out is as for the architecture's usual part, so that fields can be added later.
   DeviceProfile usual;
@@ -52,17 +72,17 @@ DeviceModel decode_profile(const json& object) {
   }
   DeviceProfile profile = codegen::with_settings(usual, fields);
   check(profile);
-  return {std::move(name), std::move(profile)};
+  return {std::move(name), std::move(profile), driver};
 }
 
 void add_profiles(const Document& document, std::vector<DeviceModel>& profiles) {
   on_behalf_of(document.name, [&] {
     const json root = parse_json(document.text, kDepth);
     const json& gpus = root.contains("gpus") ? root["gpus"] : root;
-    if (!gpus.is_array()) return profiles.push_back(decode_profile(gpus));
+    if (!gpus.is_array()) return profiles.push_back(decode_profile(gpus, root));
     if (gpus.empty()) reject("it lists no GPU; run `kiln info --json` on a machine that has one");
     if (gpus.size() > kMaxGpus) reject("it lists more than the limit of {} GPUs", kMaxGpus);
-    for (const json& gpu : gpus) profiles.push_back(decode_profile(gpu));
+    for (const json& gpu : gpus) profiles.push_back(decode_profile(gpu, root));
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace kiln::runtime {
 
@@ -19,6 +20,10 @@ class Compiler {
   // The architecture, the flags and all else that shapes the code, apart from the source and the
   // variant. It must not open the compiler, so that a cache hit works without one.
   virtual std::string identity() const = 0;
+
+  // Whether that variant's binary would load wherever this compiler's must. It is asked when there
+  // is no device to try it on.
+  virtual bool can_stand_for(std::string_view /*variant*/) const { return true; }
 
   // Throws KILN_UNAVAILABLE, or KILN_COMPILE_FAILED with the log.
   virtual Compiled compile(const std::string& source) const = 0;

@@ -12,6 +12,7 @@ import kiln
 import kiln.torch as K
 import reference
 from kiln import _native
+from kiln._command import environment_for_program
 from reference import CLASSES
 
 HEADERS = Path(__file__).parents[2] / "runtime/include/kiln"
@@ -88,6 +89,18 @@ def test_bad_options(tmp_path):
         runtime.prewarm(tmp_path / "absent.jsonl", archs="sm_80")
     with pytest.raises(kiln.ArgumentError, match="device is 'mps'"):
         runtime.check_faults("mps")
+
+
+def test_the_command_is_shown_each_nvrtc_that_pip_installed(tmp_path, monkeypatch):
+    files = ["nvidia/cu13/lib/libnvrtc.so.13", "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"]
+    for file in files:
+        (tmp_path / file).parent.mkdir(parents=True)
+        (tmp_path / file).touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    environment = environment_for_program()
+    for file in files:
+        assert str((tmp_path / file).parent) in environment["LD_LIBRARY_PATH"].split(":")
+        assert Path(file).name in environment["LD_PRELOAD"].split(":")
 
 
 def test_kiln_alone_imports_no_array_library():

@@ -22,7 +22,27 @@ kernel_test(
 
 cc_test(
     name = "prewarm_test",
-    srcs = ["prewarm_test.cc"],
-    data = ["//tools:kiln"],
+    srcs = [
+        "nvrtc_test.cc",
+        "prewarm_test.cc",
+    ],
+    data = [
+        "//tests/runtime/fakes:fake_nvrtc.so",
+        "//tests/runtime/fakes:libcuda.so.1",
+        "//tools:kiln",
+    ],
     deps = ["//tests/support"],
+)
+
+sh_test(
+    name = "toolchain_test",
+    srcs = ["toolchain_test.sh"],
+    args = [
+        "$(location //tools:setup/toolchain.sh)",
+        "$(location //tests/runtime/fakes:libcuda.so.1)",
+    ],
+    data = [
+        "//tests/runtime/fakes:libcuda.so.1",
+        "//tools:setup/toolchain.sh",
+    ],
 )

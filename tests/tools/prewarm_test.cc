@@ -52,7 +52,7 @@ TEST_F(Prewarm, AFailureHasItsLineAndLogAndTheRestContinue) {
         R"({"arch": "sm_999", "multiprocessors": 9, "shared_bytes_per_block": 99999})");
   const Outcome outcome = kiln("prewarm m --gpu future.json --arch sm_80 --json");
   expect_failure(outcome, 1, "m, line 2: cannot compile kiln_cross_entropy_rows for sm_999");
-  EXPECT_THAT(outcome.errors, HasSubstr("nvrtc: error"));
+  EXPECT_THAT(outcome.errors, AllOf(HasSubstr("nvrtc: error"), HasSubstr("a later NVRTC")));
   EXPECT_THAT(outcome.out, AllOf(StartsWith(R"({"compiled":2,)"),
                                  HasSubstr(R"("failures":[{"line":2,"arch":"sm_999")")));
 }

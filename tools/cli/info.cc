@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "runtime/cuda/driver.h"
+#include "runtime/cuda/nvrtc.h"
 #include "runtime/cuda/nvrtc_compiler.h"
 #include "runtime/prewarm/profiles.h"
 #include "tools/cli/commands.h"
@@ -54,7 +55,7 @@ void info(bool json) {
     int version = 0;
     driver.check(driver.cuDriverGetVersion(&version), "query the driver");
     driver.check(driver.cuDeviceGetCount(&gpus), "count the GPUs");
-    return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
+    return "CUDA " + runtime::text_of_cuda_version(version);
   });
   for (int ordinal = 0; ordinal < gpus; ++ordinal) {
     facts[device_name({kDLCUDA, ordinal})] = describe_device(runtime, {kDLCUDA, ordinal});

@@ -72,17 +72,28 @@ set_up_bazel() {
   fi
 }
 
+# The latest major version of CUDA that the driver runs. Asking does not initialise it.
+latest_cuda_major() {
+  need_python
+  python3 -c 'import ctypes
+version = ctypes.c_int()
+ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+print(12 if version.value // 1000 == 12 else 13)' 2>/dev/null || echo 13
+}
+
+# Succeeds if FOLDER has a toolkit from 12.1 on, with an NVRTC no later than MAJOR.
 is_cuda_root() {
   [[ -e $1/include/cuda.h && -e $1/include/nvrtc.h ]] &&
-    compgen -G "$1/lib*/libnvrtc.so.1[23]" >/dev/null
+    ! grep -q '^#define CUDA_VERSION 12000' "$1/include/cuda.h" &&
+    compgen -G "$1/lib*/libnvrtc.so.1[2-${2#1}]" >/dev/null
 }
 
 find_cuda() {
   local nvcc candidate
   nvcc=$(type -P nvcc) && nvcc=$(realpath "$nvcc")
-  for candidate in "${CUDA_HOME:-}" "${nvcc%/bin/nvcc}" /usr/local/cuda \
-    "$tools_dir"/cuda/targets/* "$tools_dir/cuda-wheels/nvidia/cu13"; do
-    if [[ -n $candidate ]] && is_cuda_root "$candidate"; then
+  for candidate in "${CUDA_HOME:-}" "${nvcc%/bin/nvcc}" /usr/local/cuda "/usr/local/cuda-$1"* \
+    "$tools_dir"/cuda/targets/* "$tools_dir"/cuda-wheels/nvidia/{cu13,cuda_nvrtc}; do
+    if [[ -n $candidate ]] && is_cuda_root "$candidate" "$1"; then
       export CUDA_HOME=$candidate
       return
     fi
@@ -90,14 +101,27 @@ find_cuda() {
   return 1
 }
 
-set_up_cuda() {
-  find_cuda && return
+install_cuda() {
+  local version=13.0 wheels=$tools_dir/cuda-wheels/nvidia
+  (($1 == 13)) || version=12.8
   if have_conda; then
-    conda_install cuda cuda-version=13.0 cuda-nvrtc-dev cuda-cudart-dev
+    conda_install cuda "cuda-version=$version" cuda-nvrtc-dev cuda-cudart-dev
+  elif (($1 == 13)); then
+    wheel_install cuda-wheels "nvidia-cuda-"{nvrtc,runtime}"==$version.*"
   else
-    wheel_install cuda-wheels 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'
+    wheel_install cuda-wheels "nvidia-cuda-"{nvrtc,runtime}"-cu12==$version.*"
+    # These wheels have a folder each.
+    cp "$wheels"/cuda_runtime/include/cuda{,Typedefs}.h "$wheels/cuda_nvrtc/include/"
   fi
-  find_cuda || die "cuda.h and NVRTC are not where they were expected under $tools_dir"
+}
+
+set_up_cuda() {
+  local major asked=${CUDA_HOME:-}
+  major=$(latest_cuda_major)
+  find_cuda "$major" || { install_cuda "$major" && find_cuda "$major"; } ||
+    die "cuda.h and NVRTC are not where they were expected under $tools_dir"
+  [[ -z $asked || $asked == "$CUDA_HOME" ]] ||
+    say "using $CUDA_HOME, as CUDA_HOME=$asked lacks cuda.h, or an NVRTC from 12.1 to $major.x"
 }
 
 is_llvm_prefix() {

@@ -10,7 +10,7 @@ PROGRAM = Path(__file__).with_name("kiln")
 
 def environment_for_program() -> dict[str, str]:
     environment = dict(os.environ)
-    if nvrtc := find_in_wheels():
+    for nvrtc in find_in_wheels().values():
         # By name, since LD_PRELOAD would split a path at its spaces.
         for variable, entry in (("LD_LIBRARY_PATH", nvrtc.parent), ("LD_PRELOAD", nvrtc.name)):
             environment[variable] = ":".join(filter(None, [environment.get(variable), str(entry)]))

@@ -1,4 +1,7 @@
-"""Leads the library to an NVRTC that pip installed, where the system's loader does not look."""
+"""Shows the library the NVRTCs that pip installed, where the system's loader does not look.
+
+The library chooses among them, as it knows the driver and the GPU.
+"""
 
 import contextlib
 import ctypes
@@ -6,28 +9,17 @@ import os
 import sys
 from pathlib import Path
 
-# Newest first.
 _IN_WHEELS = {13: "nvidia/cu13/lib/libnvrtc.so.13", 12: "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"}
 
 
-def _driver_major() -> int | None:
-    """The newest CUDA that the driver runs. Asking does not initialise it."""
-    version = ctypes.c_int()
-    try:
-        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
-    except OSError:
-        return None
-    return version.value // 1000
-
-
-def find_in_wheels() -> Path | None:
-    """The newest NVRTC on sys.path whose output the driver accepts."""
-    for major, name in _IN_WHEELS.items():
-        for folder in sys.path:
-            file = Path(folder, name).absolute()
-            if os.path.isfile(file) and major <= (_driver_major() or major):
-                return file
-    return None
+def find_in_wheels() -> dict[int, Path]:
+    """The first NVRTC on sys.path of each major version."""
+    found: dict[int, Path] = {}
+    for folder in sys.path:
+        for major, name in _IN_WHEELS.items():
+            if os.path.isfile(file := Path(folder, name).absolute()):
+                found.setdefault(major, file)
+    return found
 
 
 def _is_loaded(major: int) -> bool:
@@ -39,9 +31,10 @@ def _is_loaded(major: int) -> bool:
 
 
 def load_from_wheels() -> None:
-    """The library prefers an NVRTC that is in the process already."""
-    if any(map(_is_loaded, _IN_WHEELS)) or (nvrtc := find_in_wheels()) is None:
-        return
-    # If it is broken, the library goes on to the toolkit's, and says so if there is none.
-    with contextlib.suppress(OSError):
-        ctypes.CDLL(str(nvrtc))
+    """Adds none that would take the place of one that is in the process already."""
+    oldest_loaded = min(filter(_is_loaded, _IN_WHEELS), default=sys.maxsize)
+    for major, file in find_in_wheels().items():
+        if major < oldest_loaded:
+            # If it is broken, the library goes on to the toolkit's, and says so if there is none.
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(str(file))

@@ -187,6 +187,8 @@ TEST(Profile, AnErrorNamesItsCause) {
          "limit of 1024 GPUs");
   expect(R"({"gpus": [1]})", "must be the output of `kiln info --json`");
   expect(R"({"version": 2, "arch": "sm_80"})", "version is '2'");
+  expect(R"({"arch": "sm_80", "driver": "CUDA 11.8"})", "driver is 'CUDA 11.8'");
+  expect(R"({"driver": "580.65.06", "gpus": [{"arch": "sm_80"}]})", "driver is '580.65.06'");
   expect(R"({"arch": "sm_80 -DX"})", "arch is 'sm_80 -DX'");
   expect(R"({"arch": "sm_130"})", "multiprocessors is '0'");
   expect(R"({"arch": "sm_90a", "max_cluster": 3})", "max_cluster is '3'");

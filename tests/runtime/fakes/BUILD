@@ -20,7 +20,18 @@ cc_binary(
     ],
     linkopts = ["-Wl,-soname,libcuda.so.1"],
     linkshared = True,
+    visibility = ["//tests:__subpackages__"],
     deps = ["@cuda"],
+)
+
+# A test copies it to the name of any version.
+cc_binary(
+    name = "fake_nvrtc.so",
+    testonly = True,
+    srcs = ["nvrtc.cc"],
+    linkopts = ["-ldl"],
+    linkshared = True,
+    visibility = ["//tests:__subpackages__"],
 )
 
 # A test that links this has the fake loaded already when Kiln asks for the driver by name.

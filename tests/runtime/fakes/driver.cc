@@ -136,6 +136,7 @@ void* address_of(Function function) {
 void* find(std::string_view name) {
   const std::map<std::string_view, void*> functions = {
       {"cuInit", address_of(init)},
+      {"cuDriverGetVersion", address_of(cuDriverGetVersion)},
       {"cuDeviceGetCount", address_of([](int* count) { return give(count, contexts.size()); })},
       {"cuDeviceGetAttribute", address_of(get_attribute)},
       {"cuDevicePrimaryCtxRetain",
@@ -182,6 +183,13 @@ State& state() {
 // By name too, as that is how NVRTC would call it.
 [[gnu::visibility("default")]] CUresult cuInit(unsigned flags) {  // NOLINT(readability-*)
   return kiln::test::fake_driver::init(flags);
+}
+
+// From the environment, so that a test can set it for another program.
+[[gnu::visibility("default")]] CUresult cuDriverGetVersion(int* version) {  // NOLINT(readability-*)
+  const char* const given = std::getenv("FAKE_DRIVER_VERSION");
+  *version = given != nullptr ? std::stoi(given) : CUDA_VERSION;
+  return CUDA_SUCCESS;
 }
 
 [[gnu::visibility("default")]] CUresult cuGetProcAddress(  // NOLINT(readability-*)
