@@ -59,7 +59,8 @@ int capability_of(std::string_view arch) {
   if (arch.ends_with('a') || arch.ends_with('f')) arch.remove_suffix(1);
   int capability = 0;
   const char* const end = std::to_address(arch.end());
-  return std::from_chars(std::to_address(arch.begin()), end, capability).ptr == end ? capability : 0;
+  return std::from_chars(std::to_address(arch.begin()), end, capability).ptr == end ? capability
+                                                                                    : 0;
 }
 
 void check_limits(const DeviceProfile& profile) {
@@ -97,8 +98,9 @@ DeviceProfile profile_for_arch(std::string_view arch) {
   if (const Part* part = find_part(arch)) {
     return profile_for_gpu(part->capability, part->multiprocessors, part->shared_kib * 1024);
   }
-  throw std::invalid_argument(fmt::format("unknown architecture '{}'; choose from {}, or a later minor version such as sm_103", arch,
-                                          fmt::join(known_archs(), ", ")));
+  throw std::invalid_argument(fmt::format(
+      "unknown architecture '{}'; choose from {}, or a later minor version such as sm_103", arch,
+      fmt::join(known_archs(), ", ")));
 }
 
 std::vector<std::string_view> known_archs() {

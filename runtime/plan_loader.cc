@@ -137,8 +137,8 @@ class PlanLoader::Search {
     const std::string message = fmt::format(
         "the call's kernels for {} are not cached (searched {}), and {}; prewarm this manifest "
         "line: {}",
-        loader_.device_.profile().arch, places_searched(),
-        no_compiler_.value_or("KILN_JIT is off"), line);
+        loader_.device_.profile().arch, places_searched(), no_compiler_.value_or("KILN_JIT is off"),
+        line);
     services_.log.warn_once(line, message);
     throw Error(no_compiler_ ? KILN_UNAVAILABLE : KILN_NOT_CACHED, message);
   }

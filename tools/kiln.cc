@@ -92,7 +92,8 @@ void add_emit(CLI::App& app) {
   add_operators(command, [](const Operator& op, CLI::App& app) {
     const auto arguments = std::make_shared<EmitArguments>();
     app.add_option("--arch", arguments->arch,
-                   fmt::format("One of {}, or a later minor version such as sm_103", fmt::join(codegen::known_archs(), ", ")))
+                   fmt::format("One of {}, or a later minor version such as sm_103",
+                               fmt::join(codegen::known_archs(), ", ")))
         ->type_name("ARCH (default sm_90a)");
     app.add_flag("--ptx", arguments->ptx, "Print PTX instead of the source");
     app.add_option(
@@ -165,7 +166,8 @@ void add_prewarm(CLI::App& app) {
   add_manifest(command, arguments->manifest);
   command
       .add_option("--arch", arguments->archs,
-                  fmt::format("Any of {}, or a later minor version such as sm_103", fmt::join(codegen::known_archs(), ", ")))
+                  fmt::format("Any of {}, or a later minor version such as sm_103",
+                              fmt::join(codegen::known_archs(), ", ")))
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("ARCH");

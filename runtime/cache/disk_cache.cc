@@ -37,10 +37,13 @@ CacheDirectory DiskCache::open(const fs::path& layer) const {
 }
 
 bool DiskCache::find(const Digest& key, const Use& use, const Compiler* compiler) {
-  return search(key, use, [&](const std::string& fault) {
-    ++counters_.cache_faults;
-    log_.warn_once(fault, fault);
-  }, compiler);
+  return search(
+      key, use,
+      [&](const std::string& fault) {
+        ++counters_.cache_faults;
+        log_.warn_once(fault, fault);
+      },
+      compiler);
 }
 
 bool DiskCache::holds(const Digest& key, const Compiler* compiler) {
@@ -49,13 +52,17 @@ bool DiskCache::holds(const Digest& key, const Compiler* compiler) {
 
 std::string DiskCache::fault_of(const Digest& key) {
   std::string first;
-  search(key, [](std::string_view) {}, [&](const std::string& fault) {
-    if (first.empty()) first = fault;
-  }, nullptr);
+  search(
+      key, [](std::string_view) {},
+      [&](const std::string& fault) {
+        if (first.empty()) first = fault;
+      },
+      nullptr);
   return first;
 }
 
-bool DiskCache::search(const Digest& key, const Use& use, const Complain& complain, const Compiler* compiler) {
+bool DiskCache::search(const Digest& key, const Use& use, const Complain& complain,
+                       const Compiler* compiler) {
   for (const fs::path& layer : layers_) {
     const CacheDirectory directory = open(layer);
     if (const std::string objection = directory.objection(); !objection.empty()) {

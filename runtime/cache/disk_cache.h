@@ -63,7 +63,8 @@ class DiskCache {
   using Complain = std::function<void(const std::string& fault)>;
 
   CacheDirectory open(const std::filesystem::path& layer) const;
-  bool search(const Digest& key, const Use& use, const Complain& complain, const Compiler* compiler);
+  bool search(const Digest& key, const Use& use, const Complain& complain,
+              const Compiler* compiler);
   bool offer(std::string_view binary, const Use& use);
 
   Settings settings_;

@@ -70,7 +70,7 @@ Evicted make_room(const CacheDirectory& directory, std::uint64_t added, std::uin
 
 Evicted prune(const CacheDirectory& directory, std::uint64_t max_bytes) {
   const Evicted evicted = shrink(directory, max_bytes, 0,
-                [&](const File& file) { return is_useless(directory, file); });
+                                 [&](const File& file) { return is_useless(directory, file); });
   // So that the next writer measures. A new one would not be its owner's if root prunes.
   std::error_code ignored;
   fs::remove(directory.ledger_file(), ignored);

@@ -45,13 +45,15 @@ std::vector<Candidate> list_candidates() {
   const auto named = std::ssize(candidates);
   add("");
   add("/usr/local/cuda/lib64/");
-  std::ranges::stable_partition(candidates.begin() + named, candidates.end(), &Candidate::was_loaded);
+  std::ranges::stable_partition(candidates.begin() + named, candidates.end(),
+                                &Candidate::was_loaded);
   return candidates;
 }
 
 [[noreturn]] void refuse(std::string_view problem) {
-  throw Error(KILN_UNAVAILABLE,
-              fmt::format("{}; install one, and set CUDA_HOME to the folder that holds its lib/", problem));
+  throw Error(
+      KILN_UNAVAILABLE,
+      fmt::format("{}; install one, and set CUDA_HOME to the folder that holds its lib/", problem));
 }
 
 }  // namespace
@@ -81,10 +83,12 @@ Nvrtc Nvrtc::choose(std::string_view arch, int driver) {
         failure = fmt::format(" ({})", error.what());
     }
   }
-  const std::string need = fmt::format("{} needs NVRTC {} or later", needed == kOldest ? "Kiln" : arch,
-                                       text_of_cuda_version(needed));
+  const std::string need =
+      fmt::format("{} needs NVRTC {} or later", needed == kOldest ? "Kiln" : arch,
+                  text_of_cuda_version(needed));
   if (too_old) {
-    refuse(fmt::format("{}, but {} is {}", need, too_old->file, text_of_cuda_version(too_old->version)));
+    refuse(fmt::format("{}, but {} is {}", need, too_old->file,
+                       text_of_cuda_version(too_old->version)));
   }
   if (driver != 0 && cuda_major(driver) < kMajors[0]) {
     refuse(fmt::format("{}, and a driver for CUDA {} accepts only NVRTC {}.x, which is not found{}",

@@ -45,10 +45,11 @@ class Program {
         nvrtc_.compile(program_, static_cast<int>(options.size()), options.data());
     if (result != NVRTC_SUCCESS) {
       // The architecture is the only option that a user chooses.
-      const char* const advice = result == NVRTC_ERROR_INVALID_OPTION ? "; the architecture may need a later NVRTC" : "";
-      throw Error(KILN_COMPILE_FAILED,
-                  fmt::format("NVRTC {} failed with {}{}:\n{}", text_of_cuda_version(nvrtc_.version),
-                              nvrtc_.error_string(result), advice, log()));
+      const char* const advice =
+          result == NVRTC_ERROR_INVALID_OPTION ? "; the architecture may need a later NVRTC" : "";
+      throw Error(KILN_COMPILE_FAILED, fmt::format("NVRTC {} failed with {}{}:\n{}",
+                                                   text_of_cuda_version(nvrtc_.version),
+                                                   nvrtc_.error_string(result), advice, log()));
     }
   }
 
@@ -77,7 +78,8 @@ class Program {
 
   Compiled result(std::string binary) const {
     if (binary.empty()) throw Error(KILN_COMPILE_FAILED, "NVRTC produced no code");
-    return {std::move(binary), fmt::format("{}{}", kVariantPrefix, text_of_cuda_version(nvrtc_.version)), log()};
+    return {std::move(binary),
+            fmt::format("{}{}", kVariantPrefix, text_of_cuda_version(nvrtc_.version)), log()};
   }
 
   Nvrtc nvrtc_;
@@ -88,7 +90,9 @@ class Program {
 
 // Without the last flag, NVRTC takes a lambda with template parameters for host code.
 NvrtcCompiler::NvrtcCompiler(const std::string& arch, int driver)
-    : arch_(arch), driver_(driver), flags_{"--gpu-architecture=" + arch, "--std=c++20", "--fmad=false",
+    : arch_(arch),
+      driver_(driver),
+      flags_{"--gpu-architecture=" + arch, "--std=c++20", "--fmad=false",
              "--device-as-default-execution-space"} {}
 
 std::string NvrtcCompiler::identity() const {

@@ -10,7 +10,8 @@ namespace kiln::runtime {
 // Compiles cubins. It needs no GPU and never initialises the driver.
 class NvrtcCompiler : public Compiler {
  public:
-  // `driver` is the CUDA version that must load them, such as 12040. 0 means this machine's, if any.
+  // `driver` is the CUDA version that must load them, such as 12040. 0 means this machine's, if
+  // any.
   explicit NvrtcCompiler(const std::string& arch, int driver = 0);
 
   std::string identity() const override;

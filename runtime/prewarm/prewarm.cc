@@ -149,7 +149,9 @@ std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
   });
 
   DiskCache& disk = runtime.store().disk();
-  const auto is_kept = [&](const Recipe* kernel) { return disk.holds(kernel->key, kernel->compiler); };
+  const auto is_kept = [&](const Recipe* kernel) {
+    return disk.holds(kernel->key, kernel->compiler);
+  };
   if (!std::ranges::all_of(built, is_kept)) {
     throw Error(KILN_IO_ERROR,
                 fmt::format("{} has not kept all {} kernels; if they outgrow its cap of {} bytes, "

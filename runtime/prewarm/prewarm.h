@@ -23,8 +23,8 @@ struct Failure {
 using Progress = std::function<void(std::size_t done, std::size_t total)>;
 
 // Compiles each problem, its tuned plans and its fallbacks for each model into the writable cache,
-// on `jobs` threads or one a core. It never initialises the driver. What would fail every line, such as a
-// missing compiler or a full disk, is thrown.
+// on `jobs` threads or one a core. It never initialises the driver. What would fail every line,
+// such as a missing compiler or a full disk, is thrown.
 std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
                              std::span<const codegen::DeviceModel> models, std::size_t jobs,
                              const Progress& progress);

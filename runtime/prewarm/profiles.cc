@@ -20,7 +20,7 @@ using codegen::DeviceProfile;
 using nlohmann::json;
 
 constexpr int kVersion = 1;
-constexpr int kDepth = 8;  // With room for what `kiln info` may come to print.
+constexpr int kDepth = 8;               // With room for what `kiln info` may come to print.
 constexpr std::size_t kMaxGpus = 1024;  // The whole manifest is planned for each.
 
 // The architecture becomes a flag of the compiler's, so it must be nothing but a name.

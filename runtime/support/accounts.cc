@@ -32,6 +32,8 @@ auto look_up(int (*get)(Key, Record*, char*, std::size_t, Record**), Key key) {
 std::optional<User> find_user(uid_t id) { return look_up(getpwuid_r, id); }
 std::optional<User> find_user(const std::string& name) { return look_up(getpwnam_r, name.c_str()); }
 std::optional<Group> find_group(gid_t id) { return look_up(getgrgid_r, id); }
-std::optional<Group> find_group(const std::string& name) { return look_up(getgrnam_r, name.c_str()); }
+std::optional<Group> find_group(const std::string& name) {
+  return look_up(getgrnam_r, name.c_str());
+}
 
 }  // namespace kiln::runtime

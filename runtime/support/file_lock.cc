@@ -27,7 +27,8 @@ int set_lock(const FileDescriptor& file, std::uint32_t slot, short type) {
 
 FileLock::FileLock(const std::filesystem::path& path, std::uint32_t slot,
                    std::chrono::milliseconds patience)
-    : file_(std::make_shared<const FileDescriptor>(path, O_RDWR | O_CREAT | O_NONBLOCK | O_NOFOLLOW)),
+    : file_(
+          std::make_shared<const FileDescriptor>(path, O_RDWR | O_CREAT | O_NONBLOCK | O_NOFOLLOW)),
       slot_(slot) {
   // On a network file system even a request that should not wait can hang, so a thread makes it.
   std::packaged_task<int()> request(

@@ -86,7 +86,8 @@ std::vector<Tuning::Verdict> Tuning::review(const AnyProblem& problem,
   const auto judge = [&](const TuningEntry& entry, const std::string& table) {
     std::string objection = objection_to(entry, problem, model);
     if (objection.empty()) {
-      const auto [first, is_new] = first_tables.try_emplace({entry.gpu.name, entry.gpu.profile}, table);
+      const auto [first, is_new] =
+          first_tables.try_emplace({entry.gpu.name, entry.gpu.profile}, table);
       if (!is_new) objection = fmt::format("an entry of {} comes first", first->second);
     }
     verdicts.push_back({&entry, table, std::move(objection)});

@@ -44,7 +44,8 @@ class ChoosingNvrtc : public testing::Test, protected Scratch {
   }
 
   // All that the cache then holds.
-  std::set<std::string> variants_after(const std::string& target, const std::string& environment) const {
+  std::set<std::string> variants_after(const std::string& target,
+                                       const std::string& environment) const {
     const Outcome outcome = prewarm(target, environment);
     EXPECT_EQ(outcome.status, 0) << outcome.errors;
     std::set<std::string> variants;
@@ -78,9 +79,12 @@ TEST_F(ChoosingNvrtc, CudaHomeComesBeforeTheLoadersPath) {
 TEST_F(ChoosingNvrtc, OneThatIsTooOldIsAnErrorWithTheVersionNeeded) {
   EXPECT_THAT(refusal("--arch sm_90a", machine(13000) + home("12.0")),
               AllOf(HasSubstr("Kiln needs NVRTC 12.1"), HasSubstr("libnvrtc.so.12 is 12.0")));
-  EXPECT_THAT(refusal("--arch sm_121", machine(13000) + home("12.6")), HasSubstr("sm_120 needs NVRTC 12.8"));
-  EXPECT_THAT(refusal("--arch sm_110", machine(13000) + home("12.9")), HasSubstr("sm_110 needs NVRTC 13.0"));
-  EXPECT_THAT(variants_after("--arch sm_103", machine(13000) + home("12.8")), ElementsAre("nvrtc-12.8"));
+  EXPECT_THAT(refusal("--arch sm_121", machine(13000) + home("12.6")),
+              HasSubstr("sm_120 needs NVRTC 12.8"));
+  EXPECT_THAT(refusal("--arch sm_110", machine(13000) + home("12.9")),
+              HasSubstr("sm_110 needs NVRTC 13.0"));
+  EXPECT_THAT(variants_after("--arch sm_103", machine(13000) + home("12.8")),
+              ElementsAre("nvrtc-12.8"));
 }
 
 TEST_F(ChoosingNvrtc, OneThatIsTooOldGivesWayToTheProgramsOwn) {
@@ -99,13 +103,15 @@ TEST_F(ChoosingNvrtc, AProfilesDriverGetsCubinsThatItAcceptsWhateverIsCached) {
 }
 
 TEST_F(ChoosingNvrtc, ALaterCubinIsNoHitForAnEarlierNvrtc) {
-  EXPECT_THAT(variants_after("--arch sm_90a", machine(13000) + home("13.1")), ElementsAre("nvrtc-13.1"));
+  EXPECT_THAT(variants_after("--arch sm_90a", machine(13000) + home("13.1")),
+              ElementsAre("nvrtc-13.1"));
   EXPECT_THAT(variants_after("--arch sm_90a", machine(13000) + home("12.8")),
               ElementsAre("nvrtc-12.8", "nvrtc-13.1"));
 }
 
 TEST_F(ChoosingNvrtc, AProfilesDriverThatAcceptsNoneIsRefused) {
-  if (dlopen("libnvrtc.so.12", RTLD_LAZY) != nullptr || fs::exists("/usr/local/cuda/lib64/libnvrtc.so.12"))
+  if (dlopen("libnvrtc.so.12", RTLD_LAZY) != nullptr ||
+      fs::exists("/usr/local/cuda/lib64/libnvrtc.so.12"))
     GTEST_SKIP() << "this machine has an NVRTC 12";
   for (const char* target : {kOldMachine, R"(--gpu '{"arch": "sm_80", "driver": 12.4}')"}) {
     EXPECT_THAT(refusal(target, machine(13000) + home("13.1")),

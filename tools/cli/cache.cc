@@ -112,9 +112,10 @@ void cache_verify(const CacheArguments& arguments) {
       std::erase_if(entries, [](const Inspected& entry) { return entry.fault.empty(); });
   list(entries, fmt::format("{} entries are sound", sound), arguments.json);
   if (entries.empty()) return;
-  throw std::runtime_error(fmt::format(
-      "{} entries cannot be used; prewarming rebuilds them, and `kiln cache prune` removes the damaged ones",
-      entries.size()));
+  throw std::runtime_error(
+      fmt::format("{} entries cannot be used; prewarming rebuilds them, and `kiln cache prune` "
+                  "removes the damaged ones",
+                  entries.size()));
 }
 
 void cache_prune(const CacheArguments& arguments) {

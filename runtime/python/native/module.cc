@@ -40,7 +40,7 @@ Reference create_runtime(Arguments arguments) {
       KILN_FIELD(Options, cache_dir, kInput),  KILN_FIELD(Options, log_level, kInput),
       KILN_FIELD(Options, cache_path, kInput), KILN_FIELD(Options, cache_max_bytes, kInput),
       KILN_FIELD(Options, jit, kInput),        KILN_FIELD(Options, record, kInput),
-      KILN_FIELD(Options, tuning, kInput), KILN_FIELD(Options, cache_trust, kInput)};
+      KILN_FIELD(Options, tuning, kInput),     KILN_FIELD(Options, cache_trust, kInput)};
   Reader reader;
   const auto options = read_struct<Options>(reader, "Runtime", fields, arguments[0]);
   kiln_runtime* runtime = nullptr;

@@ -171,7 +171,8 @@ TEST(Profile, ALaterMinorVersionTakesTheArchitectureThatServesItUnlessItIsATegra
            {87, "sm_87"}, {88, "sm_86"}, {103, "sm_100"}, {110, "sm_110"}, {121, "sm_120"}}) {
     EXPECT_EQ(codegen::profile_for_gpu(capability, 1, 1).arch, arch);
     EXPECT_EQ(codegen::profile_for_arch(fmt::format("sm_{}", capability)).arch, arch);
-    EXPECT_EQ(profiles_in(fmt::format(R"({{"arch": "sm_{}"}})", capability)).at(0).at("arch"), arch);
+    EXPECT_EQ(profiles_in(fmt::format(R"({{"arch": "sm_{}"}})", capability)).at(0).at("arch"),
+              arch);
   }
   for (const int alone : {91, 101, 130})
     EXPECT_EQ(codegen::profile_for_gpu(alone, 1, 1).arch, fmt::format("sm_{}", alone));
@@ -183,8 +184,9 @@ TEST(Profile, AnErrorNamesItsCause) {
                 ThrowsMessage<std::invalid_argument>(HasSubstr(message)));
   };
   expect(R"({"gpus": []})", "lists no GPU");
-  expect(fmt::format("[{}]", fmt::join(std::vector<std::string>(1025, R"({"arch": "sm_80"})"), ",")),
-         "limit of 1024 GPUs");
+  expect(
+      fmt::format("[{}]", fmt::join(std::vector<std::string>(1025, R"({"arch": "sm_80"})"), ",")),
+      "limit of 1024 GPUs");
   expect(R"({"gpus": [1]})", "must be the output of `kiln info --json`");
   expect(R"({"version": 2, "arch": "sm_80"})", "version is '2'");
   expect(R"({"arch": "sm_80", "driver": "CUDA 11.8"})", "driver is 'CUDA 11.8'");

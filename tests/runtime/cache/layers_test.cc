@@ -334,7 +334,7 @@ TEST_F(CacheLayers, AFullCacheIsSeldomScannedAndStaysUnderItsCap) {
     if (::read(watcher, events.data(), events.size()) > 0) ++scans;
   }
   close(watcher);
-  EXPECT_THAT(scans, AllOf(testing::Ge(1), testing::Le(4)));
+  EXPECT_THAT(scans, testing::AllOf(testing::Ge(1), testing::Le(4)));
   std::uint64_t bytes = 0;
   for (const fs::path& entry : entries()) bytes += fs::file_size(entry);
   EXPECT_LE(bytes, options.cache_max_bytes);

@@ -22,7 +22,8 @@ extern "C" {
 int nvrtcVersion(int* major, int* minor) {
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(&give_size), &self);
-  const std::string version = std::filesystem::path(self.dli_fname).parent_path().parent_path().filename();
+  const std::string version =
+      std::filesystem::path(self.dli_fname).parent_path().parent_path().filename();
   *major = std::stoi(version);
   *minor = std::stoi(version.substr(version.find('.') + 1));
   return 0;

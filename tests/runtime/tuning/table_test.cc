@@ -210,10 +210,13 @@ TEST(Merging, TakesNoQuadraticTimeInEntriesOrTrials) {
              merge(table, many);
              ASSERT_EQ(table.size(), entries);
              EXPECT_EQ(table[0].trials.size(), trials);
-           }).succeeds();
+           })
+        .succeeds();
   };
-  EXPECT_TRUE(merges_to(kCount, 0, [](TuningEntry& entry, const Settings& n) { entry.problem = n; }));
-  EXPECT_TRUE(merges_to(1, kCount, [](TuningEntry& entry, const Settings& n) { entry.trials = {{n}}; }));
+  EXPECT_TRUE(
+      merges_to(kCount, 0, [](TuningEntry& entry, const Settings& n) { entry.problem = n; }));
+  EXPECT_TRUE(
+      merges_to(1, kCount, [](TuningEntry& entry, const Settings& n) { entry.trials = {{n}}; }));
 }
 
 class TableFile : public testing::Test, protected Scratch {};
