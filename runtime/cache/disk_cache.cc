@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -13,9 +12,6 @@ namespace kiln::runtime {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Other processes write too, so the directory is measured again after this share of its cap.
-constexpr std::uint64_t kMeasurementsPerCap = 64;
 
 // Access times are often switched off, so a file's modification time is its last use.
 void mark_used(const fs::path& file) {
@@ -32,7 +28,7 @@ DiskCache::DiskCache(Settings settings, Counters& counters, const Log& log)
 
 // Anew each time, as a directory may appear or change its permissions while a server runs.
 CacheDirectory DiskCache::open(const fs::path& layer) const {
-  CacheDirectory directory(layer);
+  CacheDirectory directory(layer, settings_.trust);
   if (directory.is_private_folder()) {
     log_.warn_once(layer, fmt::format("anyone can write to {}, so only {} is used", layer.string(),
                                       directory.path().string()));
@@ -40,29 +36,49 @@ CacheDirectory DiskCache::open(const fs::path& layer) const {
   return directory;
 }
 
-bool DiskCache::find(const Digest& key, const Use& use) {
-  return search(key, use, [&](const fs::path& file, std::string_view fault) {
-    ++counters_.cache_faults;
-    log_.warn_once(file, fmt::format("{} {}", file.string(), fault));
-  });
+bool DiskCache::find(const Digest& key, const Use& use, const Compiler* compiler) {
+  return search(
+      key, use,
+      [&](const std::string& fault) {
+        ++counters_.cache_faults;
+        log_.warn_once(fault, fault);
+      },
+      compiler);
 }
 
-bool DiskCache::holds(const Digest& key) {
-  return search(key, [](std::string_view) {}, [](const fs::path&, std::string_view) {});
+bool DiskCache::holds(const Digest& key, const Compiler* compiler) {
+  return search(key, [](std::string_view) {}, [](const std::string&) {}, compiler);
 }
 
-bool DiskCache::search(const Digest& key, const Use& use, const Complain& complain) {
+std::string DiskCache::fault_of(const Digest& key) {
+  std::string first;
+  search(
+      key, [](std::string_view) {},
+      [&](const std::string& fault) {
+        if (first.empty()) first = fault;
+      },
+      nullptr);
+  return first;
+}
+
+bool DiskCache::search(const Digest& key, const Use& use, const Complain& complain,
+                       const Compiler* compiler) {
   for (const fs::path& layer : layers_) {
     const CacheDirectory directory = open(layer);
+    if (const std::string objection = directory.objection(); !objection.empty()) {
+      complain("a cache is not trusted: " + objection);
+      continue;
+    }
     for (const fs::path& file : directory.variants(key.hex())) {
+      if (compiler != nullptr && !compiler->can_stand_for(file.stem().string())) continue;
       try {
         if (!offer(directory.read(file).binary, use)) continue;
         if (layer == settings_.writable) mark_used(file);
         return true;
       } catch (const BadEntry& fault) {
-        complain(file, fault.what());
+        complain(fmt::format("{} {}", file.string(), fault.what()));
       } catch (const BinaryRejected& fault) {
-        complain(file, fmt::format("is of no use: {}", fault.what()));
+        complain(fmt::format("{} is of no use: {}", file.string(), fault.what()));
       }
     }
   }
@@ -111,11 +127,7 @@ void DiskCache::publish(const Recipe& recipe, const Compiled& compiled) {
       directory.write({recipe.key.hex(), recipe.label, compiled.binary}, compiled.variant);
 
   const std::scoped_lock lock(eviction_mutex_);
-  room_ -= static_cast<std::int64_t>(bytes);
-  if (room_ >= 0) return;
-  const Evicted evicted = evict(directory, settings_.max_bytes);
-  room_ = static_cast<std::int64_t>(std::min(settings_.max_bytes - evicted.bytes_left,
-                                             settings_.max_bytes / kMeasurementsPerCap));
+  const Evicted evicted = make_room(directory, bytes, settings_.max_bytes);
   if (evicted.files > 0) log_.info(fmt::format("evicted {} cache entries", evicted.files));
 }
 

@@ -28,18 +28,23 @@ class DiskCache {
     std::filesystem::path writable;  // Empty stores nothing.
     std::uint64_t max_bytes;
     std::chrono::milliseconds lock_patience;
+    Trust trust;
   };
 
   using Use = std::function<void(std::string_view binary)>;
 
   DiskCache(Settings settings, Counters& counters, const Log& log);
 
-  // Offers each intact variant to `use` until one returns without throwing BinaryRejected. A fault
-  // is counted and logged, and is otherwise a miss.
-  bool find(const Digest& key, const Use& use);
+  // Offers each intact variant to `use` until one returns without throwing BinaryRejected. With a
+  // `compiler`, it passes over those that cannot stand for that one's. A fault is counted and
+  // logged, and is otherwise a miss.
+  bool find(const Digest& key, const Use& use, const Compiler* compiler = nullptr);
 
   // Whether find() would have anything to offer. It counts and logs nothing.
-  bool holds(const Digest& key);
+  bool holds(const Digest& key, const Compiler* compiler = nullptr);
+
+  // The first fault that find() would meet, or nothing. It counts and logs nothing.
+  std::string fault_of(const Digest& key);
 
   // Throws std::system_error if nothing can be published.
   void check_writable() const;
@@ -55,10 +60,11 @@ class DiskCache {
   std::string describe() const;
 
  private:
-  using Complain = std::function<void(const std::filesystem::path&, std::string_view fault)>;
+  using Complain = std::function<void(const std::string& fault)>;
 
   CacheDirectory open(const std::filesystem::path& layer) const;
-  bool search(const Digest& key, const Use& use, const Complain& complain);
+  bool search(const Digest& key, const Use& use, const Complain& complain,
+              const Compiler* compiler);
   bool offer(std::string_view binary, const Use& use);
 
   Settings settings_;
@@ -70,8 +76,7 @@ class DiskCache {
   std::mutex rejected_mutex_;
   std::set<std::string> rejected_;  // Digests of binaries that a device has refused.
 
-  std::mutex eviction_mutex_;
-  std::int64_t room_ = 0;  // Bytes that may be written before the directory is measured again.
+  std::mutex eviction_mutex_;  // So that threads do not all measure the directory at once.
 };
 
 }  // namespace kiln::runtime

@@ -21,8 +21,7 @@ namespace fs = std::filesystem;
 constexpr std::chrono::minutes kLockPatience(5);
 
 // A server may be another user, whatever the umask of whoever tunes.
-constexpr auto kPermissions =
-    fs::perms::owner_write | fs::perms::owner_read | fs::perms::group_read | fs::perms::others_read;
+constexpr mode_t kNewFileMode = 0644;
 
 constexpr const char* kIsSpecial = "it is not a regular file";
 
@@ -95,22 +94,20 @@ void TableWriter::update(const Change& change) {
   std::string text = join_entries(texts_);
   if (text.size() > kMaxTableBytes)
     refuse(file_, "it would outgrow the limit of 16 MiB, so it is unchanged; start another table");
-  AtomicFile output(target);
+  AtomicFile output(target, exists ? std::nullopt : std::optional(kNewFileMode));
   output.write(text);
-  output.commit(exists ? fs::status(target).permissions() : kPermissions);
+  output.commit();
   last_written_ = std::move(text);
 }
 
-void TableWriter::merge_in(const TuningEntry& entry) {
-  const std::size_t index = merge(table_, entry);
+void TableWriter::merge_in(const TuningTable& entries) {
+  const std::vector<std::size_t> changed = merge(table_, entries);
   texts_.resize(table_.size());
-  texts_[index].clear();
+  for (const std::size_t index : changed) texts_[index].clear();
 }
 
 void TableWriter::add(const TuningTable& entries) {
-  update([&] {
-    for (const TuningEntry& entry : entries) merge_in(entry);
-  });
+  update([&] { merge_in(entries); });
 }
 
 void TableWriter::supersede(const TuningEntry& entry) {
@@ -123,7 +120,7 @@ void TableWriter::supersede(const TuningEntry& entry) {
         texts_.erase(texts_.begin() + i);
       }
     }
-    merge_in(entry);
+    merge_in({entry});
   });
 }
 

@@ -52,7 +52,7 @@ TEST_F(Prewarm, AFailureHasItsLineAndLogAndTheRestContinue) {
         R"({"arch": "sm_999", "multiprocessors": 9, "shared_bytes_per_block": 99999})");
   const Outcome outcome = kiln("prewarm m --gpu future.json --arch sm_80 --json");
   expect_failure(outcome, 1, "m, line 2: cannot compile kiln_cross_entropy_rows for sm_999");
-  EXPECT_THAT(outcome.errors, HasSubstr("nvrtc: error"));
+  EXPECT_THAT(outcome.errors, AllOf(HasSubstr("nvrtc: error"), HasSubstr("a later NVRTC")));
   EXPECT_THAT(outcome.out, AllOf(StartsWith(R"({"compiled":2,)"),
                                  HasSubstr(R"("failures":[{"line":2,"arch":"sm_999")")));
 }
@@ -105,6 +105,18 @@ TEST_F(Prewarm, TheCacheCommandsListVerifyPruneAndClear) {
   succeed("cache clear");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path("cache")), {}), 1);
   EXPECT_EQ(read("cache/notes.txt"), "mine");
+}
+
+TEST_F(Prewarm, AMergeKeepsTheModesOfItsTableAndReport) {
+  for (const char* name : {"in", "table", "report"}) {
+    write(name, "");
+    std::filesystem::permissions(path(name), std::filesystem::perms(0640));
+  }
+  succeed("merge in --table table --report report");
+  for (const char* name : {"table", "report"}) {
+    EXPECT_NE(read(name), "");
+    EXPECT_EQ(std::filesystem::status(path(name)).permissions(), std::filesystem::perms(0640));
+  }
 }
 
 }  // namespace

@@ -3,11 +3,13 @@
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
 #include <numeric>
 
 #include "codegen/row_bucket.h"
 #include "runtime/prewarm/profiles.h"
+#include "tests/support/processes.h"
 #include "tests/support/scratch.h"
 
 namespace kiln::runtime {
@@ -122,6 +124,27 @@ TEST(Manifest, HugeExpansionAndDeepNestingAreRefused) {
   expect_refusal(std::string(kMaxDocumentBytes + 1, ' '), "larger than the limit of 16 MiB");
 }
 
+TEST(Manifest, WhatEachCombinationWouldCopyIsRefusedBeforeItIsCopied) {
+  std::vector<int> numbers(2000);
+  std::iota(numbers.begin(), numbers.end(), 1);
+  const std::string classes = fmt::format(R"("classes": [{}])", fmt::join(numbers, ","));
+  std::string unknown;
+  for (int field = 0; field < 5000; ++field) unknown += fmt::format(R"(, "f{}": 1)", field);
+  const std::string long_number = R"(, "softcap": "1.)" + std::string(100'000, '0') + '"';
+  // A child starts with a peak of its own.
+  EXPECT_TRUE(test::Child([&] {
+                const auto peak_mib = [] {
+                  rusage usage{};
+                  getrusage(RUSAGE_SELF, &usage);
+                  return usage.ru_maxrss / 1024;
+                };
+                const auto before = peak_mib();
+                expect_refusal(entry(classes + unknown), "unknown field 'f0'");
+                expect_refusal(entry(classes + long_number), "more than the limit of 16 MiB");
+                EXPECT_LT(peak_mib() - before, 200);
+              }).succeeds());
+}
+
 std::vector<codegen::Settings> profiles_in(const std::string& text) {
   std::vector<codegen::Settings> profiles;
   for (const auto& model : profiles_of({}, std::array{text}))
@@ -143,16 +166,33 @@ TEST(Profile, ReadsTheFirstFormat) {
   EXPECT_THAT(profiles_in(R"({"arch": "sm_90", "multiprocessors": 114.0})"), ElementsAre(expected));
 }
 
+TEST(Profile, ALaterMinorVersionTakesTheArchitectureThatServesItUnlessItIsATegra) {
+  for (const auto& [capability, arch] : std::map<int, std::string>{
+           {87, "sm_87"}, {88, "sm_86"}, {103, "sm_100"}, {110, "sm_110"}, {121, "sm_120"}}) {
+    EXPECT_EQ(codegen::profile_for_gpu(capability, 1, 1).arch, arch);
+    EXPECT_EQ(codegen::profile_for_arch(fmt::format("sm_{}", capability)).arch, arch);
+    EXPECT_EQ(profiles_in(fmt::format(R"({{"arch": "sm_{}"}})", capability)).at(0).at("arch"),
+              arch);
+  }
+  for (const int alone : {91, 101, 130})
+    EXPECT_EQ(codegen::profile_for_gpu(alone, 1, 1).arch, fmt::format("sm_{}", alone));
+}
+
 TEST(Profile, AnErrorNamesItsCause) {
   const auto expect = [](const std::string& text, const std::string& message) {
     EXPECT_THAT([&] { profiles_in(text); },
                 ThrowsMessage<std::invalid_argument>(HasSubstr(message)));
   };
   expect(R"({"gpus": []})", "lists no GPU");
+  expect(
+      fmt::format("[{}]", fmt::join(std::vector<std::string>(1025, R"({"arch": "sm_80"})"), ",")),
+      "limit of 1024 GPUs");
   expect(R"({"gpus": [1]})", "must be the output of `kiln info --json`");
   expect(R"({"version": 2, "arch": "sm_80"})", "version is '2'");
+  expect(R"({"arch": "sm_80", "driver": "CUDA 11.8"})", "driver is 'CUDA 11.8'");
+  expect(R"({"driver": "580.65.06", "gpus": [{"arch": "sm_80"}]})", "driver is '580.65.06'");
   expect(R"({"arch": "sm_80 -DX"})", "arch is 'sm_80 -DX'");
-  expect(R"({"arch": "sm_103"})", "multiprocessors is '0'");
+  expect(R"({"arch": "sm_130"})", "multiprocessors is '0'");
   expect(R"({"arch": "sm_90a", "max_cluster": 3})", "max_cluster is '3'");
   expect(R"({"arch": "sm_80", "multiprocesors": 1})", "the nearest is 'multiprocessors'");
 }
