@@ -82,7 +82,8 @@ class WarpgroupPipeline {
         // Otherwise it could take a stage's parity from a lap ago for its own.
         if (earlier > 0) barrier_wait(&shared().turn[group_], (earlier - 1) / 2 % 2);
       }
-      Sums sums[kSlabs];
+      // The first step overwrites them. Left undefined, they make CUDA 12 serialise the wgmma.
+      Sums sums[kSlabs] = {};
       multiply_steps(sums, steps, [&] {
 #pragma unroll
         for (int slab = 0; slab < kSlabs; ++slab) prefetch(row_of(slab));
