@@ -1,13 +1,20 @@
-// The kernels compile for every GPU architecture, which takes NVRTC and no GPU.
+// The kernels compile for every GPU architecture, with each NVRTC that tools/dev has installed from
+// NVIDIA's wheels. That takes no GPU.
 #include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <set>
 
 #include "runtime/cuda/nvrtc_compiler.h"
 #include "runtime/registry/operator.h"
+#include "runtime/support/error.h"
 
 namespace kiln::runtime {
 namespace {
 
 using testing::ContainsRegex;
+using testing::HasSubstr;
 using testing::Not;
 
 struct Sample {
@@ -20,7 +27,7 @@ struct Sample {
 constexpr int kAttentionSpills = 128;
 
 // Between them they have every primitive.
-const std::vector<Sample> kSamples = {
+const std::vector<Sample> kPrimitiveSamples = {
     {"cross_entropy", {{"classes", "50257"}, {"grad", "true"}}},
     {"cross_entropy", {{"classes", "1000"}, {"backward", "true"}, {"dtype", "fp16"}}},
     {"cross_entropy", {{"classes", "501"}, {"dtype", "fp32"}, {"target_logit", "bf16"}}},
@@ -59,56 +66,97 @@ const std::vector<Sample> kSamples = {
      kAttentionSpills},
 };
 
-void expect_no_warning_or_spill(const Sample& sample, std::string_view arch) {
-  const codegen::DeviceProfile profile = codegen::profile_for_arch(arch);
-  for (const codegen::Launch& launch :
-       find_operator(sample.op).plan(sample.problem, profile, {}).launches) {
-    const std::string source = emit_source(launch.kernel);
-    const Compiled compiled = NvrtcCompiler(profile.arch).compile(source);
-    EXPECT_THAT(compiled.binary, testing::StartsWith("\177ELF"));
-    EXPECT_THAT(compiled.log, Not(ContainsRegex("warning|Performance Loss"))) << source;
-    const std::size_t end = compiled.log.find(" bytes spill stores");
-    ASSERT_NE(end, std::string::npos);
-    EXPECT_LE(std::stoi(compiled.log.substr(compiled.log.rfind(' ', end - 1))),
-              sample.most_spilled_bytes)
-        << source;
+// These have no primitive of their own, so one architecture for each main loop will do.
+const std::vector<Sample> kProductSamples = {
+    {"linear_cross_entropy",
+     {{"classes", "50257"}, {"features", "4096"}, {"grad", "true"}, {"filter_eps", "auto"}}},
+    {"linear_cross_entropy",
+     {{"classes", "50257"}, {"features", "4096"}, {"grad", "true"}, {"dtype", "fp16"}}},
+    {"jagged_linear", {{"bias", "true"}, {"grad", "true"}, {"width", "1024"}}},
+    {"jagged_matmul", {{"form", "rows"}}},
+    {"jagged_attention", {{"grad", "true"}}, kAttentionSpills},
+};
+
+// A process has one NVRTC, which the build file names.
+class Nvrtc : public testing::Test {
+ protected:
+  static std::string version() { return std::getenv("KILN_TEST_NVRTC"); }
+
+  void SetUp() override {
+    const char* wheels = std::getenv("KILN_NVRTC_WHEELS");
+    if (wheels == nullptr) GTEST_SKIP() << "tools/dev test installs the wheels";
+    const std::filesystem::path home = std::filesystem::path(wheels) / ("nvrtc-" + version()) /
+                                       "nvidia" / (is_cuda_12() ? "cuda_nvrtc" : "cu13");
+    setenv("CUDA_HOME", home.c_str(), 1);
+  }
+
+  static bool is_cuda_12() { return version().starts_with("12."); }
+
+  static void expect_clean(const Sample& sample, std::string_view arch) {
+    // Operators share many kernels.
+    static std::set<std::string> seen;
+    const codegen::DeviceProfile profile = codegen::profile_for_arch(arch);
+    for (const codegen::Launch& launch :
+         find_operator(sample.op).plan(sample.problem, profile, {}).launches) {
+      const std::string source = emit_source(launch.kernel);
+      if (!seen.insert(profile.arch + source).second) continue;
+      const Compiled compiled = NvrtcCompiler(profile.arch).compile(source);
+      ASSERT_EQ(compiled.variant, "nvrtc-" + version());
+      EXPECT_THAT(compiled.binary, testing::StartsWith("\177ELF"));
+      // Serialised wgmma is a "Potential Performance Loss".
+      EXPECT_THAT(compiled.log, Not(ContainsRegex("warning|Performance Loss"))) << source;
+      const std::size_t end = compiled.log.find(" bytes spill stores");
+      ASSERT_NE(end, std::string::npos);
+      // Register budgets are fitted to one compiler.
+      if (version() != "13.0") continue;
+      EXPECT_LE(std::stoi(compiled.log.substr(compiled.log.rfind(' ', end - 1))),
+                sample.most_spilled_bytes)
+          << source;
+    }
+  }
+};
+
+TEST_F(Nvrtc, CompilesEveryOperatorForHopper) {
+  std::set<std::string_view> sampled;
+  for (const auto* samples : {&kPrimitiveSamples, &kProductSamples}) {
+    for (const Sample& sample : *samples) {
+      expect_clean(sample, "sm_90a");
+      sampled.insert(sample.op);
+    }
+  }
+  for (const Operator* op : all_operators()) {
+    if (!sampled.contains(op->name())) expect_clean({std::string(op->name()), {}}, "sm_90a");
   }
 }
 
-// They have no primitive of their own, so one architecture for each main loop will do.
-TEST(FilteredProducts, CompileWithNoWarningOrSpill) {
-  for (const char* arch : {"sm_80", "sm_90a"}) {
-    expect_no_warning_or_spill(
-        {"linear_cross_entropy",
-         {{"classes", "50257"}, {"features", "4096"}, {"grad", "true"}, {"filter_eps", "auto"}}},
-        arch);
+TEST_F(Nvrtc, CompilesThePortableKernels) {
+  for (const Sample& sample : kPrimitiveSamples) expect_clean(sample, "sm_80");
+  for (const Sample& sample : kProductSamples) expect_clean(sample, "sm_80");
+}
+
+// Its tiles fill the shared memory of the smaller GPUs to the last kilobyte.
+TEST_F(Nvrtc, CompilesTheWidestAttentionForASmallGpu) {
+  if (is_cuda_12()) GTEST_SKIP() << "one compiler shows that the tiles fit";
+  expect_clean(
+      {"jagged_attention", {{"dtype", "fp32"}, {"head_size", "256"}, {"grad", "true"}}, 4096},
+      "sm_86");
+}
+
+class Architecture : public Nvrtc, public testing::WithParamInterface<std::string_view> {};
+
+TEST_P(Architecture, CompilesEveryPrimitive) {
+  const bool is_blackwell = GetParam().starts_with("sm_1");
+  if (is_blackwell && is_cuda_12() && version() < "12.8") {
+    EXPECT_THAT([] { expect_clean(kPrimitiveSamples[0], GetParam()); },
+                testing::ThrowsMessage<Error>(HasSubstr("needs NVRTC 12.8 or later")));
+    return;
   }
+  if (!is_blackwell && std::getenv("KILN_TEST_FULL") == nullptr)
+    GTEST_SKIP() << "its instructions are sm_80's, so only a full run compiles for it";
+  for (const Sample& sample : kPrimitiveSamples) expect_clean(sample, GetParam());
 }
 
-TEST(ScaledProducts, CompileWithNoWarningOrSpill) {
-  expect_no_warning_or_spill(
-      {"linear_cross_entropy",
-       {{"classes", "50257"}, {"features", "4096"}, {"grad", "true"}, {"dtype", "fp16"}}},
-      "sm_90a");
-}
-
-TEST(JaggedProducts, CompileWithNoWarningAndFewSpills) {
-  for (const char* arch : {"sm_80", "sm_90a"}) {
-    expect_no_warning_or_spill(
-        {"jagged_linear", {{"bias", "true"}, {"grad", "true"}, {"width", "1024"}}}, arch);
-    expect_no_warning_or_spill({"jagged_matmul", {{"form", "rows"}}}, arch);
-    expect_no_warning_or_spill({"jagged_attention", {{"grad", "true"}}, kAttentionSpills}, arch);
-  }
-}
-
-class Architecture : public testing::TestWithParam<const char*> {};
-
-TEST_P(Architecture, CompilesWithNoWarningOrSpill) {
-  for (const Sample& sample : kSamples) expect_no_warning_or_spill(sample, GetParam());
-}
-
-INSTANTIATE_TEST_SUITE_P(All, Architecture,
-                         testing::Values("sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"),
+INSTANTIATE_TEST_SUITE_P(All, Architecture, testing::Values("sm_86", "sm_89", "sm_100", "sm_120"),
                          [](const auto& info) { return std::string(info.param); });
 
 }  // namespace
