@@ -7,6 +7,7 @@
 #include <new>
 
 #include "runtime/cache/cache_directory.h"
+#include "templates/common/operands.h"
 #include "tests/runtime/fakes/call.h"
 #include "tests/support/processes.h"
 #include "tests/support/scratch.h"
@@ -71,6 +72,37 @@ TEST_F(OnFakeDriver, TheCallersContextStaysCurrent) {
     EXPECT_EQ(fake::current_context(), current);
   }
   EXPECT_THROW(FakeCall({.gpu = 0})(runtime, {.stream = fake::stream_on(1)}), Error);
+}
+
+TEST_F(OnFakeDriver, PollingNeverWaitsAndKeepsAFaultThroughACapture) {
+  using device::FaultKind;
+  Runtime runtime = builder();
+  const auto poll = [&] { runtime.poll_faults(gpu(0), {.stream = fake::stream_on(0)}); };
+  poll();
+  const int waits = fake::state().host_waits;
+  auto& word = *static_cast<device::Fault*>(fake::state().mapped_memory.load());
+  word = {FaultKind::kPending, 3, -1};
+  EXPECT_NO_THROW(poll());
+  word.kind = FaultKind::kTarget;
+  fake::state().capturing = fake::stream_on(0);
+  EXPECT_NO_THROW(poll());
+  fake::state().capturing = nullptr;
+  EXPECT_THAT(poll, testing::ThrowsMessage<Error>(HasSubstr("target is -1 in row 3")));
+  EXPECT_NO_THROW(poll());
+  EXPECT_EQ(fake::state().host_waits, waits);
+}
+
+TEST_F(OnFakeDriver, AStreamWaitsForAnotherUnlessThatWouldSpoilACapture) {
+  Runtime runtime = builder();
+  const int before = fake::state().stream_waits;
+  runtime.stream_wait(gpu(0), fake::stream_on(0), nullptr);
+  EXPECT_EQ(fake::state().stream_waits, before + 1);
+  runtime.stream_wait(gpu(0), fake::stream_on(0), fake::stream_on(0));
+  fake::state().capturing = fake::stream_on(0);
+  runtime.stream_wait(gpu(0), fake::stream_on(0), nullptr);
+  runtime.stream_wait(gpu(0), nullptr, fake::stream_on(0));
+  fake::state().capturing = nullptr;
+  EXPECT_EQ(fake::state().stream_waits, before + 1);
 }
 
 TEST_F(OnFakeDriver, TwoWidthsOfOneTemplateEachLaunchTheirOwnKernel) {

@@ -127,6 +127,20 @@ CUresult allocate(CUdeviceptr* address) {
   return give(address, reinterpret_cast<CUdeviceptr>(memory.data()));
 }
 
+CUresult allocate_mapped(void** address, std::size_t bytes) {
+  return give(address, state().mapped_memory = std::malloc(bytes));
+}
+
+CUresult free_mapped(void* address) {
+  std::free(address);
+  return CUDA_SUCCESS;
+}
+
+CUresult count(std::atomic<int>& calls) {
+  ++calls;
+  return CUDA_SUCCESS;
+}
+
 template <class Function>
 void* address_of(Function function) {
   return reinterpret_cast<void*>(+function);
@@ -159,7 +173,13 @@ void* find(std::string_view name) {
       {"cuOccupancyMaxActiveClusters", address_of(count_clusters)},
       {"cuLaunchKernelEx", address_of(launch)},
       {"cuMemAlloc", address_of(allocate)},
-      {"cuMemHostAlloc", address_of(allocate)},
+      {"cuMemHostAlloc", address_of(allocate_mapped)},
+      {"cuMemFreeHost", address_of(free_mapped)},
+      {"cuStreamIsCapturing", address_of([](CUstream stream, CUstreamCaptureStatus* status) {
+         return give(status, stream != nullptr && stream == state().capturing);
+       })},
+      {"cuStreamSynchronize", address_of([] { return count(state().host_waits); })},
+      {"cuStreamWaitEvent", address_of([] { return count(state().stream_waits); })},
       {"cuMemAllocFromPoolAsync", address_of(allocate)},
   };
   const auto found = functions.find(name);

@@ -29,6 +29,10 @@ struct State {
   std::atomic<int> loaded_libraries = 0;
   std::atomic<int> multiprocessors = 132;
   std::atomic<unsigned> largest_cluster = 16;
+  std::atomic<void*> mapped_memory = nullptr;  // The latest.
+  std::atomic<CUstream> capturing = nullptr;
+  std::atomic<int> host_waits = 0;
+  std::atomic<int> stream_waits = 0;
 };
 
 State& state();
