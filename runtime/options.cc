@@ -60,6 +60,7 @@ Options Options::resolve(const kiln_runtime_options& given, std::string_view def
   Options options;
   const char* const cache_dir = given_or_variable(given.cache_dir, "KILN_CACHE_DIR");
   options.cache_dir = pinned(cache_dir != nullptr ? cache_dir : default_cache_dir());
+  options.is_home_cache = cache_dir == nullptr;
   options.lacks_home = cache_dir == nullptr && options.cache_dir.empty();
   if (const char* list = given_or_variable(given.cache_path, "KILN_CACHE_PATH"))
     options.cache_path = split_path(list);

@@ -29,6 +29,7 @@ constexpr auto names_of(Jit /*tag*/) {
 struct Options {
   std::filesystem::path cache_dir = {};  // Empty keeps kernels in memory only.
   bool lacks_home = false;               // cache_dir is empty, and not by choice.
+  bool is_home_cache = false;            // cache_dir is the default one.
   std::vector<std::filesystem::path> cache_path = {};
   std::uint64_t cache_max_bytes = std::uint64_t{1} << 30;
   Trust cache_trust = {};

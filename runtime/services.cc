@@ -36,7 +36,7 @@ Services::Services(Options given)
     : options(std::move(given)),
       log(options.log_level, options.log),
       store({options.cache_path, options.cache_dir, options.cache_max_bytes, options.lock_patience,
-             options.cache_trust},
+             options.cache_trust, options.is_home_cache},
             counters, log),
       recorder(options.record, log),
       tuning(open_tuning(options, counters, log)),

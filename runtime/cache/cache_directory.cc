@@ -51,12 +51,12 @@ std::vector<fs::directory_entry> children_of(const fs::path& folder) {
   return children;
 }
 
-void make_folders(const fs::path& path) {
+void make_folders(const fs::path& path, bool follows_umask = false) {
   std::error_code error;
   if (path.empty() || fs::is_directory(path, error)) return;
-  if (path.has_relative_path()) make_folders(path.parent_path());
+  if (path.has_relative_path()) make_folders(path.parent_path(), follows_umask);
   if (mkdir(path.c_str(), kFolderMode) == 0) {
-    chmod(path.c_str(), kFolderMode);
+    if (!follows_umask) chmod(path.c_str(), kFolderMode);
   } else if (const int code = errno; !fs::is_directory(path, error)) {
     throw_file_error("create", path, code == EEXIST ? ENOTDIR : code);
   }
@@ -64,8 +64,11 @@ void make_folders(const fs::path& path) {
 
 }  // namespace
 
-CacheDirectory::CacheDirectory(const fs::path& given, Trust trust)
-    : path_(given), trust_(std::move(trust)), is_private_folder_(anyone_can_write(given)) {
+CacheDirectory::CacheDirectory(const fs::path& given, Trust trust, bool is_personal)
+    : path_(given),
+      trust_(std::move(trust)),
+      is_private_folder_(anyone_can_write(given)),
+      is_personal_(is_personal) {
   if (is_private_folder_) path_ /= fmt::format("kiln-{}", geteuid());
 }
 
@@ -108,7 +111,7 @@ Entry CacheDirectory::read(const fs::path& file) const try {
 
 void CacheDirectory::create() const {
   check_trusted();  // Before a stranger's link is followed.
-  make_folders(path_);
+  make_folders(path_, is_personal_);
   check_trusted();  // Someone else may just have made it.
   if (access(path_.c_str(), W_OK) != 0) throw_file_error("write to", path_);
   if (mknod(lock_file().c_str(), S_IFREG | kFileMode, 0) == 0)

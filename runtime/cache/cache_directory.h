@@ -22,8 +22,10 @@ class CacheDirectory {
     bool is_temporary;
   };
 
-  // If anyone can write to `given`, the layer is this user's own folder inside it.
-  explicit CacheDirectory(const std::filesystem::path& given, Trust trust = {});
+  // If anyone can write to `given`, the layer is this user's own folder inside it. A
+  // personal layer, and the folders above it, are made no more open than the umask allows.
+  explicit CacheDirectory(const std::filesystem::path& given, Trust trust = {},
+                          bool is_personal = false);
 
   const std::filesystem::path& path() const { return path_; }
   bool is_private_folder() const { return is_private_folder_; }
@@ -45,7 +47,7 @@ class CacheDirectory {
   // Throws BadEntry if the file is unreadable, damaged, misplaced or not trusted.
   Entry read(const std::filesystem::path& file) const;
 
-  // What these two make is readable by all and writable by its owner, whatever the umask.
+  // All else that these two make is readable by all and writable by its owner, whatever the umask.
   void create() const;
   std::uint64_t write(const Entry& entry, std::string_view variant) const;  // Returns its size.
 
@@ -59,6 +61,7 @@ class CacheDirectory {
   std::filesystem::path path_;
   Trust trust_;
   bool is_private_folder_;
+  bool is_personal_;
 };
 
 }  // namespace kiln::runtime

@@ -28,7 +28,8 @@ DiskCache::DiskCache(Settings settings, Counters& counters, const Log& log)
 
 // Anew each time, as a directory may appear or change its permissions while a server runs.
 CacheDirectory DiskCache::open(const fs::path& layer) const {
-  CacheDirectory directory(layer, settings_.trust);
+  CacheDirectory directory(layer, settings_.trust,
+                           settings_.is_personal && layer == settings_.writable);
   if (directory.is_private_folder()) {
     log_.warn_once(layer, fmt::format("anyone can write to {}, so only {} is used", layer.string(),
                                       directory.path().string()));

@@ -29,6 +29,7 @@ class DiskCache {
     std::uint64_t max_bytes;
     std::chrono::milliseconds lock_patience;
     Trust trust;
+    bool is_personal;  // The writable layer is not meant for other users.
   };
 
   using Use = std::function<void(std::string_view binary)>;

@@ -94,6 +94,17 @@ TEST_F(CacheLayers, WhatIsWrittenIsReadableByAllWhateverTheUmask) {
   }
 }
 
+TEST_F(CacheLayers, TheCacheInAHomeIsAsPrivateAsTheUmask) {
+  EXPECT_TRUE(Child([&] {
+                clearenv();
+                setenv("HOME", path("").c_str(), 1);
+                umask(077);
+                Rig(runtime::Options::resolve({})).prewarm(small_problem());
+              }).succeeds());
+  for (const char* folder : {".cache", ".cache/kiln"})
+    EXPECT_EQ(fs::status(path(folder)).permissions(), fs::perms(0700)) << folder;
+}
+
 TEST_F(TwoUsers, RootBakesACacheAndAUserWithNoHomeReadsIt) {
   Rig(writable()).prewarm(small_problem());
   for (const char* variable : {"KILN_CACHE_PATH", "KILN_CACHE_DIR"}) {
