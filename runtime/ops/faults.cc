@@ -20,7 +20,8 @@ static_assert(static_cast<int>(FaultKind::kTarget) == KILN_FAULT_TARGET &&
               static_cast<int>(FaultKind::kTemperature) == KILN_FAULT_TEMPERATURE &&
               static_cast<int>(FaultKind::kOffset) == KILN_FAULT_OFFSET &&
               static_cast<int>(FaultKind::kLength) == KILN_FAULT_LENGTH &&
-              static_cast<int>(FaultKind::kSubscript) == KILN_FAULT_SUBSCRIPT);
+              static_cast<int>(FaultKind::kSubscript) == KILN_FAULT_SUBSCRIPT &&
+              static_cast<int>(FaultKind::kShards) == KILN_FAULT_SHARDS);
 
 bool is_reported(FaultKind kind) { return kind != FaultKind::kNone && kind != FaultKind::kPending; }
 
@@ -42,7 +43,7 @@ Fault take_from_device(Device& device, Fault* word, Stream stream) {
   if (!is_reported(fault.kind)) return {};
   device.zero(word, sizeof fault, stream);
   device.synchronize(stream);
-  if (fault.kind > FaultKind::kSubscript)
+  if (fault.kind > FaultKind::kShards)
     reject("status held {}, but must start as zeros", static_cast<std::uint64_t>(fault.kind));
   return fault;
 }
@@ -108,6 +109,12 @@ void throw_if_set(const kiln_fault& fault) {
           "a length must be at least 0, end by the next offset and fit every other operand");
     case KILN_FAULT_SUBSCRIPT:
       return fail("a subscript", fault.value, "within its tensor");
+    case KILN_FAULT_SHARDS:
+      throw Error(
+          KILN_BAD_DATA,
+          fmt::format(
+              "the shards do not cover each of the {} classes once; check every class_start",
+              fault.value));
   }
 }
 

@@ -40,6 +40,7 @@ enum class FaultKind : u64 {
   kOffset,
   kLength,
   kSubscript,
+  kShards,
   kPending = 255,  // A thread has claimed the word, and is writing the row and the value.
 };
 

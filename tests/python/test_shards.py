@@ -79,11 +79,28 @@ def check_linear(shard, function, dtype, **options):
         shard.assert_gradient(part, whole, 0)
 
 
+def check_misplaced(shard):
+    """Every rank claims the first classes, as if class_start had been forgotten."""
+    options = shard.options | {"class_start": 0}
+    logits, target = reference.logits_problem("cpu")
+    input, classifier, _ = reference.linear_problem("cpu")
+    for call in (
+        lambda: cross_entropy(shard.of(logits, 1).nan_to_num(), target, **options),
+        lambda: linear_cross_entropy(
+            input, shard.of(classifier, 0).nan_to_num(), target, **options
+        ),
+    ):
+        assert call().isnan()
+        with pytest.raises(kiln.BadDataError, match=f"each of the {CLASSES} classes once"):
+            kiln.torch.check_faults("cpu")
+
+
 def check_all():
     torch.manual_seed(0)
     torch.use_deterministic_algorithms(True, warn_only=True)  # It poisons new tensors.
     shard = Shard()
     check_logits(shard)
+    check_misplaced(shard)
     check_linear(shard, linear_cross_entropy, torch.float32, reduction="none", label_smoothing=0.1)
     check_linear(shard, linear_cross_entropy, torch.bfloat16)
     if dist.get_world_size() == 2:

@@ -122,7 +122,8 @@ typedef enum kiln_fault_kind {
   KILN_FAULT_TEMPERATURE = 3, /* A temperature is not a positive, finite number. */
   KILN_FAULT_OFFSET = 4,      /* A segment's offsets are out of order, or outside its values. */
   KILN_FAULT_LENGTH = 5,      /* A segment's length does not fit its place, or another operand. */
-  KILN_FAULT_SUBSCRIPT = 6    /* An expression's subscript is outside its tensor. */
+  KILN_FAULT_SUBSCRIPT = 6,   /* An expression's subscript is outside its tensor. */
+  KILN_FAULT_SHARDS = 7 /* The shards do not cover each class once. The value is the classes. */
 } kiln_fault_kind;
 
 typedef struct kiln_fault {

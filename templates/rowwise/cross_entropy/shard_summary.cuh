@@ -2,6 +2,9 @@
 //
 // Its words are the target's logit, a RowSummary, the k best classes and the given classes' logits.
 // A logit is 0 in every shard but its own, so that merging is a sum.
+//
+// The last word of the head is fingerprint(the shard's end) - fingerprint(its start). Over shards
+// that cover each class once, those add up to the fingerprint of the number of classes.
 #pragma once
 
 #include "templates/rowwise/cross_entropy/row_summary.cuh"
@@ -29,6 +32,11 @@ class ShardSummary {
     *next++ = summary.target_logit;
     summary.for_each_word([&](float& word) { *next++ = word; });
     while (next < words_ + kShardHeadWords) *next++ = 0;
+    if constexpr (kHasFingerprint) {
+      const u32 start = arguments_.class_start;
+      next[-1] =
+          float_from_bits(fingerprint(start + arguments_.valid_classes) - fingerprint(start));
+    }
   }
 
   KILN_DEVICE void store_top(int place, Ranked entry) const {
@@ -51,6 +59,9 @@ class ShardSummary {
       part.for_each_word([&](float& word) { word = *next++; });
       whole.merge(part);
     }
+    if (covers_all_classes()) return whole;
+    report_fault(arguments_.fault, FaultKind::kShards, 0, arguments_.target_limit);
+    whole.sums.for_each_word([](float& word) { word = not_a_number(); });
     return whole;
   }
 
@@ -74,6 +85,25 @@ class ShardSummary {
   }
 
  private:
+  // These three together fill the head.
+  static constexpr bool kHasFingerprint =
+      !(Spec::kEntropy && Spec::kArgmax && RowTarget<Spec>::kHasSpread);
+
+  // One to one, and far from linear. That of 0 is 0.
+  KILN_DEVICE static u32 fingerprint(u32 edge) {
+    const u32 scaled = edge * 0x9e3779b9U;
+    return (scaled ^ scaled >> 16) * 0x85ebca6bU;
+  }
+
+  KILN_DEVICE bool covers_all_classes() const {
+    if constexpr (!kHasFingerprint) return true;
+    u32 total = 0;
+#pragma unroll 1
+    for (int shard = 0; shard < arguments_.shards; ++shard)
+      total += bits_of(of_shard(shard)[kShardHeadWords - 1]);
+    return total == fingerprint(static_cast<u32>(arguments_.target_limit));
+  }
+
   KILN_DEVICE float* of_shard(int shard) const {
     return words_ + i64{shard} * arguments_.shape.rows * width_;
   }
