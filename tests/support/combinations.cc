@@ -18,10 +18,12 @@ struct Candidate {
   Settings settings;
   std::vector<std::size_t> values;
 
+  // A value alone is its pair with itself.
   template <class Visit>
-  void for_each_pair(Visit visit) const {
+  void for_each_pair(Cover cover, Visit visit) const {
     for (std::size_t i = 0; i < values.size(); ++i) {
-      for (std::size_t j = 0; j <= i; ++j) visit(values[i] * kMaxValues + values[j]);
+      for (std::size_t j = cover == Cover::kPairs ? 0 : i; j <= i; ++j)
+        visit(values[i] * kMaxValues + values[j]);
     }
   }
 };
@@ -53,7 +55,7 @@ std::size_t sweep_size() {
   return size != nullptr ? std::stoul(size) : 0;
 }
 
-std::vector<Settings> covering_cases(const Factors& factors, const Allowed& allowed) {
+std::vector<Settings> covering_cases(const Factors& factors, const Allowed& allowed, Cover cover) {
   const std::vector<Candidate> candidates = draw_candidates(factors, allowed, kDraws);
   std::vector<char> covered(kMaxValues * kMaxValues);
   std::vector<Settings> cases;
@@ -62,12 +64,13 @@ std::vector<Settings> covering_cases(const Factors& factors, const Allowed& allo
     std::size_t most = 0;
     for (const Candidate& candidate : candidates) {
       std::size_t gain = 0;
-      candidate.for_each_pair([&](std::size_t pair) { gain += covered.at(pair) == 0 ? 1 : 0; });
+      candidate.for_each_pair(cover,
+                              [&](std::size_t pair) { gain += covered.at(pair) == 0 ? 1 : 0; });
       if (gain > most) best = &candidate;
       most = std::max(most, gain);
     }
     if (best == nullptr) break;
-    best->for_each_pair([&](std::size_t pair) { covered[pair] = 1; });
+    best->for_each_pair(cover, [&](std::size_t pair) { covered[pair] = 1; });
     cases.push_back(best->settings);
   }
   const std::size_t wanted = cases.size() + sweep_size();

@@ -15,9 +15,15 @@ namespace kiln::test {
 using Factors = std::map<std::string, std::vector<std::string>>;
 using Allowed = std::function<bool(const codegen::Settings&)>;
 
-// Few cases, in which any two values of two fields that are allowed together meet at least once.
+enum class Cover {
+  kValues,  // Each value of each field appears.
+  kPairs,   // Any two values of two fields that are allowed together meet.
+};
+
+// Few cases that cover the factors.
 // KILN_TEST_SWEEP=N adds N random cases, or every case if there are no more than that.
-std::vector<codegen::Settings> covering_cases(const Factors& factors, const Allowed& allowed);
+std::vector<codegen::Settings> covering_cases(const Factors& factors, const Allowed& allowed,
+                                              Cover cover = Cover::kPairs);
 
 // N from KILN_TEST_SWEEP, or 0.
 std::size_t sweep_size();

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <functional>
 #include <span>
 #include <string>
@@ -10,6 +11,7 @@
 #include "codegen/fields.h"
 #include "kiln.hpp"
 #include "runtime/executor.h"
+#include "tests/support/combinations.h"
 #include "tests/support/device_id.h"
 
 namespace kiln::test {
@@ -22,6 +24,11 @@ Runtime make_runtime(const codegen::Settings& config = {});
 runtime::Executor& executor();
 
 inline bool on_gpu() { return device_id().device_type == kDLCUDA; }
+
+// For a sweep whose pairs take minutes on the host target, where only `.ci/run --full` has them.
+inline Cover cover_of_long_sweep() {
+  return on_gpu() || std::getenv("KILN_TEST_FULL") != nullptr ? Cover::kPairs : Cover::kValues;
+}
 
 // Skips its cases if they need a GPU and there is none.
 class KernelTest : public testing::Test {

@@ -29,9 +29,6 @@ _STAND_INS = {
             ["cc_binary", "cc_library", "cc_test", "cc_toolchain", "cc_toolchain_suite"],
         ),
     },
-    "rules_java": {
-        "java/defs.bzl": _each(_FORWARD, ["java_import", "java_runtime", "java_toolchain"]),
-    },
     "rules_python": {"python/defs.bzl": _each(_IGNORE, ["py_binary", "py_library", "py_test"])},
 }
 
@@ -39,6 +36,4 @@ _STAND_INS = {
 def rule_set_stand_ins():
     """Declares every stand-in repository."""
     for name, files in _STAND_INS.items():
-        # Bazel 7 reads its Java toolchains from a rules_java of its own.
-        if name != "rules_java" or not native.bazel_version.startswith("7."):
-            _files_repository(name = name, files = files)
+        _files_repository(name = name, files = files)

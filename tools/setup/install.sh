@@ -31,13 +31,11 @@ apt_refresh() {
   apt_refreshed=1
 }
 
-# Succeeds if the distribution has PACKAGE, at version MINIMUM or later.
+# Succeeds if the distribution has PACKAGE.
 apt_offers() {
-  local package=$1 minimum=${2:-0} version
   have apt-cache || return
   apt_refresh
-  version=$(LC_ALL=C apt-cache policy "$package" | awk '$1 == "Candidate:" { print $2; exit }')
-  [[ $version == [0-9]* ]] && dpkg --compare-versions "$version" ge "$minimum"
+  [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]
 }
 
 apt_try_install() {

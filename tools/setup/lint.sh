@@ -27,29 +27,18 @@ select_files() {
   done
 }
 
-# Sets clang_tool to clang-format or clang-tidy, version 19: other versions disagree with it.
-set_up_clang_tool() {
-  clang_tool=$1-19
-  have "$clang_tool" && return
-  clang_tool=$tools_dir/clang-tools/bin/$1
-  [[ -x $clang_tool ]] && return
-  if apt_offers "$1-19" && apt_try_install "$1-19"; then
-    clang_tool=$1-19
-  else
-    conda_install clang-tools clang-tools=19.1.7 clang=19.1.7
-  fi
-}
-
+# Each version lays code out a little differently.
 clang_format() {
-  set_up_clang_tool clang-format
-  "$clang_tool" "$@"
+  [[ -d $tools_dir/clang-format-19 ]] || wheel_install clang-format-19 'clang-format==19.1.*'
+  "$tools_dir/clang-format-19/clang_format/data/bin/clang-format" "$@"
 }
 
+# Versions before 22 spend most of their time in system headers.
 clang_tidy() {
   set_up_toolchain
-  set_up_clang_tool clang-tidy
-  need_python
-  python3 tools/setup/clang_tidy.py --clang-tidy "$clang_tool" --cache "$tools_dir/tidy-cache" \
+  [[ -d $tools_dir/clang-tidy-23 ]] || wheel_install clang-tidy-23 'clang-tidy==23.1.*'
+  python3 tools/setup/clang_tidy.py --cache "$tools_dir/tidy-cache" \
+    --clang-tidy "$tools_dir/clang-tidy-23/clang_tidy/data/bin/clang-tidy" \
     --files "$@" --bazel "${bazel_command[@]}"
 }
 

@@ -20,6 +20,7 @@ run_tests() {
   set_up_nvrtc_wheels
   for argument; do
     [[ $argument != //* ]] || targets=()
+    [[ $argument != --config=asan ]] || { set_up_clang && options+=("--repo_env=CC=$clang"); }
     # These choose among Bazel's tests, or build them in a way that Python cannot load.
     [[ ! $argument =~ ^(//|--config|--test_filter|--test_tag_filters) ]] || with_python=
   done

@@ -41,14 +41,6 @@ END
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }
 
-have_debian_bazel() {
-  local version
-  version=$(dpkg-query -W -f '${db:Status-Status} ${Version}' bazel-bootstrap 2>/dev/null) &&
-    [[ $version == "installed "* ]] && dpkg --compare-versions "${version#* }" ge 4.2
-}
-
-install_debian_bazel() { apt_offers bazel-bootstrap 4.2 && apt_try_install bazel-bootstrap; }
-
 # conda-forge's wrapper splits arguments at spaces, and its Bazel works from no other root.
 use_conda_bazel() {
   bazel_command=(env "JAVA_HOME=$1/lib/jvm" "$1/bin/bazel-real" "--output_user_root=$1/share/bazel")
@@ -62,8 +54,6 @@ set_up_bazel() {
     [[ ! -d $prefix/conda-meta ]] || use_conda_bazel "$prefix"
   elif [[ -x $prefix/bin/bazel-real ]]; then
     use_conda_bazel "$prefix"
-  elif ! have_conda && { have_debian_bazel || install_debian_bazel; }; then
-    bazel_command=(/usr/bin/bazel)
   else
     conda_install bazel bazel=7.7.1
     use_conda_bazel "$prefix"
@@ -145,6 +135,21 @@ set_up_llvm() {
     KILN_LLVM_PREFIX=$conda
   fi
   export KILN_LLVM_PREFIX
+}
+
+# Sets `clang` to Clang 19 with its sanitizer libraries.
+set_up_clang() {
+  local conda=$tools_dir/clang
+  clang=/usr/lib/llvm-19/bin/clang
+  if [[ -x $clang ]] &&
+    compgen -G '/usr/lib/llvm-19/lib/clang/19/lib/*/libclang_rt.fuzzer*.a' >/dev/null; then
+    return
+  fi
+  if [[ ! -x $conda/bin/clang ]]; then
+    apt_offers libclang-rt-19-dev && apt_try_install clang-19 libclang-rt-19-dev && return
+    conda_install clang clang=19.1.7 compiler-rt=19.1.7
+  fi
+  clang=$conda/bin/clang
 }
 
 # Those of any version from 3.10 on give the same module.

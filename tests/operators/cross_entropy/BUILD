@@ -16,7 +16,6 @@ kernel_test(
         "edges_test.cc",
         "sweep_test.cc",
     ],
-    shard_count = 2,
     deps = [":random_case"],
 )
 
@@ -30,5 +29,6 @@ kernel_test(
 cc_test(
     name = "arguments_test",
     srcs = ["arguments_test.cc"],
+    tags = ["arguments"],
     deps = ["//tests/operators:arguments_test"],
 )

@@ -18,7 +18,6 @@ kernel_test(
         "movement_test.cc",
         "sweep_test.cc",
     ],
-    shard_count = 2,
     deps = [
         ":batch",
         "//tests/reference",
@@ -41,5 +40,6 @@ cc_test(
         "arguments_test.cc",
         "views_test.cc",
     ],
+    tags = ["arguments"],
     deps = ["//tests/operators:arguments_test"],
 )

@@ -47,7 +47,7 @@ Factors option_factors() {
 TEST_F(LinearSweep, Options) {
   Factors factors = option_factors();
   factors.insert({{"rows", {"2x37"}}, {"classes", {"801"}}, {"features", {"20"}}});
-  check_cases(covering_cases(factors, is_valid));
+  check_cases(covering_cases(factors, is_valid, cover_of_long_sweep()));
 }
 
 // Few options are left out together in the cases above, and this route needs several to be.

@@ -31,5 +31,6 @@ kernel_test(
 cc_test(
     name = "arguments_test",
     srcs = ["arguments_test.cc"],
+    tags = ["arguments"],
     deps = ["//tests/operators:arguments_test"],
 )

@@ -53,42 +53,43 @@ TEST_F(JaggedAttention, MatchesTheReference) {
        {"dropout_p", "0.5"},
        {"mods", "softcap"}},
       {{"mods", "relative"}, {"is_causal", "true"}}};
-  if (on_gpu()) {
-    const Factors factors = {{"dtype", {"bf16", "fp16", "fp32"}},
-                             {"head_size", {"1", "40", "64", "128", "192", "256"}},
-                             {"value_size", {"", "24", "256"}},
-                             {"kv_heads", {"1", "2"}},
-                             {"group", {"1", "3"}},
-                             {"layout", {"contiguous", "transposed", "padded", "gapped"}},
-                             {"holes", {"false", "true"}},
-                             {"cross", {"false", "true"}},
-                             {"is_causal", {"false", "true"}},
-                             {"align_bottom_right", {"false", "true"}},
-                             {"window_left", {"", "150"}},
-                             {"window_right", {"", "7"}},
-                             {"silu", {"false", "true"}},
-                             {"dropout_p", {"", "0.25"}},
-                             {"mods", {"", "alibi", "softcap", "relative", "prefix", "blocks"}},
-                             {"config.workers", {"", "2"}}};
-    // ALiBi leaves weights too small to show whether they are kept.
-    std::ranges::copy(covering_cases(factors,
-                                     [](const Settings& settings) {
-                                       const auto given = codegen::with_settings(
-                                           AttentionCase{}, split_config(settings).first);
-                                       return !given.dropout_p || given.mods != "alibi";
-                                     }),
-                      std::back_inserter(cases));
-  }
   check_each(cases, check_case);
+}
+
+TEST_F(JaggedAttention, Options) {
+  const Factors factors = {{"dtype", {"bf16", "fp16", "fp32"}},
+                           {"head_size", {"1", "40", "64", "128", "192", "256"}},
+                           {"value_size", {"", "24", "256"}},
+                           {"kv_heads", {"1", "2"}},
+                           {"group", {"1", "3"}},
+                           {"layout", {"contiguous", "transposed", "padded", "gapped"}},
+                           {"holes", {"false", "true"}},
+                           {"cross", {"false", "true"}},
+                           {"is_causal", {"false", "true"}},
+                           {"align_bottom_right", {"false", "true"}},
+                           {"window_left", {"", "150"}},
+                           {"window_right", {"", "7"}},
+                           {"silu", {"false", "true"}},
+                           {"dropout_p", {"", "0.25"}},
+                           {"mods", {"", "alibi", "softcap", "relative", "prefix", "blocks"}},
+                           {"config.workers", {"", "2"}}};
+  // ALiBi leaves weights too small to show whether they are kept.
+  const auto is_telling = [](const Settings& settings) {
+    const auto given = codegen::with_settings(AttentionCase{}, split_config(settings).first);
+    return !given.dropout_p || given.mods != "alibi";
+  };
+  check_each(covering_cases(factors, is_telling, cover_of_long_sweep()), check_case);
 }
 
 TEST_F(JaggedAttention, EveryTilingGivesTheSame) {
   const Settings causal = {{"is_causal", "true"}, {"group", "2"}, {"config.workers", "3"}};
   std::vector<Settings> cases = {with_all("warpgroups", "false", causal)};
-  if (on_gpu() && executor().device().profile().has_warpgroups()) {
+  if (executor().device().profile().has_warpgroups()) {
     for (const char* stages : {"1", "2"})
       cases.push_back(with_all("stages", stages, with_all("job_stages", stages, causal)));
     cases.push_back(with_all("tile_rows", "192", with_all("step_rows", "64", causal)));
+  }
+  if (on_gpu()) {
     for (const char* head_size : {"64", "128"}) {
       for (const char* mods : {"", "alibi", "softcap", "prefix"})
         cases.push_back({{"is_causal", mods[0] == 'p' ? "false" : "true"},
