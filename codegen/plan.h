@@ -11,15 +11,15 @@
 namespace kiln::codegen {
 
 // What launching a matrix product takes beyond its kernel.
-struct ProductTiles {
+struct TileShape {
   int columns = 0;
-  int most_workers = 0;  // Clusters that the device holds at once.
-  int a_box_rows = 0;    // For the operands' tensor maps. 0 if it takes none.
+  int max_workers = 0;  // Clusters that the device holds at once.
+  int a_box_rows = 0;   // For the operands' tensor maps. 0 if it takes none.
   int b_box_rows = 0;
 };
 
 // What launching a kernel over jagged tensors takes beyond that kernel.
-struct PieceSizes {
+struct ChunkSizes {
   int vector = 1;        // Elements in one access.
   int steps = 0;         // Vectors that one thread takes from a full piece of a segment.
   int whole_tiles = 0;   // The most such pieces that a reduction takes as one.
@@ -35,8 +35,8 @@ struct Launch {
   int fewest_rows = 0;     // That the grid is made for.
   bool overlaps_previous = false;
   int role = 0;  // For an operator that launches its kernels one by one.
-  ProductTiles tiles = {};
-  PieceSizes pieces = {};
+  TileShape tiles = {};
+  ChunkSizes chunks = {};
 
   std::int64_t blocks(std::int64_t rows) const {
     rows = std::max<std::int64_t>(rows, fewest_rows);

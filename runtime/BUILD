@@ -24,26 +24,6 @@ cc_library(
     deps = ["@dlpack"],
 )
 
-# A runtime with its devices and their memory caches. It knows no operator.
-cc_library(
-    name = "runtime",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
-    visibility = [":internal"],
-    deps = [
-        ":headers",
-        "//codegen",
-        "//runtime/cache",
-        "//runtime/cuda",
-        "//runtime/host",
-        "//runtime/support",
-        "//runtime/target",
-        "//runtime/tuning",
-        "@fmt",
-        "@xxhash",
-    ],
-)
-
 cc_binary(
     name = "libkiln.so",
     linkopts = [

@@ -4,11 +4,11 @@
 #include "templates/primitives.cuh"
 
 #ifdef KILN_HOST
-#include "templates/host/box_copy.cuh"
-#include "templates/host/warp_matrix.cuh"
-#include "templates/host/warpgroup.cuh"
+#include "templates/host/mma.cuh"
+#include "templates/host/tma.cuh"
+#include "templates/host/wgmma.cuh"
 #else
-#include "templates/device/box_copy.cuh"
-#include "templates/device/warp_matrix.cuh"
-#include "templates/device/warpgroup.cuh"
+#include "templates/device/mma.cuh"
+#include "templates/device/tma.cuh"
+#include "templates/device/wgmma.cuh"
 #endif

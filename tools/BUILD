@@ -17,7 +17,7 @@ cc_binary(
     srcs = ["demo.cc"],
     data = if_llvm(["//runtime/host:libkiln_host.so"]),
     deps = [
-        "//tests/reference",
+        "//tests/ops/cross_entropy:reference",
         "//tools/cli",
         "@fmt",
     ],

@@ -9,7 +9,7 @@
 #include "kiln.hpp"
 #include "runtime/registry/tensor_set.h"
 #include "runtime/support/files.h"
-#include "tests/reference/cross_entropy.h"
+#include "tests/ops/cross_entropy/reference.h"
 #include "tools/cli/common.h"
 
 namespace kiln {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <stdexcept>
 
+#include "runtime/ops/registry.h"
 #include "tools/cli/commands.h"
 
 namespace kiln::cli {

@@ -3,11 +3,7 @@ cc_library(
     name = "expression",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//codegen:__subpackages__",
-        "//runtime:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//codegen:internal"],
     deps = [
         "//codegen",
         "@fmt",

@@ -121,10 +121,10 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"amin", 1, kNumbers, "a.value", {}, "Smallest"},
     {"_argmax", 2, kRanking, "a.index", {}, "LargestIndex", 3},
     {"_argmin", 2, kRanking, "a.index", {}, "SmallestIndex", 3},
-    {"_softmax_top", 1, kFloats, "a.max", {}, "Exponentials", 2},
-    {"_softmax_total", 1, kFloats, "a.total()", {}, "Exponentials", 2},
-    {"_squared_deviations", 1, kFloats, "a.squares", {}, "Deviations", 4},
-    {"_running_mean", 1, kFloats, "a.average()", {}, "Deviations", 4},
+    {"_softmax_top", 1, kFloats, "a.max", {}, "LogSumExp", 2},
+    {"_softmax_total", 1, kFloats, "a.total()", {}, "LogSumExp", 2},
+    {"_squared_deviations", 1, kFloats, "a.squares", {}, "Welford", 4},
+    {"_running_mean", 1, kFloats, "a.average()", {}, "Welford", 4},
 });
 
 // Where a function has a corner, its branches are ordered to give PyTorch's derivative there.
@@ -170,7 +170,7 @@ constexpr auto kDefinitions = std::to_array<Definition>({
 std::span<const Function> functions() { return kFunctions; }
 std::span<const Definition> definitions() { return kDefinitions; }
 
-int most_reductions(std::string_view text) {
+int max_reductions(std::string_view text) {
   int count = 0;
   for (Lexer lexer(text); lexer.peek().kind != Token::Kind::kEnd;) {
     const Token token = lexer.next();

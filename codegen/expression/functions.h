@@ -57,6 +57,6 @@ std::span<const Function> functions();
 std::span<const Definition> definitions();
 
 // No fewer than the reductions that `text` needs. It neither parses nor allocates.
-int most_reductions(std::string_view text);
+int max_reductions(std::string_view text);
 
 }  // namespace kiln::codegen::expression

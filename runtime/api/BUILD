@@ -5,9 +5,8 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = ["//runtime:internal"],
     deps = [
-        "//runtime",
+        "//runtime/core",
         "//runtime/ops",
-        "//runtime/ops/jagged",
         "//runtime/prewarm",
         "@fmt",
     ],

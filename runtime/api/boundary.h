@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "kiln/runtime.h"
-#include "runtime/ops/reject.h"
-#include "runtime/runtime.h"
+#include "runtime/core/runtime.h"
+#include "runtime/support/reject.h"
 
 struct kiln_runtime : kiln::runtime::Runtime {
   using Runtime::Runtime;

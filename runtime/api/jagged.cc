@@ -2,12 +2,12 @@
 #include "kiln/jagged.h"
 
 #include "runtime/api/boundary.h"
-#include "runtime/ops/jagged/attention.h"
-#include "runtime/ops/jagged/evaluation.h"
-#include "runtime/ops/jagged/loss.h"
-#include "runtime/ops/jagged/matmul.h"
-#include "runtime/ops/jagged/offsets.h"
-#include "runtime/ops/jagged/operators.h"
+#include "runtime/ops/jagged_attention/attention.h"
+#include "runtime/ops/jagged_evaluate/evaluation.h"
+#include "runtime/ops/jagged_evaluate/operators.h"
+#include "runtime/ops/jagged_loss/loss.h"
+#include "runtime/ops/jagged_matmul/matmul.h"
+#include "runtime/ops/jagged_offsets/offsets.h"
 
 using namespace kiln::runtime;
 

@@ -1,7 +1,7 @@
 // The C functions of kiln/losses.h.
 #include "runtime/api/boundary.h"
-#include "runtime/ops/cross_entropy.h"
-#include "runtime/ops/linear_cross_entropy.h"
+#include "runtime/ops/cross_entropy/cross_entropy.h"
+#include "runtime/ops/linear_cross_entropy/linear_cross_entropy.h"
 
 using namespace kiln::runtime;
 

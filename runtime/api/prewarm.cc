@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runtime/api/boundary.h"
-#include "runtime/ops/tensor.h"
+#include "runtime/core/tensor.h"
 #include "runtime/prewarm/profiles.h"
 
 using namespace kiln::runtime;

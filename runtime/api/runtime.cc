@@ -1,7 +1,7 @@
 // The C functions of the runtime itself.
 #include "runtime/api/boundary.h"
-#include "runtime/ops/faults.h"
-#include "runtime/ops/operands.h"
+#include "runtime/core/faults.h"
+#include "runtime/core/operands.h"
 
 using namespace kiln::runtime;
 

@@ -1,5 +1,5 @@
 // The C function of kiln/scale.h.
-#include "runtime/ops/scale.h"
+#include "runtime/ops/scale/scale.h"
 
 #include "runtime/api/boundary.h"
 

@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMostLinks = 40;  // As Linux has it.
+constexpr int kMaxLinks = 40;  // As Linux has it.
 
 // A number needs no account, as a container may have none for it.
 template <class Account>
@@ -105,7 +105,7 @@ std::string Trust::objection_to_links(const fs::path& path, int& links) const {
     struct stat status{};
     if (lstat(walked.c_str(), &status) != 0) break;
     if (!S_ISLNK(status.st_mode)) continue;
-    if (++links > kMostLinks) return fmt::format("{} has too many links", walked.string());
+    if (++links > kMaxLinks) return fmt::format("{} has too many links", walked.string());
     std::error_code gone;
     const fs::path target =
         fs::canonical(walked.parent_path(), gone) / fs::read_symlink(walked, gone);

@@ -118,15 +118,15 @@ std::unique_ptr<Kernel> CudaDevice::load(const codegen::KernelSpec& spec, std::s
 device::TensorMap CudaDevice::tensor_map(void* data, std::span<const device::MatrixGrid::Axis> axes,
                                          int box_rows) const {
   constexpr int kElementBytes = 2;
-  std::array<cuuint64_t, device::kMostMapAxes> extents{};
-  std::array<cuuint64_t, device::kMostMapAxes> strides{};
+  std::array<cuuint64_t, device::kMaxMapAxes> extents{};
+  std::array<cuuint64_t, device::kMaxMapAxes> strides{};
   for (std::size_t i = 0; const auto& axis : axes) {
     extents.at(i) = axis.extent;
     strides.at(i++) = axis.stride * kElementBytes;
   }
-  const std::array<cuuint32_t, device::kMostMapAxes> box = {
+  const std::array<cuuint32_t, device::kMaxMapAxes> box = {
       device::kLineBytes / kElementBytes, static_cast<cuuint32_t>(box_rows), 1, 1, 1};
-  const std::array<cuuint32_t, device::kMostMapAxes> every_element = {1, 1, 1, 1, 1};
+  const std::array<cuuint32_t, device::kMaxMapAxes> every_element = {1, 1, 1, 1, 1};
   const ContextScope scope(driver_, context_);
   CUtensorMap map;
   driver_.check(driver_.cuTensorMapEncodeTiled(

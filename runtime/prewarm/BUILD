@@ -6,7 +6,7 @@ cc_library(
     visibility = ["//runtime:internal"],
     deps = [
         "//codegen",
-        "//runtime",
+        "//runtime/core",
         "//runtime/ops",
         "//runtime/registry",
         "//runtime/support",

@@ -8,8 +8,8 @@
 #include <system_error>
 
 #include "codegen/fields.h"
-#include "runtime/ops/reject.h"
 #include "runtime/support/files.h"
+#include "runtime/support/reject.h"
 
 namespace kiln::runtime {
 namespace {

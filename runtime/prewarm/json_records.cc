@@ -6,8 +6,8 @@
 #include <sstream>
 #include <utility>
 
-#include "runtime/ops/reject.h"
 #include "runtime/support/json.h"
+#include "runtime/support/reject.h"
 
 namespace kiln::runtime {
 namespace {

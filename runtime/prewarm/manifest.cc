@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "runtime/ops/reject.h"
+#include "runtime/ops/registry.h"
 #include "runtime/prewarm/json_records.h"
-#include "runtime/registry/operator.h"
+#include "runtime/support/reject.h"
 
 namespace kiln::runtime {
 namespace {

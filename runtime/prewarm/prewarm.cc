@@ -13,9 +13,9 @@
 #include <utility>
 
 #include "codegen/candidates.h"
-#include "runtime/compilers.h"
-#include "runtime/ops/reject.h"
+#include "runtime/core/compilers.h"
 #include "runtime/support/parallel.h"
+#include "runtime/support/reject.h"
 #include "runtime/tuning/tuning.h"
 
 namespace kiln::runtime {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/core/runtime.h"
 #include "runtime/prewarm/manifest.h"
-#include "runtime/runtime.h"
 
 namespace kiln::runtime {
 

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "codegen/fields.h"
-#include "runtime/ops/reject.h"
 #include "runtime/prewarm/document.h"
 #include "runtime/support/json.h"
+#include "runtime/support/reject.h"
 
 namespace kiln::runtime {
 namespace {

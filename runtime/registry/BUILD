@@ -1,4 +1,4 @@
-# The operators by name, for code that serves all of them alike.
+# An operator as the command, the tuner and manifests see it. It knows no operator.
 cc_library(
     name = "registry",
     srcs = glob(["*.cc"]),
@@ -6,12 +6,9 @@ cc_library(
     visibility = ["//runtime:internal"],
     deps = [
         "//codegen",
-        "//codegen/attention",
-        "//codegen/expression",
-        "//codegen/jagged",
-        "//runtime",
-        "//runtime/ops",
-        "//runtime/ops/jagged",
-        "@fmt",
+        "//runtime:headers",
+        "//runtime/core",
+        "//runtime/support",
+        "//runtime/target",
     ],
 )

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,8 +15,8 @@
 #include "codegen/fields.h"
 #include "codegen/plan.h"
 #include "kiln/runtime.h"
+#include "runtime/core/runtime.h"
 #include "runtime/registry/tensor_set.h"
-#include "runtime/runtime.h"
 
 namespace kiln::runtime {
 
@@ -43,7 +42,7 @@ struct RandomInput {
 };
 
 // A * transposed B, with the operands laid out as templates/gemm/arguments.h says.
-struct BareProduct {
+struct BareGemm {
   DType dtype;
   std::int64_t rows;
   std::int64_t columns;
@@ -57,7 +56,7 @@ struct Example {
   std::vector<RandomInput> inputs;
   codegen::Settings options;
   std::optional<codegen::Settings> earlier_options;  // Of a call whose outputs this one reads.
-  std::vector<BareProduct> products;                 // What bounds its speed, if memory does not.
+  std::vector<BareGemm> gemms;                       // What bounds its speed, if memory does not.
 };
 
 struct Benchmark {
@@ -120,10 +119,5 @@ class OperatorWith : public Operator {
 // The launches of several problems as one plan, for a problem that has them as its parts.
 codegen::Plan plan_of_all(const std::vector<codegen::AnyProblem>& parts,
                           const codegen::DeviceProfile& profile, const codegen::Settings& config);
-
-std::span<const Operator* const> all_operators();
-
-// Throws, with the nearest name, if there is none.
-const Operator& find_operator(std::string_view name);
 
 }  // namespace kiln::runtime

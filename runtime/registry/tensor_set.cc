@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/ops/reject.h"
+#include "runtime/support/reject.h"
 
 namespace kiln::runtime {
 namespace {

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/ops/tensor.h"
+#include "runtime/core/tensor.h"
 #include "runtime/target/device.h"
 
 namespace kiln::runtime {

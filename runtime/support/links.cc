@@ -7,10 +7,10 @@ namespace kiln::runtime {
 namespace fs = std::filesystem;
 
 fs::path target_of(const fs::path& name) {
-  constexpr int kMostLinks = 40;  // As Linux has it.
+  constexpr int kMaxLinks = 40;  // As Linux has it.
   fs::path path = fs::absolute(name);
   for (int links = 0; fs::is_symlink(path); ++links) {
-    if (links == kMostLinks) throw_file_error("follow", name, ELOOP);
+    if (links == kMaxLinks) throw_file_error("follow", name, ELOOP);
     path = path.parent_path() / fs::read_symlink(path);
   }
   return fs::weakly_canonical(path);

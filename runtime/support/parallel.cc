@@ -22,7 +22,7 @@ void parallel_for(std::size_t count, unsigned threads,
   std::atomic<std::size_t> next = 0;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
-  const auto take_turns = [&] {
+  const auto ping_pong = [&] {
     for (std::size_t i = next++; i < count; i = next++) {
       try {
         work(i);
@@ -36,10 +36,10 @@ void parallel_for(std::size_t count, unsigned threads,
         std::min<std::size_t>(count, threads != 0 ? threads : usable_cores());
     std::vector<std::jthread> others;
     try {
-      while (others.size() + 1 < wanted) others.emplace_back(take_turns);
+      while (others.size() + 1 < wanted) others.emplace_back(ping_pong);
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
     }
-    take_turns();
+    ping_pong();
   }
   if (failure) std::rethrow_exception(failure);
 }

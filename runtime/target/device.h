@@ -68,7 +68,7 @@ class Device {
                                        std::string_view binary) = 0;
 
   // Only for plans that ask for one, which are made only for devices that can. Kernels know of
-  // maps with two axes, and with kMostMapAxes.
+  // maps with two axes, and with kMaxMapAxes.
   virtual device::TensorMap tensor_map(void* /*data*/,
                                        std::span<const device::MatrixGrid::Axis> /*axes*/,
                                        int /*box_rows*/) const {

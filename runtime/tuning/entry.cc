@@ -50,12 +50,12 @@ void add_trials(TuningEntry& kept, std::span<TuningEntry* const> others) {
   for (const TuningEntry* other : others) {
     const bool is_comparable = other->example == kept.example;
     for (const Trial& trial : other->trials) {
-      const bool is_mishap = trial.outcome != Outcome::kTimed;
-      if (!is_mishap && !is_comparable) continue;
+      const bool is_failure = trial.outcome != Outcome::kTimed;
+      if (!is_failure && !is_comparable) continue;
       const auto [place, is_new] = places.try_emplace(trial.config, kept.trials.size());
       if (is_new) {
         kept.trials.push_back(trial);
-      } else if (is_mishap && kept.trials[place->second].outcome == Outcome::kTimed) {
+      } else if (is_failure && kept.trials[place->second].outcome == Outcome::kTimed) {
         kept.trials[place->second] = trial;
       }
     }
@@ -100,7 +100,7 @@ std::string version_of(const codegen::Plan& plan) {
     const std::array grid = {launch.kernel.cluster, launch.blocks_per_group, launch.rows_per_group,
                              launch.fewest_rows, launch.overlaps_previous ? 1 : 0};
     text += emit_source(launch.kernel) + numbers_in(grid) + numbers_in(launch.tiles) +
-            numbers_in(launch.pieces);
+            numbers_in(launch.chunks);
   }
   return digest_of_source(text, codegen::embedded_headers()).hex().substr(0, kDigits);
 }

@@ -9,7 +9,7 @@ namespace kiln::device {
 // and the last removes, so no finished launch leaves one behind.
 class Countdown {
  public:
-  static constexpr u32 kMostParties = 255;
+  static constexpr u32 kMaxParties = 255;
 
   // Make it early, so that its round trip is hidden. A thread that is no party passes null.
   KILN_DEVICE explicit Countdown(u64* word)
@@ -18,7 +18,7 @@ class Countdown {
   // Whether this party is the last. If so, it sees what each of the others wrote before this.
   KILN_DEVICE bool arrive(u32 parties) {
     if (word_ == nullptr) return false;
-    for (u64 expected = 0; seen_ != expected && (seen_ & ~u64{kMostParties}) != kMark;) {
+    for (u64 expected = 0; seen_ != expected && (seen_ & ~u64{kMaxParties}) != kMark;) {
       expected = seen_;
       seen_ = atomic_compare_and_swap(word_, expected, kMark);
     }

@@ -39,7 +39,7 @@ struct GridIndex {
 inline constexpr int kLineBytes = 128;
 
 // The columns come first, and then the rows.
-inline constexpr int kMostMapAxes = 5;
+inline constexpr int kMaxMapAxes = 5;
 
 // What the copy engine knows of a tensor of 16-bit elements: where it is, and how many lines make
 // one box. Its target makes it. Columns must be adjacent, and everything else must start and stride

@@ -14,12 +14,12 @@ KILN_DEVICE float infinity() { return float_from_bits(0x7f800000U); }
 KILN_DEVICE float not_a_number() { return float_from_bits(0x7fc00000U); }
 
 template <class T>
-KILN_DEVICE constexpr T lesser(T a, T b) {
+KILN_DEVICE constexpr T min(T a, T b) {
   return b < a ? b : a;
 }
 
 template <class T>
-KILN_DEVICE constexpr T greater(T a, T b) {
+KILN_DEVICE constexpr T max(T a, T b) {
   return a < b ? b : a;
 }
 

@@ -24,7 +24,7 @@ struct Floats {
   KILN_DEVICE float max() const {
     float result = values[0];
 #pragma unroll
-    for (int i = 1; i < kCount; ++i) result = larger(result, values[i]);
+    for (int i = 1; i < kCount; ++i) result = fmax(result, values[i]);
     return result;
   }
 
@@ -92,8 +92,8 @@ struct Pack {
       u32 pair = packs[0].bits.words[0];
 #pragma unroll
       for (int i = 1; i < kPacks * kCount / 2; ++i)
-        pair = larger_pair<T>(pair, packs[i % kPacks].bits.words[i / kPacks]);
-      return larger(unpack_pair<T>(pair).low, unpack_pair<T>(pair).high);
+        pair = fmax_pair<T>(pair, packs[i % kPacks].bits.words[i / kPacks]);
+      return fmax(unpack_pair<T>(pair).low, unpack_pair<T>(pair).high);
     } else {
       return Floats<kPacks>::generate([&](int i) { return packs[i].unpack().max(); }).max();
     }
@@ -127,7 +127,7 @@ struct Pack {
 // Reads kCount elements from any address, in as few accesses as it allows.
 template <int kCount, class T>
 KILN_DEVICE Floats<kCount> load_floats(const T* address) {
-  constexpr int kPiece = lesser<int>(kCount, kWidestAccess / sizeof(T));
+  constexpr int kPiece = min<int>(kCount, kWidestAccess / sizeof(T));
   Floats<kCount> result;
 #pragma unroll
   for (int first = 0; first < kCount; first += kPiece) {

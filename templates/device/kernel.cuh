@@ -22,14 +22,14 @@ KILN_DEVICE u32 block_index() { return blockIdx.x; }
 KILN_DEVICE void sync_block() { __syncthreads(); }
 
 // Lets the stream's next kernel start early, if it was launched to overlap this one.
-KILN_DEVICE void release_next_kernel() {
+KILN_DEVICE void pdl_launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
 // A kernel launched to overlap its predecessor calls this before it reads what that one wrote.
-KILN_DEVICE void wait_for_previous_kernel() {
+KILN_DEVICE void pdl_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif

@@ -14,7 +14,7 @@ KILN_DEVICE void copy_bytes(void* to, const void* from, u64 bytes) { memcpy(to, 
 KILN_DEVICE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
 
 // The larger of the two; a NaN loses to a number.
-KILN_DEVICE float larger(float a, float b) { return fmaxf(a, b); }
+KILN_DEVICE float fmax(float a, float b) { return fmaxf(a, b); }
 
 // Within 2 ulp, and exact at 0 and -inf. Subnormal results become 0.
 KILN_DEVICE float fast_exp2(float x) {
@@ -55,7 +55,7 @@ KILN_DEVICE FloatPair unpack_pair(u32 pair) {
 
 // larger() of each of the two 16-bit floats in `a` and its counterpart in `b`.
 template <class T>
-KILN_DEVICE u32 larger_pair(u32 a, u32 b) {
+KILN_DEVICE u32 fmax_pair(u32 a, u32 b) {
   u32 pair;
   if constexpr (kSame<T, BFloat16>) {
     asm("max.bf16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));

@@ -19,8 +19,8 @@ KILN_DEVICE i64 times(i64 a, i64 b) { return static_cast<i64>(static_cast<u64>(a
 KILN_DEVICE i64 negated(i64 a) { return minus(i64{0}, a); }
 KILN_DEVICE i64 magnitude(i64 a) { return a < 0 ? negated(a) : a; }
 
-KILN_DEVICE i64 maximum(i64 a, i64 b) { return greater(a, b); }
-KILN_DEVICE i64 minimum(i64 a, i64 b) { return lesser(a, b); }
+KILN_DEVICE i64 maximum(i64 a, i64 b) { return max(a, b); }
+KILN_DEVICE i64 minimum(i64 a, i64 b) { return min(a, b); }
 
 // For results that are known to fit.
 KILN_DEVICE Values<i32, 1> narrowed(Values<i64, 1> a) { return uniform(static_cast<i32>(a[0])); }
@@ -28,9 +28,9 @@ KILN_DEVICE i32 plus(i32 a, i32 b) { return a + b; }
 KILN_DEVICE i32 minus(i32 a, i32 b) { return a - b; }
 KILN_DEVICE i32 times(i32 a, i32 b) { return a * b; }
 KILN_DEVICE i32 negated(i32 a) { return -a; }
-KILN_DEVICE i32 magnitude(i32 a) { return greater(a, -a); }
-KILN_DEVICE i32 maximum(i32 a, i32 b) { return greater(a, b); }
-KILN_DEVICE i32 minimum(i32 a, i32 b) { return lesser(a, b); }
+KILN_DEVICE i32 magnitude(i32 a) { return max(a, -a); }
+KILN_DEVICE i32 maximum(i32 a, i32 b) { return max(a, b); }
+KILN_DEVICE i32 minimum(i32 a, i32 b) { return min(a, b); }
 
 // A quotient or a remainder is known to fit only if `b` is positive.
 KILN_DEVICE i32 floored_quotient(i32 a, i32 b) { return a / b - (a % b < 0 ? 1 : 0); }
@@ -42,7 +42,7 @@ KILN_DEVICE i64 inverted(i64 a) { return ~a; }
 KILN_DEVICE i64 shifted_left(i64 a, i64 bits) {
   return static_cast<u64>(bits) < 64 ? static_cast<i64>(static_cast<u64>(a) << bits) : 0;
 }
-KILN_DEVICE i64 shifted_right(i64 a, i64 bits) { return a >> lesser<u64>(bits, 63); }
+KILN_DEVICE i64 shifted_right(i64 a, i64 bits) { return a >> min<u64>(bits, 63); }
 
 // With the sign of `a`.
 KILN_DEVICE float truncated_remainder(float a, float b) { return fmodf(a, b); }

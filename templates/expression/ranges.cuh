@@ -15,7 +15,7 @@ struct Range {
   KILN_DEVICE static Range any_integer() { return {-kHighest - 1, kHighest}; }
 
   KILN_DEVICE Range with(const Range& other) const {
-    return {lesser(low, other.low), greater(high, other.high)};
+    return {min(low, other.low), max(high, other.high)};
   }
 
   // Whether arithmetic on two such ranges cannot wrap.
@@ -63,11 +63,11 @@ KILN_DEVICE Range floored_remainder(const Range& a, const Range& b) {
 }
 
 KILN_DEVICE Range maximum(const Range& a, const Range& b) {
-  return {greater(a.low, b.low), greater(a.high, b.high)};
+  return {max(a.low, b.low), max(a.high, b.high)};
 }
 
 KILN_DEVICE Range minimum(const Range& a, const Range& b) {
-  return {lesser(a.low, b.low), lesser(a.high, b.high)};
+  return {min(a.low, b.low), min(a.high, b.high)};
 }
 
 KILN_DEVICE Range magnitude(const Range& a) {

@@ -74,17 +74,17 @@ using SmallestIndex = ExtremeIndex<T, false>;
 // The sum of exp(x - max). Here each element is a vector's own, so unlike OnlineSoftmax it has no
 // batch to share a new maximum with, and spends its one exponential on whichever side is lower.
 template <class T>
-struct Exponentials {
+struct LogSumExp {
   T max = -kLargestFloat;  // Not -inf, from which a masked element would differ by NaN.
   T sum = 0;
 
   KILN_DEVICE void add(T x) { merge({x, 1}); }
 
-  KILN_DEVICE void merge(const Exponentials& other) {
+  KILN_DEVICE void merge(const LogSumExp& other) {
     const T factor = fast_exp(-fabsf(other.max - max));
     sum = other.max > max ? multiply_add(sum, factor, other.sum)
                           : multiply_add(other.sum, factor, sum);
-    max = larger(max, other.max);
+    max = fmax(max, other.max);
   }
 
   // An element of +inf spoils the whole softmax, as it does PyTorch's.
@@ -94,7 +94,7 @@ struct Exponentials {
 // Welford's algorithm: the sum of squared deviations from a running mean. A large common offset
 // does not spoil it, and equal elements have exactly their own value as the mean.
 template <class T>
-struct Deviations {
+struct Welford {
   T count = 0;
   T mean = 0;
   T squares = 0;
@@ -118,14 +118,14 @@ struct Deviations {
 #pragma unroll
       for (int i = 0; i < half; ++i) shares[i] += shares[i + half];
     }
-    Deviations own{kCount, shares[0], 0, shares[0] * kCount};
+    Welford own{kCount, shares[0], 0, shares[0] * kCount};
 #pragma unroll
     for (const T item : x.items)
       own.squares = multiply_add(item - own.mean, item - own.mean, own.squares);
     merge(own);
   }
 
-  KILN_DEVICE void merge(const Deviations& other) {
+  KILN_DEVICE void merge(const Welford& other) {
     if (other.count == 0) return;
     const T distance = other.mean - mean;
     const T share = count == 0 ? 1 : other.count * fast_reciprocal(count + other.count);

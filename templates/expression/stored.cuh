@@ -121,7 +121,7 @@ class Stored {
 
  private:
   static constexpr int kBytes = sizeof(T) * kCount;
-  static constexpr int kAccess = lesser(kBytes, kWidestAccess);
+  static constexpr int kAccess = min(kBytes, kWidestAccess);
   static constexpr int kWords = ceil_div(kBytes, 4);
   static constexpr int kAccessWords = ceil_div(kAccess, 4);
 

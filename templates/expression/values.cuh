@@ -23,7 +23,7 @@ KILN_DEVICE Values<T, 1> uniform(T value) {
 template <class... All>
 KILN_DEVICE constexpr int widest() {
   int count = 1;
-  ((count = greater(count, All::kCount)), ...);
+  ((count = max(count, All::kCount)), ...);
   return count;
 }
 

@@ -21,23 +21,23 @@ struct Extent {
 inline constexpr int kDepthGranule = 64;
 
 // It must start and stride by multiples of 16 bytes.
-struct ProductOperand {
+struct GemmOperand {
   TensorMap map;  // Only for warpgroups.
   Matrix matrix;
 };
 
 // With too few tiles to keep the GPU busy, each is split along the depth into separate sums.
-struct Splitting {
+struct SplitK {
   int room_rows;  // For the sums of all splits together. 0 means no splitting.
   int depth;      // What the choice assumes, so that launches that add to one another agree.
   int* chosen;
 };
 
-// What a kernel's PatchMask covers.
+// What a kernel's BlockMask covers.
 enum class Masked { kNothing, kResult, kA };
 
 // Says which patches of a matrix count. The others are never read, or need not be written.
-struct PatchMask {
+struct BlockMask {
   struct Axis {
     int shift;  // A patch is 2 to this power long.
     i64 stride;
@@ -54,14 +54,14 @@ struct PaceCounters {
   u32 arrivals[kCount];
 };
 
-struct ProductArguments {
-  ProductOperand a;
-  ProductOperand b;
+struct GemmArguments {
+  GemmOperand a;
+  GemmOperand b;
   Extent rows;
   int columns;
   Extent depth;
-  Splitting splitting = {};
-  PatchMask mask = {};           // For A, a patch is as tall as a cluster's tiles together.
+  SplitK split_k = {};
+  BlockMask mask = {};           // For A, a patch is as tall as a cluster's tiles together.
   bool skips_empty = false;      // A tile with nothing kept is left alone, and does not get zeros.
   int workers = 0;               // Clusters in the grid.
   PaceCounters* pace = nullptr;  // Zeros.
@@ -69,8 +69,8 @@ struct ProductArguments {
 };
 
 template <class EpilogueArguments>
-struct ProductWith {
-  ProductArguments product;
+struct GemmWith {
+  GemmArguments gemm;
   EpilogueArguments epilogue;
 };
 

@@ -8,7 +8,7 @@ namespace kiln::device {
 
 KILN_DEVICE int size_of(const Extent& extent) {
   return extent.count == nullptr ? extent.most
-                                 : greater(0, lesser(*extent.count - extent.first, extent.most));
+                                 : max(0, min(*extent.count - extent.first, extent.most));
 }
 
 KILN_DEVICE bool reaches_count(const Extent& extent) {

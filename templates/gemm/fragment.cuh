@@ -20,7 +20,7 @@ inline constexpr int kFragmentRows = 16;
 KILN_DEVICE constexpr int column_offset(int j) { return j / 2 * 8 + j % 2; }
 
 // Where a fragment lies in the result.
-struct Place {
+struct FragmentCoord {
   int row;
   int column;
   int split;

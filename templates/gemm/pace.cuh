@@ -15,8 +15,8 @@ namespace kiln::device {
 template <int kInterval>
 class Pace {
  public:
-  KILN_DEVICE Pace(const ProductArguments& product, bool takes_part)
-      : counters_(product.pace), workers_(product.workers), waits_(kInterval > 0 && takes_part) {}
+  KILN_DEVICE Pace(const GemmArguments& gemm, bool takes_part)
+      : counters_(gemm.pace), workers_(gemm.workers), waits_(kInterval > 0 && takes_part) {}
 
   KILN_DEVICE void step() {
     if (!waits_ || ++steps_ % kPeriod != 0) return;

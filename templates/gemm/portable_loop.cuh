@@ -9,23 +9,23 @@ namespace kiln::device {
 template <class Spec, class Epilogue>
 class PortableLoop {
  public:
-  using Arguments = ProductWith<typename Epilogue::Arguments>;
+  using Arguments = GemmWith<typename Epilogue::Arguments>;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
-    release_next_kernel();
-    wait_for_previous_kernel();
-    if (block_index() == 0 && thread_index() == 0) *arguments.product.next_pace = {};
+    pdl_launch_dependents();
+    pdl_wait();
+    if (block_index() == 0 && thread_index() == 0) *arguments.gemm.next_pace = {};
     if (Epilogue::is_needless(arguments)) return;
-    const TileSchedule<Spec> schedule(arguments.product);
+    const TileSchedule<Spec> schedule(arguments.gemm);
     schedule.for_each([&](const Tile& tile) {
       int step = tile.first_step - 1;
       const auto fetch_next = [&](Stage<Spec>& stage) {
         step = schedule.next_step(tile, step + 1);
-        fetch(stage.a, arguments.product.a.matrix, tile.row, step);
-        fetch(stage.b, arguments.product.b.matrix, tile.column, step);
+        fetch(stage.a, arguments.gemm.a.matrix, tile.row, step);
+        fetch(stage.b, arguments.gemm.b.matrix, tile.column, step);
       };
       const auto finish = [&](Fragment<Spec::kTileColumns>& fragment, int row, WarpBuffer& buffer) {
-        const Place place{tile.row + row, tile.column, tile.split, schedule.rows()};
+        const FragmentCoord place{tile.row + row, tile.column, tile.split, schedule.rows()};
         if (place.is_wanted()) Epilogue(arguments, place).run(fragment, buffer);
       };
       PortablePipeline<Spec>::multiply(tile.steps, fetch_next, finish);
@@ -42,10 +42,10 @@ class PortableLoop {
       const auto corner = Staged::corner(box, first_row, step);
       const int row = corner.row + line;
       const int column = corner.column + position;
-      const int count = row < matrix.rows ? lesser(matrix.columns - column, kUnit) : 0;
+      const int count = row < matrix.rows ? min(matrix.columns - column, kUnit) : 0;
       const T* source =
           static_cast<const T*>(matrix.data) + (count > 0 ? row * matrix.stride + column : 0);
-      copy_async(place, source, greater(count, 0) * sizeof(T));
+      copy_async(place, source, max(count, 0) * sizeof(T));
     });
   }
 };

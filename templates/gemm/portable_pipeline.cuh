@@ -1,7 +1,7 @@
 // Tiles of a product on any GPU, and in fp32: all threads copy, and each warp multiplies its rows.
 #pragma once
 
-#include "templates/gemm/warp_product.cuh"
+#include "templates/gemm/warp_gemm.cuh"
 
 namespace kiln::device {
 

@@ -1,7 +1,7 @@
 // The plain product, which StoreArguments describes. Each split has its own rows of `sums`.
 #pragma once
 
-#include "templates/gemm/product.cuh"
+#include "templates/gemm/gemm.cuh"
 #include "templates/gemm/write_fragment.cuh"
 
 namespace kiln::device {
@@ -12,12 +12,12 @@ class StoreEpilogue {
   using Arguments = StoreArguments;
   using Sums = Fragment<Spec::kTileColumns>;
 
-  KILN_DEVICE static bool is_needless(const ProductWith<Arguments>& all) {
-    return all.epilogue.resumes && size_of(all.product.depth) == 0;
+  KILN_DEVICE static bool is_needless(const GemmWith<Arguments>& all) {
+    return all.epilogue.resumes && size_of(all.gemm.depth) == 0;
   }
 
   // Memory would otherwise be asked for what is added to a sector at a time, and all at once.
-  KILN_DEVICE static void prefetch(const ProductWith<Arguments>& all, const Place& place) {
+  KILN_DEVICE static void prefetch(const GemmWith<Arguments>& all, const FragmentCoord& place) {
     const StoreEpilogue epilogue(all, place);
     const StoreArguments& store = all.epilogue;
     if (store.resumes && store.sums.data != nullptr) {
@@ -29,17 +29,14 @@ class StoreEpilogue {
       prefetch_nearby(store.out_rows + place.row);
   }
 
-  KILN_DEVICE StoreEpilogue(const ProductWith<Arguments>& all, const Place& place)
-      : all_(all),
-        store_(all.epilogue),
-        place_(place),
-        columns_(all.product.columns - place.column) {}
+  KILN_DEVICE StoreEpilogue(const GemmWith<Arguments>& all, const FragmentCoord& place)
+      : all_(all), store_(all.epilogue), place_(place), columns_(all.gemm.columns - place.column) {}
 
   KILN_DEVICE void run(Sums& fragment, WarpBuffer& buffer) const {
     const bool has_sums = store_.sums.data != nullptr;
     if (has_sums && store_.resumes) add(fragment, sums());
     if constexpr (Spec::kFinishes) {
-      if (!has_sums || reaches_count(all_.product.depth)) return finish(fragment, buffer);
+      if (!has_sums || reaches_count(all_.gemm.depth)) return finish(fragment, buffer);
     }
     write(fragment, buffer, sums());
   }
@@ -138,13 +135,13 @@ class StoreEpilogue {
     write_vectors<T>(fragment, buffer, [&](int row) { return rows[row]; }, rows.count, columns_);
   }
 
-  const ProductWith<Arguments>& all_;
+  const GemmWith<Arguments>& all_;
   const StoreArguments& store_;
-  Place place_;
+  FragmentCoord place_;
   int columns_;  // From the place's first on.
 };
 
 template <class Spec>
-using StoredProduct = Product<Spec, StoreEpilogue<Spec>>;
+using StoredGemm = Gemm<Spec, StoreEpilogue<Spec>>;
 
 }  // namespace kiln::device

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "templates/common/lanes.cuh"
-#include "templates/gemm/bands.cuh"
+#include "templates/gemm/block_mask.cuh"
 #include "templates/gemm/extent.cuh"
-#include "templates/gemm/patch_mask.cuh"
+#include "templates/gemm/rasterisation.cuh"
 
 namespace kiln::device {
 
@@ -23,14 +23,14 @@ class TileSchedule {
  public:
   static constexpr int kStepDepth = kLineBytes / sizeof(typename Spec::Element);
 
-  KILN_DEVICE explicit TileSchedule(const ProductArguments& product)
-      : product_(product),
-        rows_(size_of(product.rows)),
-        steps_(ceil_div(size_of(product.depth), kStepDepth)),
+  KILN_DEVICE explicit TileSchedule(const GemmArguments& gemm)
+      : gemm_(gemm),
+        rows_(size_of(gemm.rows)),
+        steps_(ceil_div(size_of(gemm.depth), kStepDepth)),
         down_(ceil_div(rows_, Spec::kTileRows * Spec::kCluster)),
-        across_(ceil_div(product.columns, Spec::kTileColumns)),
-        workers_(product.workers) {
-    if constexpr (Spec::kSplits) splits_ = choose_splits(product.splitting);
+        across_(ceil_div(gemm.columns, Spec::kTileColumns)),
+        workers_(gemm.workers) {
+    if constexpr (Spec::kSplits) splits_ = choose_splits(gemm.split_k);
     if constexpr (Spec::kMasked != Masked::kNothing) {
       if (is_all_masked()) down_ = 0;
     }
@@ -54,8 +54,8 @@ class TileSchedule {
     if constexpr (Spec::kMasked == Masked::kA) {
       if (!tile.has_gaps || step == kStepBeyond) return step;
 #pragma unroll 1
-      while (!patch_at(product_.mask, tile.row, step * kStepDepth))
-        step = next_patch(product_.mask.across, step * kStepDepth) / kStepDepth;
+      while (!patch_at(gemm_.mask, tile.row, step * kStepDepth))
+        step = next_patch(gemm_.mask.across, step * kStepDepth) / kStepDepth;
     }
     return step;
   }
@@ -68,15 +68,15 @@ class TileSchedule {
   static constexpr int kStepsPerSplit = 16;
 
   // Each lane prices one number of splits.
-  KILN_DEVICE u32 choose_splits(const Splitting& splitting) const {
+  KILN_DEVICE u32 choose_splits(const SplitK& split_k) const {
     const int splits = lane_index() + 1;
     const u64 waves = (down_ * across_ * splits + workers_ - 1) / workers_;
-    const u64 cost = waves * (ceil_div(splitting.depth, kStepDepth * splits) + kStepsPerSplit);
-    const bool fits = i64{splits} * rows_ <= splitting.room_rows;
+    const u64 cost = waves * (ceil_div(split_k.depth, kStepDepth * splits) + kStepsPerSplit);
+    const bool fits = i64{splits} * rows_ <= split_k.room_rows;
     const u64 best = reduce_lanes<kWarpSize>(fits ? cost * 64 + splits : ~u64{0},
-                                             [](u64 a, u64 b) { return lesser(a, b); });
+                                             [](u64 a, u64 b) { return min(a, b); });
     const int chosen = static_cast<int>(best % 64);
-    if (block_index() == 0 && thread_index() == 0) *splitting.chosen = chosen;
+    if (block_index() == 0 && thread_index() == 0) *split_k.chosen = chosen;
     return chosen;
   }
 
@@ -88,15 +88,14 @@ class TileSchedule {
     const int first = static_cast<int>(steps_ * split / splits_);
     const int steps = static_cast<int>(steps_ * (split + 1) / splits_) - first;
     return {static_cast<int>(down * Spec::kTileRows), static_cast<int>(across * Spec::kTileColumns),
-            static_cast<int>(split), steps > 0 ? first : kStepBeyond, greater(steps, 1)};
+            static_cast<int>(split), steps > 0 ? first : kStepBeyond, max(steps, 1)};
   }
 
   // A lane to each row of patches, which is far quicker than finding every tile empty in turn.
   KILN_DEVICE bool is_all_masked() const {
-    const PatchMask& mask = product_.mask;
-    if (mask.kept == nullptr || (Spec::kMasked == Masked::kA && !product_.skips_empty))
-      return false;
-    const int width = Spec::kMasked == Masked::kA ? size_of(product_.depth) : product_.columns;
+    const BlockMask& mask = gemm_.mask;
+    if (mask.kept == nullptr || (Spec::kMasked == Masked::kA && !gemm_.skips_empty)) return false;
+    const int width = Spec::kMasked == Masked::kA ? size_of(gemm_.depth) : gemm_.columns;
     bool any = false;
 #pragma unroll 1
     for (int row = lane_index() << mask.down.shift; row < rows_ && !any;
@@ -107,34 +106,34 @@ class TileSchedule {
 
   // Returns whether the tile is still needed. The blocks of a cluster come to the same answers.
   KILN_DEVICE bool apply_mask(Tile& tile) const {
-    if (Spec::kMasked == Masked::kNothing || product_.mask.kept == nullptr) return true;
+    if (Spec::kMasked == Masked::kNothing || gemm_.mask.kept == nullptr) return true;
     if constexpr (Spec::kMasked == Masked::kResult) {
       const int top = tile.row - block_index() % Spec::kCluster * Spec::kTileRows;
-      return keeps_any(product_.mask, top, lesser(top + Spec::kCluster * Spec::kTileRows, rows_),
-                       tile.column, lesser(tile.column + Spec::kTileColumns, product_.columns));
+      return keeps_any(gemm_.mask, top, min(top + Spec::kCluster * Spec::kTileRows, rows_),
+                       tile.column, min(tile.column + Spec::kTileColumns, gemm_.columns));
     }
     const int kept = tile.first_step == kStepBeyond ? 0 : count_kept_steps(tile);
     tile.has_gaps = kept < tile.steps;
-    tile.steps = greater(kept, 1);
+    tile.steps = max(kept, 1);
     if (kept == 0) tile.first_step = kStepBeyond;
-    return kept > 0 || !product_.skips_empty;
+    return kept > 0 || !gemm_.skips_empty;
   }
 
   KILN_DEVICE int count_kept_steps(const Tile& tile) const {
-    const PatchMask& mask = product_.mask;
+    const BlockMask& mask = gemm_.mask;
     const int first = tile.first_step * kStepDepth;
     const int end = first + tile.steps * kStepDepth;
     const int length = 1 << mask.across.shift;
     int depth = 0;
 #pragma unroll 4
     for (int start = first & -length; start < end; start += length) {
-      const int overlap = lesser(start + length, end) - greater(start, first);
+      const int overlap = min(start + length, end) - max(start, first);
       depth += patch_at(mask, tile.row, start) ? overlap : 0;
     }
     return depth / kStepDepth;
   }
 
-  const ProductArguments& product_;
+  const GemmArguments& gemm_;
   int rows_;
   u32 steps_;
   u32 down_;

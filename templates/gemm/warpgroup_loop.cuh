@@ -11,25 +11,25 @@ namespace kiln::device {
 template <class Spec, class Epilogue>
 class WarpgroupLoop {
  public:
-  using Arguments = ProductWith<typename Epilogue::Arguments>;
+  using Arguments = GemmWith<typename Epilogue::Arguments>;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
     if (thread_index() == 0) Pipeline::init();
     sync_cluster();  // Every block's barriers are ready.
-    release_next_kernel();
-    if (thread_index() == 0) prefetch_first_tile(arguments.product);
-    wait_for_previous_kernel();
-    if (block_index() == 0 && thread_index() == 0) *arguments.product.next_pace = {};
+    pdl_launch_dependents();
+    if (thread_index() == 0) prefetch_first_tile(arguments.gemm);
+    pdl_wait();
+    if (block_index() == 0 && thread_index() == 0) *arguments.gemm.next_pace = {};
     const bool needed = !Epilogue::is_needless(arguments);
     // Each side has a schedule of its own, or what they share would be spilled.
     specialise_warpgroups<Pipeline::kConsumers, kProducerRegisters>(
         [&] {
-          const TileSchedule<Spec> schedule(arguments.product);
-          if (needed && lane_index() == 0) produce(arguments.product, schedule);
+          const TileSchedule<Spec> schedule(arguments.gemm);
+          if (needed && lane_index() == 0) produce(arguments.gemm, schedule);
           sync_warp();
         },
         [&](int group) {
-          if (needed) consume(arguments, TileSchedule<Spec>(arguments.product), group);
+          if (needed) consume(arguments, TileSchedule<Spec>(arguments.gemm), group);
         });
     if constexpr (Spec::kCluster > 1) sync_cluster();  // No peer has more to send here.
   }
@@ -59,17 +59,16 @@ class WarpgroupLoop {
       const auto [row, column] = Staged::corner(box, first_row, step);
       void* place = staged.lines[box * Staged::kBoxLines + line];
       if constexpr (kSharers == 1) {
-        copy_box(place, map, row, column, full);
+        tma_load(place, map, row, column, full);
       } else {
-        copy_box_to_cluster(place, map, row + line, column, full, kSharers);
+        tma_load_multicast(place, map, row + line, column, full, kSharers);
       }
     }
   }
 
-  KILN_DEVICE static void produce(const ProductArguments& product,
-                                  const TileSchedule<Spec>& schedule) {
+  KILN_DEVICE static void produce(const GemmArguments& gemm, const TileSchedule<Spec>& schedule) {
     typename Pipeline::Producer producer;
-    Pace<Spec::kPace> pace(product, block_index() % Spec::kCluster == 0);
+    Pace<Spec::kPace> pace(gemm, block_index() % Spec::kCluster == 0);
     schedule.for_each([&](const Tile& tile) {
       if (tile.has_gaps) pace.leave();  // It no longer reads what the others do.
 #pragma unroll 1
@@ -77,8 +76,8 @@ class WarpgroupLoop {
         step = schedule.next_step(tile, step);
         pace.step();
         producer.fill([&](Stage<Spec>& stage, Barrier* full) {
-          fetch<1>(stage.a, product.a.map, tile.row, step, full);
-          fetch<Spec::kCluster>(stage.b, product.b.map, tile.column, step, full);
+          fetch<1>(stage.a, gemm.a.map, tile.row, step, full);
+          fetch<Spec::kCluster>(stage.b, gemm.b.map, tile.column, step, full);
         });
       }
     });
@@ -87,11 +86,11 @@ class WarpgroupLoop {
 
   // With one tile down the rows, a block knows its first columns before it knows how many rows
   // there are. It fetches those into the L2 cache while the kernels ahead of it finish.
-  KILN_DEVICE static void prefetch_first_tile(const ProductArguments& product) {
+  KILN_DEVICE static void prefetch_first_tile(const GemmArguments& gemm) {
     using Staged = decltype(Stage<Spec>::b);
     for (int step = 0; step < Spec::kPrefetchedSteps; ++step) {
       const auto [row, column] = Staged::corner(0, block_index() * Spec::kTileColumns, step);
-      prefetch_box(product.b.map, row, column);
+      tma_prefetch(gemm.b.map, row, column);
     }
   }
 
@@ -100,7 +99,7 @@ class WarpgroupLoop {
     typename Pipeline::Consumer consumer(group);
     schedule.for_each([&](const Tile& tile) {
       const auto place = [&](int row) {
-        return Place{tile.row + row, tile.column, tile.split, schedule.rows()};
+        return FragmentCoord{tile.row + row, tile.column, tile.split, schedule.rows()};
       };
       const auto prefetch = [&](int row) {
         if (place(row).is_wanted()) Epilogue::prefetch(arguments, place(row));

@@ -13,7 +13,7 @@ namespace kiln::device {
 
 inline constexpr int kGroupWarps = 4;
 inline constexpr int kSlabRows = kGroupWarps * kFragmentRows;
-inline constexpr int kProductDepth = 16;
+inline constexpr int kGemmDepth = 16;
 
 // Divides a block of kConsumers + 1 warpgroups, which start with equal shares of the registers. The
 // first warp of the last calls produce(), and the other warpgroups consume(their number).
@@ -35,7 +35,7 @@ template <class Spec>
 class WarpgroupPipeline {
  public:
   static constexpr int kConsumers = 2;
-  static constexpr int kGroupsPerTile = Spec::kTakeTurns ? 1 : kConsumers;
+  static constexpr int kGroupsPerTile = Spec::kPingPong ? 1 : kConsumers;
 
   // On one thread, ahead of a barrier of the whole cluster.
   KILN_DEVICE static void init() {
@@ -68,7 +68,7 @@ class WarpgroupPipeline {
     // Slabs are as tall as a transposed operand's boxes, so a slab starts at the same line in both.
     KILN_DEVICE explicit Consumer(int group)
         : group_(group),
-          first_row_(Spec::kTakeTurns ? 0 : group * kSlabs * kSlabRows),
+          first_row_(Spec::kPingPong ? 0 : group * kSlabs * kSlabRows),
           a_(shared().stages[0].a.lines[first_row_], A::kBoxBytes),
           b_(shared().stages[0].b.lines, B::kBoxBytes) {}
 
@@ -76,7 +76,7 @@ class WarpgroupPipeline {
     // products, and finish(fragment, that row, buffer) after them. There is at least one step.
     template <class Prefetch, class Finish>
     KILN_DEVICE void multiply(int steps, Prefetch prefetch, Finish finish) {
-      if constexpr (Spec::kTakeTurns) {
+      if constexpr (Spec::kPingPong) {
         const int earlier = tiles_seen_++;
         if (earlier % 2 != group_) return ring_.skip(steps);
         // Otherwise it could take a stage's parity from a lap ago for its own.
@@ -107,19 +107,19 @@ class WarpgroupPipeline {
     template <class Prefetch>
     KILN_DEVICE void multiply_steps(Sums (&sums)[kSlabs], int steps, Prefetch prefetch) {
       // Late enough for the cache to keep it, and a warp at a time to spread the traffic.
-      const int prefetch_step = greater(0, steps - 8 - 3 * warp_index());
+      const int prefetch_step = max(0, steps - 8 - 3 * warp_index());
       u32 previous = 0;
 #pragma unroll 1
       for (int step = 0; step < steps; ++step, ring_.next()) {
         barrier_wait(&shared().full[ring_.stage], ring_.parity);
         multiply_stage(sums, step > 0);
         if (step == prefetch_step) prefetch();
-        warpgroup_wait<1>();
+        wgmma_wait<1>();
         if (step > 0) release(shared().empty[previous]);
         previous = ring_.stage;
       }
-      if (Spec::kTakeTurns && lane_index() == 0) barrier_arrive(&shared().turn[group_ ^ 1]);
-      warpgroup_wait<0>();
+      if (Spec::kPingPong && lane_index() == 0) barrier_arrive(&shared().turn[group_ ^ 1]);
+      wgmma_wait<0>();
       release(shared().empty[previous]);
 #pragma unroll
       for (Sums& slab : sums) warpgroup_collect(slab.sums);
@@ -128,17 +128,17 @@ class WarpgroupPipeline {
     KILN_DEVICE void multiply_stage(Sums (&sums)[kSlabs], bool adds) const {
       const SharedOperand a = a_ + ring_.stage * sizeof(Stage<Spec>);
       const SharedOperand b = b_ + ring_.stage * sizeof(Stage<Spec>);
-      warpgroup_begin();
+      wgmma_fence();
 #pragma unroll
-      for (int depth = 0; depth < A::kDepth; depth += kProductDepth) {
+      for (int depth = 0; depth < A::kDepth; depth += kGemmDepth) {
 #pragma unroll
         for (int slab = 0; slab < kSlabs; ++slab) {
-          warpgroup_multiply<typename Spec::Element, Spec::kATransposed, Spec::kBTransposed>(
+          wgmma<typename Spec::Element, Spec::kATransposed, Spec::kBTransposed>(
               sums[slab].sums, a + (slab * kSlabRows * kLineBytes + A::bytes_to(depth)),
               b + B::bytes_to(depth), adds || depth > 0);
         }
       }
-      warpgroup_commit();
+      wgmma_commit();
     }
 
     KILN_DEVICE static void release(Barrier& empty) {

@@ -50,7 +50,7 @@ KILN_DEVICE void for_each_element(Fragment<kColumns>& fragment, WarpBuffer& buff
     }
     sync_warp();  // Every lane has put its values.
     const int column = 4 * first + lane_index();
-    const int count = column < columns ? lesser(kFragmentRows, rows) : 0;
+    const int count = column < columns ? min(kFragmentRows, rows) : 0;
 #pragma unroll 1
     for (int row = 0; row < count; ++row)
       visit(row, column, *buffer.at<float>(row, lane_index() * sizeof(float)));

@@ -17,7 +17,7 @@ KILN_DEVICE u32 block_index() { return host::port().identity.block; }
 KILN_DEVICE void sync_block() { host::ask(host::SyncBlock{}); }
 
 // A kernel ends before the next one starts.
-KILN_DEVICE void release_next_kernel() {}
-KILN_DEVICE void wait_for_previous_kernel() {}
+KILN_DEVICE void pdl_launch_dependents() {}
+KILN_DEVICE void pdl_wait() {}
 
 }  // namespace kiln::device

@@ -14,7 +14,7 @@ KILN_DEVICE void copy_bytes(void* to, const void* from, u64 bytes) {
 }
 
 KILN_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-KILN_DEVICE float larger(float a, float b) { return __builtin_fmaxf(a, b); }
+KILN_DEVICE float fmax(float a, float b) { return __builtin_fmaxf(a, b); }
 
 // Not inlined, because a branch for each element of a row would cost compile time.
 [[gnu::noinline, gnu::const]] inline float fast_exp2(float x) {
@@ -51,10 +51,10 @@ KILN_DEVICE u32 pack_pair(float low, float high) {
 }
 
 template <class T>
-[[gnu::noinline, gnu::const]] u32 larger_pair(u32 a, u32 b) {
+[[gnu::noinline, gnu::const]] u32 fmax_pair(u32 a, u32 b) {
   const FloatPair first = unpack_pair<T>(a);
   const FloatPair second = unpack_pair<T>(b);
-  return pack_pair<T>(larger(first.low, second.low), larger(first.high, second.high));
+  return pack_pair<T>(fmax(first.low, second.low), fmax(first.high, second.high));
 }
 
 }  // namespace kiln::device

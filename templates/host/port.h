@@ -112,7 +112,7 @@ struct Operation {
 
 // The queues before kBackground belong to a thread, which commits their operations in groups and
 // waits for them. An operation in the background runs when no thread of the cluster can.
-enum class Queue { kCopies, kProducts, kBackground };
+enum class Queue { kCopies, kGemms, kBackground };
 
 struct Defer {
   static constexpr Service kService = Service::kDefer;

@@ -7,7 +7,7 @@ namespace kiln::device::host {
 
 struct alignas(TensorMap) BoxedTensor {
   const void* data;
-  MatrixGrid::Axis axes[kMostMapAxes];
+  MatrixGrid::Axis axes[kMaxMapAxes];
   int box_rows;
 };
 

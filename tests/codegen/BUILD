@@ -1,15 +1,12 @@
 cc_test(
     name = "plan_test",
     srcs = [
-        "attention_test.cc",
-        "cross_entropy_test.cc",
         "fields_test.cc",
-        "linear_schedule_test.cc",
-        "product_config_test.cc",
+        "gemm_config_test.cc",
     ],
     deps = [
         "//codegen",
-        "//codegen/attention",
+        "//codegen/gemm",
         "@gtest",
     ],
 )
@@ -20,7 +17,7 @@ cc_library(
     srcs = ["architectures_test.cc"],
     deps = [
         "//runtime/cuda",
-        "//runtime/registry",
+        "//runtime/ops",
         "@gtest",
     ],
     alwayslink = True,

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "runtime/cuda/nvrtc_compiler.h"
-#include "runtime/registry/operator.h"
+#include "runtime/ops/registry.h"
 #include "runtime/support/error.h"
 
 namespace kiln::runtime {
@@ -20,7 +20,7 @@ using testing::Not;
 struct Sample {
   std::string op;
   codegen::Settings problem;
-  int most_spilled_bytes = 0;
+  int max_spilled_bytes = 0;
 };
 
 // Its fastest tiles leave no room for a few values that each step uses once.
@@ -67,7 +67,7 @@ const std::vector<Sample> kPrimitiveSamples = {
 };
 
 // These have no primitive of their own, so one architecture for each main loop will do.
-const std::vector<Sample> kProductSamples = {
+const std::vector<Sample> kGemmSamples = {
     {"linear_cross_entropy",
      {{"classes", "50257"}, {"features", "4096"}, {"grad", "true"}, {"filter_eps", "auto"}}},
     {"linear_cross_entropy",
@@ -110,7 +110,7 @@ class Nvrtc : public testing::Test {
       // Register budgets are fitted to one compiler.
       if (version() != "13.0") continue;
       EXPECT_LE(std::stoi(compiled.log.substr(compiled.log.rfind(' ', end - 1))),
-                sample.most_spilled_bytes)
+                sample.max_spilled_bytes)
           << source;
     }
   }
@@ -118,7 +118,7 @@ class Nvrtc : public testing::Test {
 
 TEST_F(Nvrtc, CompilesEveryOperatorForHopper) {
   std::set<std::string_view> sampled;
-  for (const auto* samples : {&kPrimitiveSamples, &kProductSamples}) {
+  for (const auto* samples : {&kPrimitiveSamples, &kGemmSamples}) {
     for (const Sample& sample : *samples) {
       expect_clean(sample, "sm_90a");
       sampled.insert(sample.op);
@@ -131,7 +131,7 @@ TEST_F(Nvrtc, CompilesEveryOperatorForHopper) {
 
 TEST_F(Nvrtc, CompilesThePortableKernels) {
   for (const Sample& sample : kPrimitiveSamples) expect_clean(sample, "sm_80");
-  for (const Sample& sample : kProductSamples) expect_clean(sample, "sm_80");
+  for (const Sample& sample : kGemmSamples) expect_clean(sample, "sm_80");
 }
 
 // Its tiles fill the shared memory of the smaller GPUs to the last kilobyte.

@@ -2,9 +2,9 @@
 # ordinary build, so that it cannot fall behind the code.
 FUZZED = {
     "cache_entry": "//runtime/cache",
-    "expression": "//codegen/jagged",
+    "expression": "//codegen/ops/jagged_evaluate",
     "manifest": "//runtime/prewarm",
-    "modifiers": "//codegen/attention",
+    "modifiers": "//codegen/ops/jagged_attention",
     "safetensors": "//tools/safetensors",
     "tuning_table": "//runtime/prewarm",
 }

@@ -2,7 +2,7 @@
 #include <string>
 
 #include "codegen/expression/lexer.h"
-#include "codegen/jagged/evaluate.h"
+#include "codegen/ops/jagged_evaluate/problem.h"
 #include "tests/fuzz/fuzz.h"
 
 using namespace kiln::codegen;

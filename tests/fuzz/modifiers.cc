@@ -2,7 +2,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "codegen/attention/attention.h"
+#include "codegen/ops/jagged_attention/problem.h"
 #include "tests/fuzz/fuzz.h"
 
 using namespace kiln::codegen;

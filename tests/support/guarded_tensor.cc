@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "runtime/ops/tensor.h"
+#include "runtime/core/tensor.h"
 #include "tests/support/kernel_test.h"
 
 namespace kiln::test {

@@ -10,7 +10,7 @@
 
 #include "codegen/fields.h"
 #include "kiln.hpp"
-#include "runtime/executor.h"
+#include "runtime/core/executor.h"
 #include "tests/support/combinations.h"
 #include "tests/support/device_id.h"
 

@@ -71,7 +71,7 @@ TEST_F(Primitives, Functions) {
   expect_within_ulps("hyperbolic_tangent(x)", std::tanh, -10, 10, 2);
   EXPECT_TRUE(all_equal(evaluate("fast_exp2(x)", {0, -INFINITY, -130, 130, NAN}),
                         Values{1, 0, 0, INFINITY, NAN}));
-  EXPECT_THAT(evaluate("larger(x, 1.0F) + larger(1.0F, x)", {0, 2, NAN}), ElementsAre(2, 4, 2));
+  EXPECT_THAT(evaluate("fmax(x, 1.0F) + fmax(1.0F, x)", {0, 2, NAN}), ElementsAre(2, 4, 2));
   const Probe lowest{"out[i] = lowest_bit(in[i]);", 2};
   EXPECT_THAT(lowest.run({0x80000000, 12}, 2), ElementsAre(31, 2));
 }
@@ -84,8 +84,8 @@ TEST_F(Primitives, TheFastTanhIsGoodToElevenBits) {
 
 TEST_F(Primitives, BitsAreCountedAndPairsCompared) {
   const Probe probe{
-      "out[0] = count_bits(in[0]); out[1] = larger_pair<BFloat16>(in[1], in[2]); out[2] = "
-      "larger_pair<Half>(in[1], in[2]);",
+      "out[0] = count_bits(in[0]); out[1] = fmax_pair<BFloat16>(in[1], in[2]); out[2] = "
+      "fmax_pair<Half>(in[1], in[2]);",
       1};
   // A NaN beside a positive number, against two negative ones.
   EXPECT_THAT(probe.run({0x80000013, 0x7fff3c00, 0xc000c000}, 3),

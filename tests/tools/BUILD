@@ -14,7 +14,7 @@ kernel_test(
     srcs = ["command_test.cc"],
     data = ["//tools:kiln"],
     deps = [
-        "//tests/reference",
+        "//tests/ops/cross_entropy:reference",
         "//tools/safetensors",
         "@json",
     ],

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "runtime/ops/tensor.h"
-#include "tests/reference/cross_entropy.h"
+#include "runtime/core/tensor.h"
+#include "tests/ops/cross_entropy/reference.h"
 #include "tests/support/kernel_test.h"
 #include "tests/support/numbers.h"
 #include "tests/support/scratch.h"

@@ -10,7 +10,7 @@ cc_library(
     deps = [
         "//runtime/api",
         "//runtime/cuda",
-        "//runtime/registry",
+        "//runtime/ops",
         "//templates:interface",
         "@fmt",
     ],

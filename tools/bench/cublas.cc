@@ -44,19 +44,18 @@ class Cublas {
   ~Cublas() { destroy_(handle_); }
 
   // cuBLAS is column-major, so it is asked for the transposed result.
-  void enqueue(const runtime::BareProduct& product, const void* a, const void* b, void* out,
+  void enqueue(const runtime::BareGemm& gemm, const void* a, const void* b, void* out,
                CUstream stream) const {
-    const int m = static_cast<int>(product.rows);
-    const int n = static_cast<int>(product.columns);
-    const int k = static_cast<int>(product.depth);
-    const int type = cuda_type(product.dtype);
+    const int m = static_cast<int>(gemm.rows);
+    const int n = static_cast<int>(gemm.columns);
+    const int k = static_cast<int>(gemm.depth);
+    const int type = cuda_type(gemm.dtype);
     const float one = 1;
     const float zero = 0;
     check(set_stream_(handle_, stream));
-    check(multiply_(handle_, product.b_transposed ? 0 : 1, product.a_transposed ? 1 : 0, n, m, k,
-                    &one, b, type, product.b_transposed ? n : k, a, type,
-                    product.a_transposed ? m : k, &zero, out, type, n, kComputeFloat32,
-                    kDefaultAlgorithm));
+    check(multiply_(handle_, gemm.b_transposed ? 0 : 1, gemm.a_transposed ? 1 : 0, n, m, k, &one, b,
+                    type, gemm.b_transposed ? n : k, a, type, gemm.a_transposed ? m : k, &zero, out,
+                    type, n, kComputeFloat32, kDefaultAlgorithm));
   }
 
  private:
@@ -69,21 +68,20 @@ class Cublas {
 
 }  // namespace
 
-Work cublas_products(runtime::Executor& executor, std::span<const runtime::BareProduct> products) {
+Work cublas_gemms(runtime::Executor& executor, std::span<const runtime::BareGemm> gemms) {
   const auto cublas = std::make_shared<Cublas>();
   std::vector<Work> works;
-  for (runtime::BareProduct product : products) {
-    for (std::int64_t* size : {&product.rows, &product.columns, &product.depth})
+  for (runtime::BareGemm gemm : gemms) {
+    for (std::int64_t* size : {&gemm.rows, &gemm.columns, &gemm.depth})
       *size = (*size + 63) / 64 * 64;
     const auto tensors = std::make_shared<runtime::TensorSet>(executor.device());
     constexpr auto kNormal = runtime::RandomInput::Distribution::kNormal;
+    add_random_input(executor, *tensors, {"a", gemm.dtype, {gemm.rows, gemm.depth}, kNormal, 1}, 1);
     add_random_input(executor, *tensors,
-                     {"a", product.dtype, {product.rows, product.depth}, kNormal, 1}, 1);
-    add_random_input(executor, *tensors,
-                     {"b", product.dtype, {product.columns, product.depth}, kNormal, 0.03}, 2);
-    void* out = tensors->output("out", product.dtype, {product.rows, product.columns})->data;
+                     {"b", gemm.dtype, {gemm.columns, gemm.depth}, kNormal, 0.03}, 2);
+    void* out = tensors->output("out", gemm.dtype, {gemm.rows, gemm.columns})->data;
     works.emplace_back([=](CUstream stream) {
-      cublas->enqueue(product, tensors->input("a")->data, tensors->input("b")->data, out, stream);
+      cublas->enqueue(gemm, tensors->input("a")->data, tensors->input("b")->data, out, stream);
     });
   }
   executor.device().synchronize(nullptr);

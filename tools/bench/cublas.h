@@ -10,6 +10,6 @@ namespace kiln::bench {
 
 // The products one after another, on random data. Sizes are rounded up to multiples of 64, which
 // cuBLAS needs to be at its best. Throws KILN_UNAVAILABLE if it is not installed.
-Work cublas_products(runtime::Executor& executor, std::span<const runtime::BareProduct> products);
+Work cublas_gemms(runtime::Executor& executor, std::span<const runtime::BareGemm> gemms);
 
 }  // namespace kiln::bench

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "runtime/core/executor.h"
 #include "runtime/cuda/driver.h"
-#include "runtime/executor.h"
 #include "tools/bench/helper_kernels.h"
 
 namespace kiln::bench {

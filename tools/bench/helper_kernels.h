@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "codegen/kernel_spec.h"
-#include "runtime/executor.h"
+#include "runtime/core/executor.h"
 #include "runtime/registry/operator.h"
 
 namespace kiln::bench {

@@ -4,7 +4,7 @@
 #include <exception>
 #include <stdexcept>
 
-#include "runtime/ops/faults.h"
+#include "runtime/core/faults.h"
 #include "runtime/support/parallel.h"
 #include "templates/measure/arguments.h"
 #include "tools/bench/cublas.h"
@@ -17,7 +17,7 @@ using runtime::Runtime;
 
 // Products hold the GPU at its power limit, where its clock swings over about a second.
 int rounds_beside(Baseline baseline, const GpuTimer& timer, const Work& work) {
-  if (baseline != Baseline::kProducts) return baseline == Baseline::kCopy ? 15 : 101;
+  if (baseline != Baseline::kGemms) return baseline == Baseline::kCopy ? 15 : 101;
   return static_cast<int>(std::clamp(1e6 / timer.microseconds({&work, 1}, 1).front(), 15.0, 201.0));
 }
 
@@ -42,16 +42,16 @@ std::vector<Measurement> OperatorBench::measure(const runtime::Operator& op,
   runtime::TensorSet tensors(executor_.device());
   const runtime::Example example = op.example(benchmark.problem);
   const runtime::BoundCall call = bind_example(runtime_, executor_, op, example, tensors);
-  std::size_t most_bytes = 0;
+  std::size_t max_bytes = 0;
   for (const Runtime* runtime : runtimes)
-    most_bytes = std::max(most_bytes, call.workspace_bytes(*runtime));
-  const runtime::Buffer workspace = executor_.device().allocate(most_bytes);
+    max_bytes = std::max(max_bytes, call.workspace_bytes(*runtime));
+  const runtime::Buffer workspace = executor_.device().allocate(max_bytes);
 
   std::vector<Work> works;
   works.reserve(runtimes.size() + 1);
   for (Runtime* runtime : runtimes) {
     works.emplace_back([&, runtime](CUstream stream) {
-      call.enqueue(*runtime, {sizeof(kiln_call), stream, workspace.get(), most_bytes, nullptr});
+      call.enqueue(*runtime, {sizeof(kiln_call), stream, workspace.get(), max_bytes, nullptr});
     });
   }
   runtime::parallel_for(works.size(), 0, [&](std::size_t i) { works[i](nullptr); });  // Compiles.
@@ -60,12 +60,12 @@ std::vector<Measurement> OperatorBench::measure(const runtime::Operator& op,
   if (benchmark.from_graph) std::ranges::transform(works, works.begin(), as_graph);
 
   const std::size_t bytes = bytes_in(tensors);
-  const Baseline baseline = benchmark.from_graph       ? Baseline::kEmptyGraph
-                            : example.products.empty() ? Baseline::kCopy
-                                                       : Baseline::kProducts;
+  const Baseline baseline = benchmark.from_graph    ? Baseline::kEmptyGraph
+                            : example.gemms.empty() ? Baseline::kCopy
+                                                    : Baseline::kGemms;
   works.push_back(baseline == Baseline::kEmptyGraph ? empty_graph()
                   : baseline == Baseline::kCopy     ? copy_of(executor_, bytes)
-                                                    : cublas_products(executor_, example.products));
+                                                    : cublas_gemms(executor_, example.gemms));
   const std::vector<double> times =
       timer_.microseconds(works, rounds_beside(baseline, timer_, works.back()));
   std::vector<Measurement> measurements;

@@ -15,7 +15,7 @@ namespace kiln::bench {
 enum class Baseline : std::uint8_t {
   kCopy,        // That moves as many bytes.
   kEmptyGraph,  // Of one empty kernel.
-  kProducts,    // The operator's own, bare, by cuBLAS.
+  kGemms,       // The operator's own, bare, by cuBLAS.
 };
 
 constexpr auto names_of(Baseline /*tag*/) {

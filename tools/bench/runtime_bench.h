@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/runtime.h"
+#include "runtime/core/runtime.h"
 
 namespace kiln::bench {
 

@@ -10,8 +10,8 @@ cc_library(
     deps = [
         "//runtime/api",
         "//runtime/cuda",
+        "//runtime/ops",
         "//runtime/prewarm",
-        "//runtime/registry",
         "//runtime/tuning",
         "//tools/bench",
         "//tools/safetensors",

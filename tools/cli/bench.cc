@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "runtime/ops/reject.h"
+#include "runtime/support/reject.h"
 #include "tools/bench/operator_bench.h"
 #include "tools/bench/runtime_bench.h"
 #include "tools/cli/commands.h"

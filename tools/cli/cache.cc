@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "runtime/cache/eviction.h"
-#include "runtime/ops/reject.h"
+#include "runtime/support/reject.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "codegen/fields.h"
-#include "runtime/runtime.h"
+#include "runtime/core/runtime.h"
 
 namespace kiln::cli {
 

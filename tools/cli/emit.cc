@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "runtime/cuda/nvrtc_compiler.h"
-#include "runtime/ops/reject.h"
+#include "runtime/support/reject.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"
 

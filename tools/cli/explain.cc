@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "runtime/ops/reject.h"
 #include "runtime/prewarm/profiles.h"
+#include "runtime/support/reject.h"
 #include "runtime/tuning/tuning.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"

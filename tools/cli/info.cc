@@ -5,6 +5,7 @@
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/cuda/nvrtc_compiler.h"
+#include "runtime/ops/registry.h"
 #include "runtime/prewarm/profiles.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"

@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <iterator>
 
-#include "runtime/ops/faults.h"
-#include "runtime/ops/reject.h"
+#include "runtime/core/faults.h"
+#include "runtime/support/reject.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"
 #include "tools/safetensors/file.h"

@@ -8,11 +8,11 @@
 #include <map>
 #include <system_error>
 
-#include "runtime/compilers.h"
-#include "runtime/ops/reject.h"
+#include "runtime/core/compilers.h"
 #include "runtime/support/files.h"
 #include "runtime/support/links.h"
 #include "runtime/support/parallel.h"
+#include "runtime/support/reject.h"
 #include "runtime/tuning/table_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"
@@ -156,10 +156,10 @@ void tune(const TuneArguments& arguments) {
   runtime::Options options = command_options(arguments.table);
   if (options.cache_dir.empty())
     runtime::reject("tuning needs a cache directory; set KILN_CACHE_DIR");
-  const auto lab = tuner::make_worker_lab(
+  const auto measurer = tuner::make_worker_lab(
       {fs::canonical("/proc/self/exe"), "tune-worker", "--device", arguments.device},
       Seconds(arguments.timeout));
-  const codegen::DeviceModel model = lab->model();
+  const codegen::DeviceModel model = measurer->model();
   const fs::path table = table_to_write(options);
   std::vector<fs::path> inputs = {table};
   std::error_code is_text;
@@ -171,7 +171,7 @@ void tune(const TuneArguments& arguments) {
   const auto compiler = runtime::make_compiler(model.profile.arch);
   Results results(arguments, jobs.size());
   const tuner::Sweep sweep = {
-      .lab = *lab,
+      .measurer = *measurer,
       // Into the cache, which the worker reads.
       .compile =
           [&](const codegen::KernelSpec& kernel) {

@@ -1,6 +1,6 @@
 # Makes a folder that runs on a GPU machine with nothing but a driver and NVRTC.
 
-bundle_limit_mib=40
+bundle_limit_mib=48
 
 bundle() {
   local out=$root/dist/kiln labels tests label path size

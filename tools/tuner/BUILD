@@ -8,8 +8,8 @@ cc_library(
         "//tools:__subpackages__",
     ],
     deps = [
+        "//runtime/ops",
         "//runtime/prewarm",
-        "//runtime/registry",
         "//runtime/support",
         "//runtime/tuning",
         "//tools/bench",

@@ -140,7 +140,7 @@ std::string charts_of(const TuningEntry& entry) {
                        chart_of(std::span(bars).subspan(shown), usual, longest));
 }
 
-std::string mishaps_of(const TuningEntry& entry) {
+std::string failures_of(const TuningEntry& entry) {
   std::string rows;
   int count = 0;
   for (const Trial& trial : entry.trials) {
@@ -169,7 +169,7 @@ std::string report_of(const runtime::TuningTable& entries) {
     html += fmt::format("<h2 id=\"p{}\">{}</h2>\n<p>{} · {} candidates{} · kernels {}</p>\n{}{}", i,
                         title_of(entry), escaped(entry.gpu.name), entry.trials.size(),
                         entry.noise > 0 ? fmt::format(" · noise {:.1f}%", 100 * entry.noise) : "",
-                        escaped(entry.kernels), charts_of(entry), mishaps_of(entry));
+                        escaped(entry.kernels), charts_of(entry), failures_of(entry));
   }
   return html + "</html>\n";
 }

@@ -7,7 +7,7 @@
 #include "runtime/support/error.h"
 #include "tools/bench/gpu.h"
 #include "tools/tuner/candidates.h"
-#include "tools/tuner/race.h"
+#include "tools/tuner/comparison.h"
 
 namespace kiln::tuner {
 namespace {
@@ -32,10 +32,10 @@ class Search {
       : candidates_(problem, entry.gpu.profile), entry_(entry), tools_(tools) {}
 
   void run() {
-    require_working_default(tools_.lab);
+    require_working_default(tools_.measurer);
     const bool is_complete = try_groups();
     hold_final();
-    const Ceiling ceiling = tools_.lab.ceiling();
+    const Ceiling ceiling = tools_.measurer.ceiling();
     entry_.ceiling = ceiling.name;
     entry_.ceiling_microseconds = ceiling.microseconds;
     entry_.finished = is_complete;
@@ -69,7 +69,7 @@ class Search {
   }
 
   void hold_heat(const std::vector<Candidate>& candidates, std::size_t first, std::size_t end) {
-    Race race(tools_.lab);
+    Comparison comparison(tools_.measurer);
     for (std::size_t i = first; i < end; ++i) {
       try {
         tools_.builder.wait_for(candidates[i].plan);
@@ -78,16 +78,16 @@ class Search {
         record(trial_after(candidates[i].config, {Outcome::kFailed, error.what()}));
         continue;
       }
-      race.enter(candidates[i].config);
+      comparison.enter(candidates[i].config);
     }
     const std::vector<Trial> earlier = leaders();
     const double to_beat = earlier.empty() ? 1 : earlier[0].relative;
     for (const Leg& leg : kLegs) {
-      if (!race.has_runners()) break;
-      race.run(leg.rounds);
-      race.drop_slower_than(leg.slack * std::min(to_beat, race.best_relative()));
+      if (!comparison.has_runners()) break;
+      comparison.run(leg.rounds);
+      comparison.drop_slower_than(leg.slack * std::min(to_beat, compare.best_relative()));
     }
-    for (const Race::Runner& runner : race.runners()) record(runner.trial);
+    for (const Comparison::Runner& runner : comparison.runners()) record(runner.trial);
   }
 
   // The best of many trials is partly the luckiest, so only fresh rounds count here.
@@ -97,27 +97,29 @@ class Search {
 
   // Returns false if a finalist has had a mishap, and so has left its place to another.
   bool try_final() {
-    Race race(tools_.lab);
-    for (const Trial& leader : leaders()) race.enter(leader.config);
-    race.run(kFinalRounds);
-    std::vector<Race::Runner> runners = race.runners();
-    for (const Race::Runner& runner : runners) {
+    Comparison comparison(tools_.measurer);
+    for (const Trial& leader : leaders()) comparison.enter(leader.config);
+    comparison.run(kFinalRounds);
+    std::vector<Comparison::Runner> runners = comparison.runners();
+    for (const Comparison::Runner& runner : runners) {
       if (!runner.is_running) record(runner.trial);
     }
-    if (!std::ranges::all_of(runners, &Race::Runner::is_running)) return false;
+    if (!std::ranges::all_of(runners, &Comparison::Runner::is_running)) return false;
 
-    std::ranges::sort(runners, {}, [](const Race::Runner& one) { return one.trial.relative; });
-    const auto winner = std::ranges::find_if(
-        runners, [](const Race::Runner& one) { return one.trial.relative < 1 - one.noise(); });
+    std::ranges::sort(runners, {},
+                      [](const Comparison::Runner& one) { return one.trial.relative; });
+    const auto winner = std::ranges::find_if(runners, [](const Comparison::Runner& one) {
+      return one.trial.relative < 1 - one.noise();
+    });
     const bool has_winner = winner != runners.end();
     try {
-      if (has_winner) tools_.lab.check(winner->trial.config, /*in_full=*/true);
-    } catch (const Mishap& mishap) {
-      require_working_default(tools_.lab);
-      record(trial_after(winner->trial.config, mishap));
+      if (has_winner) tools_.measurer.check(winner->trial.config, /*in_full=*/true);
+    } catch (const Failure& failure) {
+      require_working_default(tools_.measurer);
+      record(trial_after(winner->trial.config, failure));
       return false;
     }
-    entry_.default_microseconds = bench::median(race.default_times());
+    entry_.default_microseconds = bench::median(comparison.default_times());
     entry_.config = has_winner ? winner->trial.config : Settings();
     entry_.microseconds = entry_.default_microseconds * (has_winner ? winner->trial.relative : 1);
     entry_.noise = has_winner ? winner->noise() : runners.empty() ? 0 : runners[0].noise();

@@ -5,12 +5,12 @@
 
 #include "codegen/any_problem.h"
 #include "tools/tuner/builder.h"
-#include "tools/tuner/lab.h"
+#include "tools/tuner/measurer.h"
 
 namespace kiln::tuner {
 
 struct SearchTools {
-  Lab& lab;  // With the problem posed.
+  Measurer& measurer;  // With the problem posed.
   Builder& builder;
 
   // Called whenever the entry has changed, with the share of the search that is done.
@@ -22,7 +22,7 @@ struct SearchTools {
 
 // Tries each group of the space around the best so far, passing over the trials that `entry` has
 // already. Then, also if it had to stop, it names the winner of a final among the best. It
-// throws Mishap if the default has one, and then saves nothing of the heat in hand.
+// throws Failure if the default has one, and then saves nothing of the heat in hand.
 void search(const codegen::AnyProblem& problem, runtime::TuningEntry& entry,
             const SearchTools& tools);
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/registry/operator.h"
+#include "runtime/ops/registry.h"
 
 namespace kiln::tuner {
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/registry/operator.h"
+#include "runtime/ops/registry.h"
 #include "runtime/tuning/table_file.h"
 #include "runtime/tuning/tuning.h"
 #include "tools/tuner/search.h"
@@ -51,7 +51,7 @@ class Run {
       : sweep_(sweep),
         jobs_(jobs),
         writer_(sweep.table),
-        model_(sweep.lab.model()),
+        model_(sweep.measurer.model()),
         builder_(sweep.compile, sweep.jobs) {
     writer_.add({});
   }
@@ -95,8 +95,8 @@ class Run {
     compile_ahead_from(index);
     try {
       work_on(job, entry);
-    } catch (const Mishap& mishap) {
-      return {Ending::kFailed, mishap.what()};
+    } catch (const Failure& failure) {
+      return {Ending::kFailed, failure.what()};
     } catch (const runtime::Error& error) {
       // These two are about the machine, and would fail every other job.
       if (error.status() == KILN_UNAVAILABLE || error.status() == KILN_IO_ERROR) throw;
@@ -126,16 +126,16 @@ class Run {
       const Subject subject = Subject::from_example(entry.example);
       codegen::require(subject.problem().key() == entry.problem,
                        "delete its entry, whose example poses another problem");
-      sweep_.lab.pose(subject);
+      sweep_.measurer.pose(subject);
     } catch (const std::invalid_argument& refusal) {
-      throw Mishap(Outcome::kFailed, refusal.what());
+      throw Failure(Outcome::kFailed, refusal.what());
     }
     has_worked_ = true;
     const auto save = [&](const TuningEntry& so_far, double share) {
       writer_.supersede(so_far);
       sweep_.on_progress(done_, share);
     };
-    search(job.problem, entry, {sweep_.lab, builder_, save, sweep_.budget_is_spent});
+    search(job.problem, entry, {sweep_.measurer, builder_, save, sweep_.budget_is_spent});
   }
 
   const Sweep& sweep_;
@@ -186,14 +186,14 @@ std::vector<Job> jobs_of(const runtime::Manifest& manifest, Shard shard) {
 void Sweep::run(const std::vector<Job>& all) const { Run(*this, all).take_all(); }
 
 std::string summary_of(const TuningEntry& entry) {
-  const auto mishaps = std::ranges::count_if(
+  const auto failures = std::ranges::count_if(
       entry.trials, [](const runtime::Trial& trial) { return trial.outcome != Outcome::kTimed; });
   const std::string trials =
       entry.trials.empty()
           ? ""
           : fmt::format(" ({} candidates{}{})", entry.trials.size(),
                         entry.finished ? "" : " so far",
-                        mishaps == 0 ? "" : fmt::format(", of which {} went wrong", mishaps));
+                        failures == 0 ? "" : fmt::format(", of which {} went wrong", failures));
   if (!entry.has_had_final()) return "no final has been held" + trials;
   if (entry.config.empty()) {
     return fmt::format("nothing beats the default's {:.1f} us by more than the noise{}",

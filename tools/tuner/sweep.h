@@ -11,7 +11,7 @@
 
 #include "runtime/prewarm/manifest.h"
 #include "tools/tuner/builder.h"
-#include "tools/tuner/lab.h"
+#include "tools/tuner/measurer.h"
 
 namespace kiln::tuner {
 
@@ -55,7 +55,7 @@ struct Result {
 };
 
 struct Sweep {
-  Lab& lab;
+  Measurer& measurer;
   Compile compile;
   unsigned jobs;
   std::filesystem::path table;

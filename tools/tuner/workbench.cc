@@ -7,8 +7,9 @@
 #include <map>
 #include <optional>
 
-#include "runtime/ops/faults.h"
-#include "runtime/ops/jagged/jagged_tensor.h"
+#include "runtime/core/faults.h"
+#include "runtime/ops/registry.h"
+#include "runtime/segments/jagged_tensor.h"
 #include "runtime/tuning/tuning.h"
 #include "tools/bench/cublas.h"
 #include "tools/bench/example.h"
@@ -73,7 +74,7 @@ class PosedCall {
       const OutputPair pair{dtype, output.bytes() / size_of(dtype), expected_[name].get(),
                             output.view().data};
       if (const auto difference = find_disagreement(device_, pair, in_full))
-        throw Mishap(Outcome::kWrong, fmt::format("in {}, {}", name, *difference));
+        throw Failure(Outcome::kWrong, fmt::format("in {}, {}", name, *difference));
     }
   }
 
@@ -121,7 +122,7 @@ class PosedCall {
     runtime::throw_if_set(take_fault(*candidate, device_.id(), {}));
     codegen::require(candidate->tuning().has_served(), "its example poses another problem");
     if (!config.empty() && candidate->counters().fallbacks != 0)
-      throw Mishap(Outcome::kFailed, "the device refuses its cluster");
+      throw Failure(Outcome::kFailed, "the device refuses its cluster");
   }
 
   Runtime& runtime_;
@@ -137,7 +138,7 @@ class PosedCall {
   std::map<Settings, std::unique_ptr<Runtime>> candidates_;
 };
 
-class Workbench : public Lab {
+class Workbench : public Measurer {
  public:
   Workbench(Runtime& runtime, DLDevice device)
       : runtime_(runtime), executor_(runtime.executor(device, nullptr)) {
@@ -162,11 +163,11 @@ class Workbench : public Lab {
   }
 
   Ceiling ceiling() override {
-    const auto& products = posed().example().products;
-    if (!products.empty() && !timer_) return {};
-    const bench::Work work = products.empty() ? bench::copy_of(executor_, posed().bytes())
-                                              : bench::cublas_products(executor_, products);
-    return {products.empty() ? "copy" : "cuBLAS",
+    const auto& gemms = posed().example().gemms;
+    if (!gemms.empty() && !timer_) return {};
+    const bench::Work work = gemms.empty() ? bench::copy_of(executor_, posed().bytes())
+                                           : bench::cublas_gemms(executor_, gemms);
+    return {gemms.empty() ? "copy" : "cuBLAS",
             bench::median(time_works({&work, 1}, kCeilingRounds)[0])};
   }
 
@@ -189,7 +190,7 @@ class Workbench : public Lab {
 
 }  // namespace
 
-std::unique_ptr<Lab> make_workbench(Runtime& runtime, DLDevice device) {
+std::unique_ptr<Measurer> make_workbench(Runtime& runtime, DLDevice device) {
   return std::make_unique<Workbench>(runtime, device);
 }
 

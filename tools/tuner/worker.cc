@@ -27,31 +27,32 @@ std::string line_of(const json& message) {
   return message.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
-json answer_to(const json& request, Lab& lab) {
+json answer_to(const json& request, Measurer& measurer) {
   const std::string action = request.at("action");
   if (action == "model") {
-    const codegen::DeviceModel model = lab.model();
+    const codegen::DeviceModel model = measurer.model();
     return {{"name", model.name}, {"profile", settings_of(model.profile)}};
   }
-  if (action == "time") return {{"samples", lab.time(request.at("configs"), request.at("rounds"))}};
+  if (action == "time")
+    return {{"samples", measurer.time(request.at("configs"), request.at("rounds"))}};
   if (action == "ceiling") {
-    const Ceiling ceiling = lab.ceiling();
+    const Ceiling ceiling = measurer.ceiling();
     return {{"name", ceiling.name}, {"microseconds", ceiling.microseconds}};
   }
   if (action == "pose") {
-    lab.pose({request.at("op"), request.at("fields"), request.at("part")});
+    measurer.pose({request.at("op"), request.at("fields"), request.at("part")});
   } else {
-    lab.check(request.at("config"), request.at("in_full"));
+    measurer.check(request.at("config"), request.at("in_full"));
   }
   return json::object();
 }
 
 // For the exception that is being handled.
-json failure() {
+json error_answer() {
   try {
     throw;
-  } catch (const Mishap& mishap) {
-    return {{"error", mishap.what()}, {"outcome", mishap.outcome()}};
+  } catch (const Failure& failure) {
+    return {{"error", failure.what()}, {"outcome", failure.outcome()}};
   } catch (const std::invalid_argument& refusal) {
     return {{"error", refusal.what()}, {"outcome", Outcome::kFailed}, {"is_refusal", true}};
   } catch (const runtime::Error& error) {
@@ -62,7 +63,7 @@ json failure() {
   }
 }
 
-class WorkerLab : public Lab {
+class WorkerLab : public Measurer {
  public:
   WorkerLab(std::vector<std::string> command, Process::Seconds timeout)
       : command_(std::move(command)), timeout_(timeout) {}
@@ -103,7 +104,7 @@ class WorkerLab : public Lab {
     try {
       const json answer = run({{"action", "ceiling"}}, kStartingTime + timeout_);
       return {answer.at("name"), answer.at("microseconds")};
-    } catch (const Mishap&) {
+    } catch (const Failure&) {
       return {};
     }
   }
@@ -121,7 +122,7 @@ class WorkerLab : public Lab {
     model_ = model;
   }
 
-  // No candidate is to blame if this fails, so it throws no Mishap.
+  // No candidate is to blame if this fails, so it throws no Failure.
   json prepare(const json& request) {
     json answer = ask(request, kStartingTime + timeout_);
     if (!answer.contains("error")) return answer;
@@ -144,7 +145,7 @@ class WorkerLab : public Lab {
     const Outcome outcome = answer["outcome"];
     // A candidate that has run and gone wrong may have written anywhere.
     if (outcome != Outcome::kFailed) worker_.reset();
-    throw Mishap(outcome, answer["error"]);
+    throw Failure(outcome, answer["error"]);
   }
 
   json ask(const json& request, Process::Seconds patience) {
@@ -174,20 +175,21 @@ class WorkerLab : public Lab {
 
 }  // namespace
 
-std::unique_ptr<Lab> make_worker_lab(std::vector<std::string> command, Process::Seconds timeout) {
+std::unique_ptr<Measurer> make_worker_lab(std::vector<std::string> command,
+                                          Process::Seconds timeout) {
   return std::make_unique<WorkerLab>(std::move(command), timeout);
 }
 
-void serve(const std::function<std::unique_ptr<Lab>()>& open, std::istream& requests,
+void serve(const std::function<std::unique_ptr<Measurer>()>& open, std::istream& requests,
            std::ostream& answers) {
-  std::unique_ptr<Lab> lab;
+  std::unique_ptr<Measurer> measurer;
   for (std::string line; std::getline(requests, line);) {
     json answer;
     try {
-      if (!lab) lab = open();
-      answer = answer_to(json::parse(line), *lab);
+      if (!measurer) measurer = open();
+      answer = answer_to(json::parse(line), *measurer);
     } catch (const std::exception&) {
-      answer = failure();
+      answer = error_answer();
     }
     answers << kAnswerMark << line_of(answer) << '\n' << std::flush;
   }

@@ -9,16 +9,16 @@
 #include <vector>
 
 #include "runtime/support/process.h"
-#include "tools/tuner/lab.h"
+#include "tools/tuner/measurer.h"
 
 namespace kiln::tuner {
 
 // `command` runs serve(). A call of a candidate that takes longer than `timeout` is a hang.
-std::unique_ptr<Lab> make_worker_lab(std::vector<std::string> command,
-                                     runtime::Process::Seconds timeout);
+std::unique_ptr<Measurer> make_worker_lab(std::vector<std::string> command,
+                                          runtime::Process::Seconds timeout);
 
 // Answers requests until they end. `open` makes the lab for the first, which gets its error if any.
-void serve(const std::function<std::unique_ptr<Lab>()>& open, std::istream& requests,
+void serve(const std::function<std::unique_ptr<Measurer>()>& open, std::istream& requests,
            std::ostream& answers);
 
 }  // namespace kiln::tuner

@@ -6,7 +6,7 @@ cc_library(
     srcs = ["rig.cc"],
     hdrs = ["rig.h"],
     deps = [
-        "//runtime",
+        "//runtime/core",
         "//tests/support",
     ],
 )

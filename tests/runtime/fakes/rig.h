@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cross_entropy.h"
-#include "runtime/executor.h"
+#include "codegen/ops/cross_entropy/problem.h"
+#include "runtime/core/executor.h"
 
 namespace kiln::test {
 

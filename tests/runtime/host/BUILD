@@ -28,7 +28,7 @@ cc_test(
     ],
     deps = [
         ":small_kernel",
-        "//runtime",
+        "//runtime/core",
     ],
 )
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "runtime/runtime.h"
+#include "runtime/core/runtime.h"
 #include "runtime/support/digest.h"
 #include "tests/runtime/host/small_kernel.h"
 

@@ -10,7 +10,7 @@ kernel_test(
     ],
     data = ["//tools:kiln"],
     deps = [
-        "//tests/reference",
+        "//tests/ops/cross_entropy:reference",
         "//tools/bench",
         "@fmt",
     ],

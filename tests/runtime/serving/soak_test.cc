@@ -18,7 +18,7 @@ namespace {
 
 using runtime::Driver;
 
-constexpr std::int64_t kMostRows = 1100;  // In the last bucket.
+constexpr std::int64_t kMaxRows = 1100;  // In the last bucket.
 constexpr double kMiB = 1 << 20;
 
 // One thread of a server, with its own stream.
@@ -60,8 +60,8 @@ class Worker {
     const auto below = [&](std::int64_t limit) {
       return static_cast<std::int64_t>(random_()) % limit;
     };
-    const std::int64_t rows = std::max<std::int64_t>(1, (kMostRows >> below(11)) - below(4));
-    return {.first_row = below(kMostRows - rows + 1), .rows = rows, .offset = below(8) == 0};
+    const std::int64_t rows = std::max<std::int64_t>(1, (kMaxRows >> below(11)) - below(4));
+    return {.first_row = below(kMaxRows - rows + 1), .rows = rows, .offset = below(8) == 0};
   }
 
   const Traffic& traffic_;
@@ -114,7 +114,7 @@ TEST_F(Soak, ManyThreadsAreServedWithNoCompileRightAnswersAndFlatMemory) {
   const int threads = on_gpu() ? 16 : 4;
   const int batch = on_gpu() ? 1000 : 10;
   const int batches = on_gpu() ? 100 : 10;
-  const Traffic traffic(executor().device(), kMostRows, on_gpu() ? 8192 : 64);
+  const Traffic traffic(executor().device(), kMaxRows, on_gpu() ? 8192 : 64);
   ASSERT_NO_FATAL_FAILURE(record_and_prewarm(traffic));
 
   Runtime runtime({.cache_dir = "", .cache_path = path("image"), .jit = "off"});

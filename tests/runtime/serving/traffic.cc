@@ -6,7 +6,7 @@
 #include <cmath>
 #include <random>
 
-#include "tests/reference/cross_entropy.h"
+#include "tests/ops/cross_entropy/reference.h"
 #include "tests/support/numbers.h"
 
 namespace kiln::test {

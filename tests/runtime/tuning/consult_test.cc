@@ -229,8 +229,8 @@ TEST(KernelVersion, FollowsTheSourceItsHeadersAndTheGrid) {
   const codegen::Plan plan = wide_problem().plan(Machine().profile, {});
   std::vector<codegen::Plan> others(3, plan);
   others[0].launches[0].kernel.set_flag("kNew", true);
-  others[1].launches[0].kernel.header = "scale/scale.cuh";
-  others[2].launches[0].pieces.steps += 1;
+  others[1].launches[0].kernel.header = "ops/scale/scale.cuh";
+  others[2].launches[0].chunks.steps += 1;
   for (const codegen::Plan& other : others) EXPECT_NE(version_of(other), version_of(plan));
 }
 

@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "runtime/registry/operator.h"
+#include "runtime/ops/registry.h"
 #include "runtime/tuning/table_file.h"
 #include "runtime/tuning/table_format.h"
 #include "tests/support/processes.h"
@@ -42,7 +42,7 @@ double landscape(const Settings& config) {
          (has(config, "unroll", "8") ? 30 : 0);
 }
 
-class ScriptedLab : public Lab {
+class ScriptedLab : public Measurer {
  public:
   codegen::DeviceModel model() override { return {"scripted", profile}; }
   void pose(const Subject& subject) override { on_pose(subject); }
@@ -78,7 +78,7 @@ class Searching : public testing::Test, protected Scratch {
  protected:
   std::vector<Result> sweep(const char* manifest, const char* table = "t", Shard shard = {}) {
     std::vector<Result> results;
-    Sweep{.lab = lab,
+    Sweep{.measurer = measurer,
           .compile = compile,
           .jobs = 2,
           .table = path(table),
@@ -101,7 +101,7 @@ class Searching : public testing::Test, protected Scratch {
     return *found;
   }
 
-  ScriptedLab lab;
+  ScriptedLab measurer;
   Compile compile = [](const codegen::KernelSpec&) {};
   bool budget_is_spent = false;
 };
@@ -117,14 +117,14 @@ TEST_F(Searching, FindsTheBestAcrossGroupsAndDropsLosersEarly) {
 }
 
 TEST_F(Searching, ADriftingClockFavoursNoCandidate) {
-  lab.drift = 1.02;
+  measurer.drift = 1.02;
   EXPECT_EQ(tuned().config, kBest);
 }
 
 TEST_F(Searching, AWinnerMustBeatTheNoise) {
   std::mt19937 random(1);
   const auto winner = [&](const char* table, double gain, double noise) {
-    lab.microseconds = [&](const Settings& config) {
+    measurer.microseconds = [&](const Settings& config) {
       const double usual = config.empty() ? 100 : has(config, "cluster", "4") ? 100 - gain : 200;
       return usual + noise * (static_cast<double>(random() % 2001) / 1000 - 1);
     };
@@ -136,11 +136,11 @@ TEST_F(Searching, AWinnerMustBeatTheNoise) {
 }
 
 TEST_F(Searching, WhatCannotFitTheDeviceIsNeverCompiled) {
-  lab.profile = codegen::profile_for_arch("sm_86");
+  measurer.profile = codegen::profile_for_arch("sm_86");
   std::atomic<int> staged = 0;
   compile = [&](const codegen::KernelSpec& kernel) {
     EXPECT_EQ(kernel.cluster, 1);
-    EXPECT_LE(kernel.dynamic_shared_bytes, lab.profile.shared_bytes_per_block);
+    EXPECT_LE(kernel.dynamic_shared_bytes, measurer.profile.shared_bytes_per_block);
     staged += kernel.dynamic_shared_bytes > 0 ? 1 : 0;
   };
   sweep(R"({"op": "cross_entropy", "classes": [16384, 65536], "rows": 4096, "grad": true})");
@@ -156,7 +156,7 @@ TEST_F(Searching, LaterCandidatesCompileWhileTheFirstAreTimed) {
     wait_until([&] { return timing.load(); });
     overlapped = true;
   };
-  lab.microseconds = [&](const Settings& config) {
+  measurer.microseconds = [&](const Settings& config) {
     if (config.empty()) return landscape(config);
     timing = true;
     wait_until([&] { return overlapped.load(); });
@@ -175,7 +175,7 @@ TEST_F(Searching, TheNextProblemCompilesWhileThisOneIsTimedAndNoKernelTwice) {
     const std::scoped_lock lock(mutex);
     EXPECT_TRUE(sources.insert(source).second);
   };
-  lab.on_check = [&](const Settings&, bool) { wait_until([&] { return of_the_next > 8; }); };
+  measurer.on_check = [&](const Settings&, bool) { wait_until([&] { return of_the_next > 8; }); };
   sweep(R"({"op": "cross_entropy", "classes": [32768, 16384], "rows": 4096})");
 }
 
@@ -213,18 +213,18 @@ TEST_F(Searching, TroubleThatTheDefaultSharesIsHeldAgainstNoCandidate) {
   sweep(kWide, "whole");
   // From the start, amid a heat's checks, amid its rounds, and in the full comparison.
   const std::vector<std::function<bool(bool, bool)>> onsets = {
-      [](bool, bool) { return true; }, [&](bool, bool) { return lab.checked.size() == 12; },
-      [&](bool timing, bool) { return timing && lab.checked.size() > 12; },
+      [](bool, bool) { return true; }, [&](bool, bool) { return measurer.checked.size() == 12; },
+      [&](bool timing, bool) { return timing && measurer.checked.size() > 12; },
       [](bool, bool in_full) { return in_full; }};
   for (const auto& begins : onsets) {
     bool in_trouble = false;
     const auto run = [&](bool timing, bool in_full) {
       in_trouble = in_trouble || begins(timing, in_full);
-      if (in_trouble) throw Mishap(runtime::Outcome::kHung, "no answer");
+      if (in_trouble) throw Failure(runtime::Outcome::kHung, "no answer");
     };
-    lab = {};
-    lab.on_check = [&](const Settings&, bool in_full) { run(false, in_full); };
-    lab.microseconds = [&](const Settings& config) {
+    measurer = {};
+    measurer.on_check = [&](const Settings&, bool in_full) { run(false, in_full); };
+    measurer.microseconds = [&](const Settings& config) {
       run(true, false);
       return landscape(config);
     };
@@ -233,7 +233,7 @@ TEST_F(Searching, TroubleThatTheDefaultSharesIsHeldAgainstNoCandidate) {
     EXPECT_EQ(result.ending, Ending::kFailed);
     EXPECT_THAT(result.message, HasSubstr("the default itself"));
 
-    lab = {};
+    measurer = {};
     sweep(kWide);
     EXPECT_EQ(read("t"), read("whole"));
   }
@@ -244,7 +244,7 @@ TEST_F(Searching, AnEntryKeepsItsExampleAndItsResultNamesIt) {
   budget_is_spent = true;
   EXPECT_THAT(sweep(kWide).at(0).message, testing::Not(HasSubstr("timed on")));
   budget_is_spent = false;
-  lab.on_pose = [](const Subject& subject) { EXPECT_EQ(subject.fields.at("rows"), "4096"); };
+  measurer.on_pose = [](const Subject& subject) { EXPECT_EQ(subject.fields.at("rows"), "4096"); };
   for (const char* stage : {"going on", "finished"}) {
     EXPECT_THAT(sweep(kSameBucket).at(0).message,
                 HasSubstr("timed on cross_entropy classes=32768 rows=4096"))
@@ -278,13 +278,13 @@ TEST_F(Searching, EachMishapIsPutDownToItsCandidateAndTheSearchGoesOn) {
   compile = [](const codegen::KernelSpec& kernel) {
     if (kernel.threads == 64) throw runtime::Error(KILN_COMPILE_FAILED, "too many registers");
   };
-  lab.on_check = [](const Settings& config, bool /*in_full*/) {
-    if (has(config, "cluster", "8")) throw Mishap(runtime::Outcome::kWrong, "element 3");
-    if (has(config, "cluster", "16")) throw Mishap(runtime::Outcome::kFaulted, "illegal address");
+  measurer.on_check = [](const Settings& config, bool /*in_full*/) {
+    if (has(config, "cluster", "8")) throw Failure(runtime::Outcome::kWrong, "element 3");
+    if (has(config, "cluster", "16")) throw Failure(runtime::Outcome::kFaulted, "illegal address");
   };
   // This one shows only among others.
-  lab.microseconds = [](const Settings& config) {
-    if (has(config, "cluster", "2")) throw Mishap(runtime::Outcome::kHung, "no answer");
+  measurer.microseconds = [](const Settings& config) {
+    if (has(config, "cluster", "2")) throw Failure(runtime::Outcome::kHung, "no answer");
     return has(config, "cluster", "8") ? 1 : landscape(config);
   };
   const TuningEntry entry = tuned();
@@ -302,9 +302,9 @@ TEST_F(Searching, EachMishapIsPutDownToItsCandidateAndTheSearchGoesOn) {
 
 TEST_F(Searching, ACandidateThatFaultsOnlyOnceCannotWin) {
   bool has_faulted = false;
-  lab.microseconds = [&](const Settings& config) {
+  measurer.microseconds = [&](const Settings& config) {
     if (config == kBest && !std::exchange(has_faulted, true))
-      throw Mishap(runtime::Outcome::kFaulted, "");
+      throw Failure(runtime::Outcome::kFaulted, "");
     return landscape(config);
   };
   const TuningEntry entry = tuned();
@@ -313,8 +313,8 @@ TEST_F(Searching, ACandidateThatFaultsOnlyOnceCannotWin) {
 }
 
 TEST_F(Searching, AWinnerThatFailsTheFullComparisonGivesWay) {
-  lab.on_check = [](const Settings& config, bool in_full) {
-    if (in_full && config == kBest) throw Mishap(runtime::Outcome::kWrong, "element 9999999");
+  measurer.on_check = [](const Settings& config, bool in_full) {
+    if (in_full && config == kBest) throw Failure(runtime::Outcome::kWrong, "element 9999999");
   };
   const TuningEntry entry = tuned();
   EXPECT_EQ(entry.config, (Settings{{"cluster", "4"}}));
@@ -333,23 +333,23 @@ TEST_F(Searching, SpentBudgetsAddUpToTheWholeSearch) {
   }
   EXPECT_EQ(read("t"), read("whole"));
 
-  lab.on_pose = [](const Subject&) { ADD_FAILURE() << "a finished problem is tuned again"; };
+  measurer.on_pose = [](const Subject&) { ADD_FAILURE() << "a finished problem is tuned again"; };
   EXPECT_THAT(sweep(kWide), ElementsAre(Field(&Result::ending, Ending::kImproved)));
 }
 
 TEST_F(Searching, AnInterruptionLosesOnlyTheHeatInHand) {
   struct Interrupt {};
-  lab.on_check = [&](const Settings&, bool) {
-    if (lab.checked.size() == 20) throw Interrupt();
+  measurer.on_check = [&](const Settings&, bool) {
+    if (measurer.checked.size() == 20) throw Interrupt();
   };
   EXPECT_THROW(sweep(kWide), Interrupt);
   const std::vector<Trial> saved = runtime::read_table(path("t")).at(0).trials;
   EXPECT_EQ(saved.size(), 16);
 
-  lab = {};
+  measurer = {};
   EXPECT_EQ(tuned().config, kBest);
   for (const Trial& trial : saved)
-    EXPECT_TRUE(trial.relative < 1 || !lab.checked.contains(trial.config));
+    EXPECT_TRUE(trial.relative < 1 || !measurer.checked.contains(trial.config));
 }
 
 TEST_F(Searching, ShardsCoverEveryProblemOnce) {
@@ -363,7 +363,7 @@ TEST_F(Searching, ShardsCoverEveryProblemOnce) {
 }
 
 TEST_F(Searching, AProblemThatCannotBeTunedDoesNotStopTheOthers) {
-  lab.on_pose = [](const Subject& subject) {
+  measurer.on_pose = [](const Subject& subject) {
     if (has(subject.fields, "classes", "96")) throw runtime::Error(KILN_DEVICE_ERROR, "no memory");
   };
   const auto ended = [](Ending ending, const char* message) {

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "runtime/api/boundary.h"
+#include "runtime/ops/registry.h"
 #include "runtime/tuning/builtin.h"
 #include "runtime/tuning/table_file.h"
 #include "runtime/tuning/table_format.h"

@@ -31,32 +31,33 @@ while read -r request; do
   esac
 done)";
 
-auto throws_mishap(Outcome outcome, const char* message) {
-  return Throws<Mishap>(testing::AllOf(Property(&Mishap::outcome, outcome),
-                                       Property(&Mishap::what, HasSubstr(message))));
+auto throws_failure(Outcome outcome, const char* message) {
+  return Throws<Failure>(testing::AllOf(Property(&Failure::outcome, outcome),
+                                        Property(&Failure::what, HasSubstr(message))));
 }
 
 class Worker : public testing::Test, protected Scratch {
  protected:
   void start(double timeout) {
-    lab = make_worker_lab({"sh", "-c", kScript, path("log")}, runtime::Process::Seconds(timeout));
-    lab->pose({"toy", {}});
+    measurer =
+        make_worker_lab({"sh", "-c", kScript, path("log")}, runtime::Process::Seconds(timeout));
+    measurer->pose({"toy", {}});
   }
 
   auto checking(const char* what) const {
-    return [this, what] { lab->check({{"do", what}}, /*in_full=*/false); };
+    return [this, what] { measurer->check({{"do", what}}, /*in_full=*/false); };
   }
 
-  std::unique_ptr<Lab> lab;
+  std::unique_ptr<Measurer> measurer;
 };
 
 TEST_F(Worker, OneThatCrashesOrGoesWrongIsReplacedAndPosedAgain) {
   start(600);
-  EXPECT_EQ(lab->model().name, "script");
+  EXPECT_EQ(measurer->model().name, "script");
   checking("well")();
   EXPECT_THAT(checking("crash"),
-              throws_mishap(runtime::Outcome::kFaulted, "status 137: last words"));
-  EXPECT_THAT(checking("wrong"), throws_mishap(runtime::Outcome::kWrong, "element 3"));
+              throws_failure(runtime::Outcome::kFaulted, "status 137: last words"));
+  EXPECT_THAT(checking("wrong"), throws_failure(runtime::Outcome::kWrong, "element 3"));
   checking("well")();
   checking("well")();
   EXPECT_EQ(read("log"), "posed\nposed\nposed\n");
@@ -64,14 +65,14 @@ TEST_F(Worker, OneThatCrashesOrGoesWrongIsReplacedAndPosedAgain) {
 
 TEST_F(Worker, OneThatHangsIsReplaced) {
   start(0.1);
-  EXPECT_THAT(checking("hang"), throws_mishap(runtime::Outcome::kHung, "no answer"));
-  lab->check({}, /*in_full=*/true);  // Which has minutes to answer.
+  EXPECT_THAT(checking("hang"), throws_failure(runtime::Outcome::kHung, "no answer"));
+  measurer->check({}, /*in_full=*/true);  // Which has minutes to answer.
   EXPECT_EQ(read("log"), "posed\nposed\n");
 }
 
 TEST_F(Worker, AReplacementThatCannotStartIsNoCandidatesFault) {
   start(600);
-  EXPECT_THROW(checking("crash")(), Mishap);
+  EXPECT_THROW(checking("crash")(), Failure);
   write("log.full", "");
   EXPECT_THAT(checking("well"), ThrowsMessage<runtime::Error>(HasSubstr("status 3")));
 }
@@ -79,8 +80,8 @@ TEST_F(Worker, AReplacementThatCannotStartIsNoCandidatesFault) {
 TEST(Serving, AnErrorOfTheDeviceIsAFaultAndNotTheEnd) {
   std::istringstream requests("{}\n{}\n");
   std::ostringstream answers;
-  serve([]() -> std::unique_ptr<Lab> { throw runtime::Error(KILN_DEVICE_ERROR, "lost"); }, requests,
-        answers);
+  serve([]() -> std::unique_ptr<Measurer> { throw runtime::Error(KILN_DEVICE_ERROR, "lost"); },
+        requests, answers);
   const std::string answer = "kiln-answer {\"error\":\"lost\",\"outcome\":3}\n";
   EXPECT_EQ(answers.str(), answer + answer);
 }

@@ -1,0 +1,54 @@
+// How one pass of attention is tiled: the choices, their limits and the kernel that follows.
+#pragma once
+
+#include <string>
+
+#include "codegen/device_profile.h"
+#include "codegen/plan.h"
+
+namespace kiln::codegen {
+
+// As templates/ops/jagged_attention/arguments.h describes.
+struct PassWork {
+  DType dtype;
+  int head_size;  // Both are whole lines.
+  int value_size;
+  bool aligned;
+  bool is_light;  // Scores need few registers, as they have no dropout and no reads of their own.
+  bool is_forward = false;
+  bool owns_keys = false;
+  bool gives_first = true;    // For a backward pass: dQ or dK,
+  bool gives_second = false;  // and dV.
+
+  int own_operands() const { return !is_forward && gives_first ? 2 : 1; }
+};
+
+struct PassConfig {
+  bool warpgroups = false;
+  int tile_rows = 0;
+  int step_rows = 0;
+  int job_stages = 1;
+  int stages = 0;
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    visit("warpgroups", self.warpgroups, "use the copy engine and wgmma");
+    visit("tile_rows", self.tile_rows, "own rows of a job");
+    visit("step_rows", self.step_rows, "other rows of a step");
+    visit("job_stages", self.job_stages, "tiles of own rows in shared memory, with warpgroups");
+    visit("stages", self.stages, "tiles of other rows, likewise; 0 for as many as fit");
+  }
+
+  static PassConfig heuristic(const PassWork& work, bool warpgroups, const DeviceProfile& profile);
+
+  // The alternatives to this, with `prefix` before each name.
+  TuningSpace space(const std::string& prefix) const;
+};
+
+bool can_use_warpgroups(const PassWork& work, const DeviceProfile& profile);
+
+// Completes a kernel with the pass's constants and resources. Throws if it cannot run.
+Launch pass_launch(KernelSpec kernel, const PassWork& work, const PassConfig& config,
+                   const DeviceProfile& profile);
+
+}  // namespace kiln::codegen

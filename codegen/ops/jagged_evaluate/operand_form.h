@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/dtype.h"
+#include "templates/ops/jagged_evaluate/arguments.h"
+
+namespace kiln::codegen {
+
+using device::Addressing;
+
+// All that a kernel is specialised on for one operand of an expression.
+struct OperandForm {
+  DType dtype = DType::kNone;
+  Addressing addressing = Addressing::kJagged;
+  bool written = false;
+  bool splat = false;    // One element serves a whole vector.
+  bool fixed = false;    // It is the same at every step of a walk.
+  bool reduced = false;  // It is the same for all the elements behind one result.
+
+  bool is_table() const { return addressing >= Addressing::kTable; }
+  bool writes_elements() const { return written && (is_table() || !reduced); }
+  bool is_jagged() const {
+    return addressing <= Addressing::kOther || addressing == Addressing::kJaggedTable;
+  }
+};
+
+struct NamedForm {
+  std::string name;
+  OperandForm form;
+};
+
+// Such as "x:bf16 scale:fp32:dense:fixed out:bf16:written".
+std::string text_of(std::span<const NamedForm> operands);
+
+// Throws std::invalid_argument for text that no call could have made.
+std::vector<NamedForm> parse_operands(std::string_view text);
+
+}  // namespace kiln::codegen

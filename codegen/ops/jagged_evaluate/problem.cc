@@ -1,0 +1,242 @@
+#include "codegen/ops/jagged_evaluate/problem.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "codegen/arithmetic.h"
+#include "codegen/ops/jagged_evaluate/stages.h"
+
+namespace kiln::codegen {
+namespace {
+
+// The largest reducer's size.
+constexpr int kReducerBytes = 16;
+constexpr int kStaticSharedBytes = 48 * 1024;
+
+// It is the same on every device, so the workspace's size is too.
+struct EvaluateConfig {
+  int threads = 256;
+  int unroll = 1;
+  int steps = 1;
+  int whole_tiles = 4;
+  int team_columns = 64;
+  int resident_blocks = 1;
+  bool streams = false;
+  bool prefetches = false;
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    visit("threads", self.threads, "threads in a block");
+    visit("unroll", self.unroll, "accesses to each operand that a thread has in flight");
+    visit("steps", self.steps, "vectors that a thread takes from a full piece");
+    visit("whole_tiles", self.whole_tiles, "full pieces that a reduction takes as one");
+    visit("prefetches", self.prefetches, "the L2 cache is asked for the next accesses");
+    visit("team_columns", self.team_columns, "the most results that a block merges");
+    visit("resident_blocks", self.resident_blocks,
+          "blocks that must fit a multiprocessor's registers");
+    visit("streams", self.streams, "the caches evict first what is not read again");
+  }
+};
+
+// What the sizes of a plan's pieces depend on.
+struct Workload {
+  Workload(std::string_view expression, const Traversal& traversal, bool writes_elements)
+      : traversal(traversal),
+        reductions(std::min(expression::max_reductions(expression), Stages::kMaxReductions)),
+        writes_elements(writes_elements) {}
+
+  Traversal traversal;
+  int reductions;  // No fewer than the expression has.
+  bool writes_elements;
+};
+
+bool is_power_of_two_within(int value, int lowest, int highest) {
+  return value >= lowest && value <= highest && std::has_single_bit(static_cast<unsigned>(value));
+}
+
+// The registers that one step's loads fill.
+int words_per_step(const std::vector<NamedForm>& operands, int vector) {
+  int words = 0;
+  for (const auto& [name, form] : operands) {
+    if (form.written || form.fixed || form.addressing == Addressing::kNumber) continue;
+    words += ceil_div((form.splat ? 1 : vector) * size_of(form.dtype), 4);
+  }
+  return std::max(1, words);
+}
+
+int unroll_for(const Workload& work, int words_per_step) {
+  constexpr int kWordsInFlight = 32;
+  const Traversal& traversal = work.traversal;
+  int most = traversal.vector >= 4 ? 4 : 8;
+  if (work.reductions > 0 && work.writes_elements && traversal.scope != Scope::kRow)
+    most = traversal.vector >= 4 ? 2 : 16;
+  return std::clamp<int>(std::bit_floor<unsigned>(kWordsInFlight / words_per_step), 1, most);
+}
+
+// Roughly what a thread needs so as not to spill.
+int registers_for(const Traversal& traversal, const Stages& stages, int unroll) {
+  constexpr int kForTheWalk = 40;
+  constexpr int kFreeOperations = 32;
+  int registers = kForTheWalk + unroll * words_per_step(stages.operands(), traversal.vector) +
+                  std::max(0, stages.operations() - kFreeOperations);
+  for (const auto& [name, form] : stages.operands()) {
+    const bool is_held = form.fixed && !form.written && !form.splat;
+    if (is_held || form.is_table()) registers += traversal.vector;
+  }
+  registers += stages.state_words() * (traversal.folds_vector ? 1 : traversal.vector);
+  return traversal.strided || traversal.scope == Scope::kBatch ? 2 * registers : registers;
+}
+
+// Unbounded, the compiler spends registers on values that would be cheap to work out again.
+int resident_threads_for(int registers) {
+  return registers <= 64 ? 1024 : registers <= 80 ? 768 : 512;
+}
+
+int state_bytes_for(const Traversal& traversal, int reductions) {
+  return kReducerBytes * std::max(1, reductions + (traversal.scope == Scope::kBatch ? 1 : 0));
+}
+
+// Without what depends on the operands. Starting a piece costs a reduction several times what it
+// costs a pointwise kernel, so its pieces are larger. Cutting a segment up costs a merge, and a
+// second read from memory if its elements are written.
+EvaluateConfig heuristic(const Workload& work) {
+  const Traversal& traversal = work.traversal;
+  const bool is_wide = traversal.vector >= 4;
+  if (work.reductions == 0) return {.threads = 128, .steps = is_wide ? 16 : 64};
+  EvaluateConfig config{.steps = 128, .streams = true, .prefetches = is_wide};
+  if (traversal.scope == Scope::kRow || (is_wide && !work.writes_elements)) {
+    config.threads = 128;
+    config.steps = is_wide ? 64 : 128;
+    config.whole_tiles = 2;
+    config.team_columns = 128;
+  } else if (is_wide) {
+    // Large crews keep few pieces in hand at once, so the second pass finds them in the L2 cache.
+    config.threads = traversal.folds_vector ? 512 : 256;
+    config.steps = 32;
+    config.whole_tiles = traversal.folds_vector ? 4 : 8;
+  }
+  return config;
+}
+
+TuningSpace space_around(const EvaluateConfig& config) {
+  return {
+      {{"threads", doublings(128, 512)}, {"steps", doublings(config.steps / 4, config.steps * 4)}},
+      {{"unroll", doublings(1, 16)}, {"resident_blocks", doublings(1, 8)}},
+      {{"streams", {"false", "true"}}, {"prefetches", {"false", "true"}}},
+      {{"whole_tiles", doublings(1, 8)}, {"team_columns", doublings(32, 256)}}};
+}
+
+void check(const EvaluateConfig& config, const Traversal& traversal, int state_bytes) {
+  const int merged = traversal.folds_vector ? 1 : config.team_columns;
+  require(is_power_of_two_within(config.threads, 64, 1024),
+          "threads must be a power of two from 64 to 1024");
+  require(is_power_of_two_within(config.unroll, 1, 16), "unroll must be a power of two up to 16");
+  require(is_power_of_two_within(config.steps, 1, 1024), "steps must be a power of two up to 1024");
+  require(is_power_of_two_within(config.whole_tiles, 1, 64),
+          "whole_tiles must be a power of two up to 64");
+  require(is_power_of_two_within(config.team_columns, Traversal::kWidestVector, 256) &&
+              config.threads / device::kWarpSize * merged * state_bytes <= kStaticSharedBytes,
+          "team_columns must be a power of two from 8 to 256, and fit in shared memory");
+  require(config.resident_blocks >= 1 && config.resident_blocks <= 2048 / config.threads,
+          "that many blocks do not fit a multiprocessor");
+}
+
+Sizing sizing_for(const Workload& work, const EvaluateConfig& config) {
+  const Traversal& traversal = work.traversal;
+  const int state_bytes = state_bytes_for(traversal, work.reductions);
+  check(config, traversal, state_bytes);
+  return {config.threads,
+          {traversal.vector, config.steps, config.whole_tiles, config.team_columns, state_bytes}};
+}
+
+// Clears the flags that make no difference, and refuses those that contradict each other.
+void normalise(OperandForm& form, const Traversal& traversal) {
+  if (traversal.scope == Scope::kElement) form.reduced = false;
+  if (form.reduced) {
+    require(!form.is_jagged() || form.is_table() || traversal.scope == Scope::kRow,
+            "a jagged operand cannot be reduced along its ragged axis");
+    form.fixed = true;
+    form.splat |= traversal.folds_vector;
+  }
+  if (form.written && !form.is_table()) {
+    form.fixed = form.reduced;
+    form.splat = form.reduced && traversal.folds_vector;
+  }
+  if (traversal.vector == 1) form.splat = false;
+  if (form.addressing == Addressing::kNumber) form = {form.dtype, form.addressing};
+}
+
+}  // namespace
+
+Sizing sizing_for(std::string_view expression, const Traversal& traversal, bool writes_elements,
+                  const Settings& overrides) {
+  const Workload work(expression, traversal, writes_elements);
+  return sizing_for(work, with_settings(heuristic(work), overrides));
+}
+
+EvaluateProblem EvaluateProblem::canonical() const {
+  require(is_power_of_two_within(traversal.vector, 1, Traversal::kWidestVector),
+          "vector must be 1, 2, 4 or 8");
+  EvaluateProblem problem = *this;
+  problem.traversal.folds_vector &= traversal.scope != Scope::kElement;
+  std::vector<NamedForm> forms = parse_operands(operands);
+  for (NamedForm& operand : forms) normalise(operand.form, problem.traversal);
+  problem.operands = text_of(forms);
+  const Stages checked(problem);
+  // What remains needs no escapes in a manifest.
+  std::ranges::replace_if(problem.expression, [](char c) { return c < ' '; }, ' ');
+  return problem;
+}
+
+EvaluateProblem EvaluateProblem::fallback() const {
+  EvaluateProblem problem = *this;
+  problem.traversal.vector = 1;
+  return problem.canonical();
+}
+
+Plan EvaluateProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
+  constexpr std::array kScopes = {"Scope::kElement", "Scope::kRow", "Scope::kSegment",
+                                  "Scope::kBatch"};
+  const Stages stages(*this);
+  const Workload work(expression, traversal,
+                      std::ranges::any_of(stages.operands(), [](const NamedForm& operand) {
+                        return operand.form.writes_elements();
+                      }));
+  EvaluateConfig config = heuristic(work);
+  config.unroll = unroll_for(work, words_per_step(stages.operands(), traversal.vector));
+  config = with_settings(config, overrides);
+  check(config, traversal, state_bytes_for(traversal, work.reductions));
+  config.resident_blocks = ceil_div(
+      resident_threads_for(registers_for(traversal, stages, config.unroll)), config.threads);
+  config = with_settings(config, overrides);
+  const ChunkSizes chunks = sizing_for(work, config).chunks;
+
+  const std::size_t count = stages.operands().size();
+  KernelSpec kernel{.entry_point = "kiln_jagged_evaluate",
+                    .header = "ops/jagged_evaluate/evaluate.cuh",
+                    .instance = "Evaluate",
+                    .threads = config.threads,
+                    .resident_blocks = config.resident_blocks,
+                    .argument_bytes = sizeof(device::Walk) + count * sizeof(device::Operand)};
+  kernel.set_enum("kScope", kScopes.at(static_cast<std::size_t>(traversal.scope)));
+  kernel.set_number("kOperands", static_cast<int>(count));
+  kernel.set_number("kVector", traversal.vector);
+  kernel.set_number("kUnroll", config.unroll);
+  kernel.set_number("kColumnDims", traversal.strided ? device::kMaxColumnDims : 1);
+  kernel.set_number("kTeamColumns", config.team_columns);
+  kernel.set_number("kStateBytes", chunks.state_bytes);
+  kernel.set_flag("kFoldsVector", traversal.folds_vector);
+  kernel.set_flag("kStreams", config.streams);
+  kernel.set_flag("kPrefetches", config.prefetches);
+  stages.declare(kernel);
+  return {.launches = {{.kernel = std::move(kernel),
+                        .overlaps_previous = profile.overlaps_launches,
+                        .chunks = chunks}},
+          .config = describe(config),
+          .space = space_around(config)};
+}
+
+}  // namespace kiln::codegen

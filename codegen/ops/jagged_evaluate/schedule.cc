@@ -1,0 +1,219 @@
+#include "codegen/ops/jagged_evaluate/schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "codegen/arithmetic.h"
+
+namespace kiln::codegen {
+namespace {
+
+using device::Phase;
+using std::int64_t;
+
+constexpr int kWarpShift = 5;
+
+// Smaller pieces would make the partial results a large part of the traffic.
+constexpr int kFewestElementsShift = 8;
+
+// A piece is at most the share of a crew among this many threads, or the GPU would wait for it. It
+// may still have a few steps for each thread.
+constexpr int kSharingThreadsShift = 15;
+constexpr int kFewestStepsShift = 3;
+
+// Crews take several jobs each only while this many warps remain, which is several waves of any
+// GPU.
+constexpr int kFewestWarpsShift = 14;
+
+// Enough to fill any GPU, and few enough for one block to merge their results.
+constexpr int kBatchBlocks = 2048;
+
+// The guard's time is that of its threads' loads in turn, so each has few, until the GPU is full.
+constexpr int kOffsetsPerGuard = 4;
+constexpr int kMaxGuardBlocks = 1024;
+
+int log2_below(int64_t n) { return std::bit_width(static_cast<std::uint64_t>(n | 1)) - 1; }
+int log2_above(int64_t n) { return n <= 1 ? 0 : log2_below(n - 1) + 1; }
+
+class Scheduler {
+ public:
+  Scheduler(const Traversal& traversal, const Sizing& sizing, const WalkSizes& sizes)
+      : traversal_(traversal),
+        chunks_(sizing.chunks),
+        sizes_(sizes),
+        block_shift_(log2_below(sizing.threads)) {
+    schedule_.row_steps = sizes.row_steps;
+    shape_crew();
+    cut_pieces();
+  }
+
+  Phases phases() const {
+    Phases phases;
+    if (sizes_.columns.kept == 0) return phases;
+    auto& [partial, merge, finish, guard] = phases.grids;
+    const int64_t tiles = schedule_.tiles;
+    int64_t partials = 0;
+    finish = grid(Phase::kFinish, schedule_);
+    if (traversal_.scope == Scope::kSegment) {
+      partials = tiles;
+      device::Schedule only_tiles = schedule_;
+      only_tiles.short_slots = 0;
+      partial = grid(Phase::kPartial, only_tiles);
+      // Coarse tiles are enough to find each long segment once.
+      only_tiles.tile_shift = schedule_.whole_shift;
+      only_tiles.tiles = ceil_div(tiles, 1 << (schedule_.whole_shift - schedule_.tile_shift));
+      merge = grid(Phase::kMerge, with_merging_crew(only_tiles));
+      device::Schedule only_short = schedule_;
+      only_short.tiles = 0;
+      if (!sizes_.writes_elements) finish = grid(Phase::kFinish, only_short);
+    } else if (traversal_.scope == Scope::kBatch) {
+      const int64_t slots = schedule_.short_slots + tiles;
+      partials = std::max<int64_t>(
+          1, slots * kBatchBlocks / std::max<int64_t>(finish.blocks, kBatchBlocks));
+      device::Schedule shared = schedule_;
+      shared.workers = static_cast<device::u32>(partials);
+      partial = grid(Phase::kPartial, shared, partials);
+      merge = grid(Phase::kMerge, with_merging_crew(shared), 1);
+      if (!sizes_.writes_elements) finish.blocks = 0;
+    }
+    if (needs_guard()) guard = guard_grid();
+    const int states = traversal_.folds_vector ? 1 : chunks_.vector;
+    phases.workspace_bytes = partials * sizes_.columns.kept * states * chunks_.state_bytes;
+    return phases;
+  }
+
+ private:
+  bool merges() const { return traversal_.scope != Scope::kElement; }
+
+  // Whether bad offsets could leave an output unwritten, or have two crews write it.
+  bool needs_guard() const {
+    const device::Segments& segments = sizes_.segments;
+    if (segments.offsets.data == nullptr || traversal_.scope == Scope::kRow) return false;
+    return sizes_.writes_elements || (traversal_.scope == Scope::kSegment && schedule_.tiles > 0);
+  }
+
+  Phases::Grid guard_grid() const {
+    device::Schedule schedule = schedule_;
+    schedule.phase = Phase::kGuard;
+    schedule.workers = std::min<int64_t>(
+        ceil_div<int64_t>(sizes_.segments.count, kOffsetsPerGuard << block_shift_),
+        kMaxGuardBlocks);
+    return {schedule, schedule.workers};
+  }
+
+  int64_t mean_steps() const {
+    if (traversal_.scope == Scope::kRow) return sizes_.row_steps;
+    return sizes_.segments.rows / std::max(1, sizes_.segments.count);
+  }
+
+  // The most lanes across the columns that a crew of the whole block can have.
+  int block_column_shift() const {
+    if (!merges() || traversal_.folds_vector) return schedule_.column_shift;
+    return std::min(schedule_.column_shift, log2_below(chunks_.team_columns / chunks_.vector));
+  }
+
+  // A crew has as many lanes along the walk as get two steps each from a segment of mean length.
+  void shape_crew() {
+    const device::Columns& columns = sizes_.columns;
+    const int64_t across = traversal_.folds_vector ? columns.folded : columns.kept;
+    schedule_.column_shift =
+        sizes_.lanes_follow_walk ? 0 : std::min(log2_above(across), kWarpShift);
+    const int wanted = log2_below(mean_steps() / 2);
+    if (merges() && block_column_shift() + wanted >= block_shift_) {
+      schedule_.column_shift = block_column_shift();
+      schedule_.step_shift = block_shift_ - schedule_.column_shift;
+    } else {
+      const int most = merges() ? kWarpShift : block_shift_;
+      schedule_.step_shift = std::min(wanted, most - schedule_.column_shift);
+    }
+  }
+
+  void cut_pieces() {
+    const device::Columns& columns = sizes_.columns;
+    const int columns_shift = std::max(
+        0, log2_above(columns.folded) - (traversal_.folds_vector ? schedule_.column_shift : 0));
+    const auto rows_in = [&](int steps_shift) {
+      const int shift = schedule_.step_shift + std::max(0, steps_shift - columns_shift);
+      return std::max(shift,
+                      merges() ? kFewestElementsShift - log2_below(columns.folded_elements) : 0);
+    };
+    const int vectors_shift = log2_below(sizes_.segments.rows * columns.kept * columns.folded);
+    const int share_shift = std::max(kFewestStepsShift + 1, vectors_shift - kSharingThreadsShift);
+    const int steps_shift = log2_below(chunks_.steps);
+    const int shift = rows_in(std::min(steps_shift, share_shift - 1));
+    schedule_.tile_shift = schedule_.partial_shift = shift;
+    const int most = merges() ? shift + log2_below(chunks_.whole_tiles) : shift;
+    schedule_.whole_shift = std::min(std::max(rows_in(share_shift), shift + 1), most);
+
+    const device::Segments& segments = sizes_.segments;
+    const bool are_equal = segments.equal_length != 0;
+    const bool has_middling = traversal_.scope == Scope::kSegment && !are_equal;
+    schedule_.short_shift = has_middling ? shift : schedule_.whole_shift;
+    const bool by_rows = traversal_.scope == Scope::kRow;
+    const int64_t longest = are_equal ? segments.equal_length : segments.rows;
+    if (!by_rows && longest > int64_t{1} << schedule_.short_shift)
+      schedule_.tiles = checked(ceil_div(segments.rows, int64_t{1} << shift));
+
+    // The two margins count as segments.
+    const int64_t slots =
+        by_rows ? std::max<int64_t>(segments.rows, segments.count) : segments.count + int64_t{2};
+    schedule_.short_slots = checked(slots);
+  }
+
+  // A looping crew does about a full piece's work in all, and its warp has at most a job a lane.
+  void add_rounds(device::Schedule& schedule) const {
+    const int crew_shift = schedule.column_shift + schedule.step_shift;
+    const bool by_segments = !merges() || traversal_.scope == Scope::kSegment;
+    if (!by_segments || crew_shift > kWarpShift) return;
+    const int64_t per_warp = 1 << (kWarpShift - crew_shift);
+    const int64_t warps = int64_t{schedule.short_slots} * schedule.groups / per_warp;
+    schedule.round_shift =
+        std::max(0, std::min({crew_shift, schedule.tile_shift - log2_above(mean_steps()),
+                              log2_below(warps) - kFewestWarpsShift}));
+    if (schedule.round_shift > 0)
+      schedule.looping_groups = checked((warps >> schedule.round_shift) * per_warp);
+  }
+
+  device::Schedule with_merging_crew(device::Schedule schedule) const {
+    schedule.column_shift = traversal_.folds_vector ? 0 : block_column_shift();
+    schedule.step_shift = block_shift_ - schedule.column_shift;
+    return schedule;
+  }
+
+  Phases::Grid grid(Phase phase, const device::Schedule& schedule) const {
+    return grid(phase, schedule, int64_t{schedule.short_slots} + schedule.tiles);
+  }
+
+  Phases::Grid grid(Phase phase, device::Schedule schedule, int64_t slots) const {
+    const int64_t kept = sizes_.columns.kept;
+    schedule.phase = phase;
+    schedule.groups = traversal_.folds_vector ? kept : ceil_div(kept, 1 << schedule.column_shift);
+    add_rounds(schedule);
+    const device::u32 looping = schedule.looping_groups;
+    const device::u32 crews =
+        checked(slots * schedule.groups) - (looping << schedule.round_shift) + looping;
+    const int crews_per_block = 1 << (block_shift_ - schedule.column_shift - schedule.step_shift);
+    return {schedule, ceil_div(crews, crews_per_block)};
+  }
+
+  static device::u32 checked(int64_t crews) {
+    require(crews <= std::numeric_limits<std::int32_t>::max(),
+            "the call has more than 2^31 pieces of work; split it");
+    return static_cast<device::u32>(crews);
+  }
+
+  const Traversal& traversal_;
+  const ChunkSizes& chunks_;
+  const WalkSizes& sizes_;
+  int block_shift_;
+  device::Schedule schedule_{};
+};
+
+}  // namespace
+
+Phases schedule_phases(const Traversal& traversal, const Sizing& sizing, const WalkSizes& sizes) {
+  return Scheduler(traversal, sizing, sizes).phases();
+}
+
+}  // namespace kiln::codegen

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "codegen/ops/cross_entropy/problem.h"
+
+namespace kiln::codegen {
+
+// The kernels that a plan may have. templates/ops/linear_cross_entropy/ says what each does.
+enum class LinearRole : std::uint8_t {
+  kDivisors,
+  kSelectRows,
+  kConvertBias,
+  kConvertClassWeights,
+  kMeanInput,
+  kScoreClasses,
+  kSortClasses,
+  kPackClasses,
+  kPackRows,
+  kSummariseLogits,
+  kShareReference,
+  kFinishRows,
+  kMergeShards,
+  kTotalLoss,
+  kTotalAccuracy,
+  kChooseScale,
+  kPackRowsFromStatistics,
+  kLogitGradient,
+  kInputGradient,
+  kFinishInputGradient,
+  kClassifierGradient,
+  kBiasGradient,
+  kChooseBlocks,
+  kGatherOutliers,
+  kReportFilter,
+};
+
+// Its plan has the kernels for any workspace and any alignment, so neither is a field.
+struct LinearCrossEntropyProblem {
+  static constexpr std::string_view kOperator = "linear_cross_entropy";
+  static constexpr int kMaxFeatures = 1 << 24;
+
+  CrossEntropyProblem loss = {};  // Of the logits, whose dtype stands for the input's.
+  int features = 0;
+  DType linear_weight = DType::kNone;
+  DType linear_bias = DType::kNone;
+  bool grad_input = false;
+  DType grad_linear_weight = DType::kNone;
+  DType grad_linear_bias = DType::kNone;
+  bool grad_entropy = false;
+  bool token_scaling = false;
+  bool accuracy = false;
+  Passed filter_eps = {};
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    visit("classes", self.loss.classes, "rows of the classifier");
+    visit("features", self.features, "width of the input and the classifier");
+    visit("dtype", self.loss.dtype, "type of the input: fp16, bf16 or fp32");
+    visit("linear_weight", self.linear_weight,
+          "fp32 for a master classifier; none means the input's type");
+    visit("linear_bias", self.linear_bias, "type of the bias, or none");
+    CrossEntropyProblem::loss_fields(self.loss, visit);
+    visit("grad_input", self.grad_input,
+          "the input's gradient is wanted; grad with none of these three means all");
+    visit("grad_linear_weight", self.grad_linear_weight,
+          "type of the classifier's gradient, or none");
+    visit("grad_linear_bias", self.grad_linear_bias, "type of the bias's gradient, or none");
+    visit("grad_entropy", self.grad_entropy, "the entropy has an upstream gradient");
+    visit("token_scaling", self.token_scaling, "losses are scaled by their targets' probabilities");
+    visit("accuracy", self.accuracy, "the accuracy is wanted");
+    visit("filter_eps", self.filter_eps, "gradients are filtered");
+  }
+
+  LinearCrossEntropyProblem canonical() const;
+  LinearCrossEntropyProblem fallback() const { return *this; }
+
+  DType classifier_dtype() const {
+    return linear_weight == DType::kNone ? loss.dtype : linear_weight;
+  }
+
+  // A shard's is only a part of the sum, and so is not rounded.
+  static constexpr DType input_gradient_dtype(DType input, bool is_shard) {
+    return is_shard ? DType::kFloat32 : input;
+  }
+
+  // Whether the target gives weight to classes other than its own.
+  bool spreads() const { return is_float(loss.target) || loss.label_smoothing; }
+
+  // Whether stored exponentials can stand in for the logits' gradient, which saves a product.
+  bool may_store_exponentials() const;
+
+  // Whether the input's gradient can be summed from them before their rows' sums are known.
+  bool may_stream() const {
+    return may_store_exponentials() && grad_input && !loss.label_smoothing;
+  }
+
+  int summary_words() const;
+
+  // The width of the gradients' tiles, on a device that has a choice.
+  int feature_tile() const;
+
+  Plan plan(const DeviceProfile& profile, const Settings& overrides) const;
+};
+
+}  // namespace kiln::codegen

@@ -1,0 +1,104 @@
+// How one call of linear cross entropy fits its workspace: which passes it makes over the logits,
+// in what blocks, and where each buffer lies. It depends on no device, and allocates nothing.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "codegen/ops/linear_cross_entropy/problem.h"
+
+namespace kiln::codegen {
+
+// What a call has beyond its problem.
+struct LinearSizes {
+  std::int64_t rows;
+  std::int64_t slots;
+  std::int64_t positions;
+  std::int64_t classes;         // The valid ones, but at least 1.
+  bool converts_classifier;     // The products cannot take it as it is.
+  bool has_statistics;          // The caller gives a tensor for them.
+  std::int64_t max_block_rows;  // 0 means any.
+  bool filters_input = false;   // The input's gradient is filtered, so it must wait for the loss.
+  std::size_t spare_bytes = 0;  // Of the classifier's gradient, which is free until the last pass.
+};
+
+// A buffer of the workspace, with rows that are whole lines.
+struct Region {
+  std::size_t offset = 0;
+  std::int64_t rows = 0;  // 0 if it is not needed.
+  std::int64_t stride = 0;
+  std::size_t copy_bytes = 0;  // From one block of rows' copy to the next, or 0 if they share one.
+};
+
+// One sweep over all the logits, a block at a time.
+struct LinearPass {
+  bool summarises = false;  // Otherwise it recomputes the logits for their gradient.
+  bool grad_input = false;
+  bool grad_classifier = false;  // Or the bias's.
+  bool rows_outermost = true;
+  bool streams = false;     // It sums the input's gradient before the rows' sums are known.
+  bool keeps_rows = false;  // With classes outermost, each block of rows is packed only once.
+  bool borrows = false;     // Its buffers lie in the spare bytes, and not in the workspace.
+  std::int64_t block_rows = 0;
+  std::int64_t block_classes = 0;
+
+  Region packed_rows = {};
+  Region packed_input = {};
+  Region classifier = {};
+  Region entries = {};
+  Region logits = {};
+  Region summaries = {};
+  Region input_sums = {};
+  Region classifier_sums = {};
+  Region bias_sums = {};
+  std::size_t end = 0;
+
+  bool has_gradient() const { return grad_input || grad_classifier; }
+};
+
+class LinearSchedule {
+ public:
+  static std::size_t minimum_bytes(const LinearCrossEntropyProblem& problem,
+                                   const LinearSizes& sizes);
+
+  // The one that takes the preferred workspace.
+  static LinearSchedule preferred(const LinearCrossEntropyProblem& problem,
+                                  const LinearSizes& sizes, bool compact);
+
+  // The fastest that needs at most `budget` bytes, if any does.
+  static std::optional<LinearSchedule> within(const LinearCrossEntropyProblem& problem,
+                                              const LinearSizes& sizes, std::size_t budget);
+
+  std::span<const LinearPass> passes() const { return std::span(passes_).first(pass_count_); }
+  std::size_t bytes() const;
+
+  // These last for the whole call. The passes' buffers follow them, and overlay one another.
+  Region state;
+  Region order;
+  Region row_loss;
+  Region row_z_loss;
+  Region correct;
+  Region statistics;
+  Region bias;
+  Region class_weights;
+  Region mean_input;
+  Region keys;     // Two rows, to sort from one into the other.
+  Region classes;  // The order of the classes, and then its inverse.
+  Region column_bias;
+  Region kept;  // A row of flags for each smallest patch across the classes.
+  Region dropped_masses;
+  Region outliers;
+  Region crowded;
+
+ private:
+  class Builder;
+
+  std::array<LinearPass, 3> passes_;
+  std::size_t pass_count_ = 0;
+  std::size_t passes_start_ = 0;
+};
+
+}  // namespace kiln::codegen

@@ -1,0 +1,83 @@
+// How a row kernel spreads rows over threads: the choice, its limits and the heuristic for it.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "codegen/device_profile.h"
+#include "codegen/plan.h"
+#include "codegen/row_bucket.h"
+#include "templates/softmax/layout.h"
+
+namespace kiln::device {
+
+constexpr auto names_of(Alignment /*tag*/) {
+  return std::to_array<std::string_view>({"aligned", "shifted", "any"});
+}
+
+constexpr auto names_of(Residence /*tag*/) {
+  return std::to_array<std::string_view>({"memory", "registers", "shared"});
+}
+
+}  // namespace kiln::device
+
+namespace kiln::codegen {
+
+using device::Alignment;
+using device::Residence;
+
+enum class RowPasses : std::uint8_t {
+  kReduce,
+  kMap,  // Needs no exchange, so a row's blocks need not be a cluster.
+  kReduceThenMap,
+};
+
+// What a row kernel has to do, whatever its operator.
+struct RowWork {
+  int columns;
+  DType dtype;
+  RowBucket rows;
+  Alignment alignment;
+  RowPasses passes;
+  bool padded;           // The real width is an argument, and at most `columns`.
+  bool needs_warp;       // A row's threads must fill a warp.
+  bool batch_invariant;  // The order of a row's sums may depend on its width and dtype alone.
+};
+
+struct RowConfig {
+  int threads_per_row = 0;
+  int rows_per_block = 1;
+  int cluster = 1;
+  int vector = 1;
+  int unroll = 1;
+  Residence residence = Residence::kMemory;
+  int resident_blocks = 1;
+  bool skip_ignored = false;
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    visit("threads_per_row", self.threads_per_row, "threads of one block that share a row");
+    visit("rows_per_block", self.rows_per_block, "more than 1 only if a row has at most a warp");
+    visit("cluster", self.cluster, "blocks that share a row");
+    visit("vector", self.vector, "elements in one access");
+    visit("unroll", self.unroll, "accesses that a thread has in flight");
+    visit("residence", self.residence, "where a row waits between passes");
+    visit("resident_blocks", self.resident_blocks,
+          "blocks that must fit a multiprocessor's registers");
+    visit("skip_ignored", self.skip_ignored,
+          "read the target first, and no logits if it is ignored");
+  }
+};
+
+// The heuristic's choice with `overrides` applied. Batch-invariant work takes none. Throws if the
+// result cannot run.
+RowConfig choose_row_config(const RowWork& work, const DeviceProfile& profile,
+                            const Settings& overrides);
+
+// The alternatives to `config`.
+TuningSpace row_space(const RowWork& work, const RowConfig& config, const DeviceProfile& profile);
+
+// Completes a kernel that uses RowSlice with its constants and resources.
+Launch row_launch(KernelSpec kernel, const RowWork& work, const RowConfig& config);
+
+}  // namespace kiln::codegen

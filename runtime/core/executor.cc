@@ -1,0 +1,29 @@
+#include "runtime/core/executor.h"
+
+#include <xxhash.h>
+
+#include <utility>
+
+namespace kiln::runtime {
+
+Executor::Executor(std::unique_ptr<Device> device, Services& services)
+    : device_(std::move(device)), services_(services), loader_(*device_, services) {}
+
+std::size_t Executor::PlanKeyHash::operator()(const PlanKey& key) const {
+  return XXH3_64bits(&key, sizeof key);
+}
+
+const LoadedPlan& Executor::first_plan(const PlanKey& key, const codegen::AnyProblem& problem) {
+  return plans_.get(key, [&] {
+    services_.recorder.record(problem);
+    PlanLoader::Choice choice = loader_.choose(problem, services_.options.jit);
+    return std::make_unique<LoadedPlan>(std::move(choice.plan), std::move(choice.kernels),
+                                        choice.is_fallback);
+  });
+}
+
+void Executor::preload(const codegen::AnyProblem& problem) {
+  loader_.choose(problem, services_.options.jit == Jit::kOff ? Jit::kOff : Jit::kOn);
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+
+#include "codegen/any_problem.h"
+#include "codegen/fields.h"
+#include "runtime/core/loaded_plan.h"
+#include "runtime/core/plan_loader.h"
+#include "runtime/support/once_map.h"
+#include "runtime/target/device.h"
+
+namespace kiln::runtime {
+
+// One device with its memory cache of plans by problem.
+class Executor {
+ public:
+  Executor(std::unique_ptr<Device> device, Services& services);
+
+  Device& device() const { return *device_; }
+
+  // On a hit this allocates nothing and takes no lock.
+  template <class Problem>
+  const LoadedPlan& plan_for(const Problem& problem) {
+    return plan_for<Problem>(codegen::pack_fields(problem), [&] { return problem; });
+  }
+
+  // For a problem that holds text. `fields` stand for it, and only a miss calls make_problem().
+  template <class Problem, class Make>
+  const LoadedPlan& plan_for(const codegen::PackedFields& fields, const Make& make_problem) {
+    const PlanKey key{&Problem::kOperator, fields};
+    const LoadedPlan* plan = plans_.find(key);
+    if (plan != nullptr) [[likely]] {
+      services_.counters.hits.increment();
+    } else {
+      plan = &first_plan(key, codegen::AnyProblem(make_problem()));
+    }
+    if (plan->is_fallback()) services_.counters.fallbacks.increment();
+    return *plan;
+  }
+
+  // Puts a problem's kernels on the device ahead of its first call. It compiles those that no cache
+  // holds, and waits for that, unless the JIT is off.
+  void preload(const codegen::AnyProblem& problem);
+
+  // For tools and tests. It compiles whatever the JIT's mode.
+  const Kernel& kernel_for(const codegen::KernelSpec& spec) { return loader_.build(spec); }
+
+ private:
+  struct PlanKey {
+    const void* operator_tag;
+    codegen::PackedFields fields;
+
+    bool operator==(const PlanKey&) const = default;
+  };
+
+  struct PlanKeyHash {
+    std::size_t operator()(const PlanKey& key) const;
+  };
+
+  const LoadedPlan& first_plan(const PlanKey& key, const codegen::AnyProblem& problem);
+
+  std::unique_ptr<Device> device_;
+  Services& services_;
+  PlanLoader loader_;
+  OnceMap<PlanKey, LoadedPlan, PlanKeyHash> plans_;
+};
+
+}  // namespace kiln::runtime

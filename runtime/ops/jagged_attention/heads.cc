@@ -1,0 +1,44 @@
+#include "runtime/ops/jagged_attention/heads.h"
+
+#include "runtime/support/reject.h"
+
+namespace kiln::runtime {
+
+Heads::Heads(const char* name, const kiln_jagged_tensor& given, DTypes types, Holds holds)
+    : tensor_(name, given, types) {
+  if (!tensor_) return;
+  if (!tensor_.is_jagged()) reject("{} is dense, but must be jagged", name);
+  const bool has_vectors = holds == Holds::kVectors;
+  const int leading = tensor_.rank() - (has_vectors ? 1 : 0);
+  const int ragged = tensor_.ragged_axis();
+  if (leading > 3 || ragged >= leading) {
+    tensor_.reject_shape(has_vectors ? "be [B, j, H, E], [B, H, j, E] or [B, j, E]"
+                                     : "be [B, j, H], [B, H, j] or [B, j]");
+  }
+  check_extents(tensor_);
+  has_heads_ = leading == 3;
+  const auto axis = [&](int number) {
+    return device::MatrixGrid::Axis{static_cast<int>(tensor_.extent(number)),
+                                    tensor_.stride(number)};
+  };
+  grid_ = {values().data(), has_vectors ? axis(leading) : kAbsentAxis, axis(ragged), kAbsentAxis,
+           has_heads_ ? axis(3 - ragged) : kAbsentAxis};
+}
+
+void Heads::require_axes_of(const Heads& model) const {
+  if (!tensor_ || has_heads_ == model.has_heads_) return;
+  tensor_.reject_shape(fmt::format("have {} axis of heads, like {}", has_heads_ ? "no" : "an",
+                                   model.values().name()));
+}
+
+void Heads::require_like(const Heads& model, int width) const {
+  if (!tensor_) return;
+  require_axes_of(model);
+  check_structure(tensor_, model.tensor_);
+  if (heads() != model.heads())
+    tensor_.reject_shape(
+        fmt::format("have {} heads, like {}", model.heads(), model.values().name()));
+  if (this->width() != width) tensor_.reject_shape(fmt::format("have a last extent of {}", width));
+}
+
+}  // namespace kiln::runtime

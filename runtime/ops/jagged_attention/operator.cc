@@ -1,0 +1,368 @@
+#include "runtime/ops/jagged_attention/attention.h"
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "codegen/expression/lexer.h"
+#include "codegen/ops/jagged_attention/modifiers.h"
+#include "codegen/ops/jagged_attention/problem.h"
+#include "runtime/segments/example_batch.h"
+#include "runtime/segments/jagged_tensor.h"
+#include "runtime/segments/named_tensors.h"
+#include "runtime/support/reject.h"
+
+namespace kiln::runtime {
+namespace {
+
+using codegen::Activation;
+using codegen::Settings;
+using Distribution = RandomInput::Distribution;
+using Extents = NamedTensors::Extents;
+
+// An example's captures are the inputs with this prefix, so that one may be called `lengths`.
+constexpr std::string_view kCapturePrefix = "captures.";
+
+struct AttentionOptions {
+  std::optional<float> scale;
+  bool is_causal = false;
+  bool align_bottom_right = false;
+  std::optional<std::int64_t> window_left;
+  std::optional<std::int64_t> window_right;
+  Activation activation = Activation::kSoftmax;
+  std::optional<float> output_scale;
+  std::optional<float> dropout_p;
+  std::int64_t seed = 0;
+  std::int64_t seed_offset = 0;
+  std::string score_mod;
+  std::string mask_mod;
+  std::optional<std::string> grad_captures;
+  std::int64_t ragged_dim = 1;
+  bool grad = false;
+  bool backward = false;
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    visit("scale", self.scale, "of the scores; by default 1 / sqrt(head size)");
+    visit("is_causal", self.is_causal, "a query sees no later key");
+    visit("align_bottom_right", self.align_bottom_right,
+          "the last query is level with the last key, not the first with the first");
+    visit("window_left", self.window_left, "the most earlier keys that a query sees");
+    visit("window_right", self.window_right, "the most later ones");
+    visit("activation", self.activation, "what makes weights of the scores: softmax or silu");
+    visit("output_scale", self.output_scale, "a factor of the output");
+    visit("dropout_p", self.dropout_p, "the chance that a weight is dropped");
+    visit("seed", self.seed, "of the dropout");
+    visit("seed_offset", self.seed_offset, "likewise");
+    visit("score_mod", self.score_mod,
+          "an expression that replaces each score; it may name any tensor of the file");
+    visit("mask_mod", self.mask_mod, "an expression that says which scores count, likewise");
+    visit("grad_captures", self.grad_captures,
+          "those of score_mod's tensors that get a gradient, with spaces between; by default all "
+          "the floats");
+    visit("ragged_dim", self.ragged_dim,
+          "1 for values [rows, heads, size], or 2 for [heads, rows, size]");
+    visit("grad", self.grad, "write the gradients too");
+    visit("backward", self.backward,
+          "write the gradients alone, from a forward call's out and statistics");
+  }
+};
+
+// Adds those that are not there yet: every name but a function's, in order.
+void add_names_in(std::string_view expression, std::vector<std::string>& names) {
+  using codegen::expression::Token;
+  for (codegen::expression::Lexer lexer(expression); lexer.peek().kind != Token::Kind::kEnd;) {
+    const Token token = lexer.next();
+    if (token.kind == Token::Kind::kName && lexer.peek().text != "(" && lexer.peek().text != "=" &&
+        std::ranges::count(codegen::kScoreSymbols, token.text) +
+                std::ranges::count(names, token.text) ==
+            0)
+      names.emplace_back(token.text);
+  }
+}
+
+// What may be a capture.
+std::vector<std::string> names_in(const AttentionOptions& options) {
+  std::vector<std::string> names;
+  add_names_in(options.score_mod, names);
+  add_names_in(options.mask_mod, names);
+  return names;
+}
+
+// The arguments, with all that they point to but the tensors.
+class BoundAttention {
+ public:
+  BoundAttention(AttentionOptions options, TensorSet& tensors)
+      : options_(std::move(options)), tensors_(tensors) {
+    take_inputs();
+    take_captures(tensors);
+    take_options();
+    jagged_attention_workspace_bytes(args_, /*backward=*/false);  // Checks the shapes.
+    add_results();
+    if (differentiates()) add_gradients();
+    args_.captures = {captures_.data(), captures_.size()};
+    args_.grad_captures = {gradients_.data(), gradients_.size()};
+  }
+  BoundAttention(const BoundAttention&) = delete;
+  BoundAttention& operator=(const BoundAttention&) = delete;
+  ~BoundAttention() = default;
+
+  void enqueue(Runtime& runtime, const kiln_call& call) const {
+    if (!options_.backward) jagged_attention(runtime, args_, call, /*backward=*/false);
+    if (differentiates()) jagged_attention(runtime, args_, call, /*backward=*/true);
+  }
+
+  std::size_t workspace_bytes() const {
+    return jagged_attention_workspace_bytes(args_, differentiates());
+  }
+
+ private:
+  bool differentiates() const { return options_.grad || options_.backward; }
+
+  static kiln_jagged_tensor over(kiln_jagged_tensor structure, const DLTensor* values) {
+    structure.values = values;
+    return values != nullptr ? structure : kiln_jagged_tensor{};
+  }
+
+  void take_inputs() {
+    if (tensors_.input("offsets") == nullptr) reject("offsets must be given");
+    const bool has_own = tensors_.input("kv_offsets") != nullptr;
+    if (!has_own && tensors_.input("kv_lengths") != nullptr) reject("kv_lengths needs kv_offsets");
+    const auto structure = [&](const std::string& prefix) {
+      return kiln_jagged_tensor{nullptr, tensors_.input(prefix + "offsets"),
+                                tensors_.input(prefix + "lengths"), options_.ragged_dim};
+    };
+    args_.query = over(structure(""), tensors_.input("query"));
+    args_.key = over(structure(has_own ? "kv_" : ""), tensors_.input("key"));
+    args_.value = over(args_.key, tensors_.input("value"));
+  }
+
+  void take_captures(const TensorSet& tensors) {
+    for (const auto& [name, tensor] : tensors.inputs()) {
+      if (name.starts_with(kCapturePrefix))
+        captured_.emplace(name.substr(kCapturePrefix.size()), &tensor.view());
+    }
+    for (const std::string& name : names_in(options_)) {
+      if (const DLTensor* tensor = tensors.input(name)) captured_.emplace(name, tensor);
+    }
+    for (const auto& [name, tensor] : captured_)
+      captures_.push_back({name.c_str(), dense(tensor), {}});
+  }
+
+  void take_options() {
+    const auto pointer_to = [](const auto& option) { return option ? &*option : nullptr; };
+    args_.scale = pointer_to(options_.scale);
+    args_.is_causal = options_.is_causal;
+    args_.align_bottom_right = options_.align_bottom_right;
+    args_.window_left = pointer_to(options_.window_left);
+    args_.window_right = pointer_to(options_.window_right);
+    args_.activation = static_cast<kiln_activation>(options_.activation);
+    args_.output_scale = pointer_to(options_.output_scale);
+    args_.dropout_p = pointer_to(options_.dropout_p);
+    args_.seed = options_.seed;
+    args_.seed_offset = options_.seed_offset;
+    args_.score_mod = options_.score_mod.c_str();
+    args_.mask_mod = options_.mask_mod.c_str();
+  }
+
+  DType dtype() const { return checked_dtype("query", args_.query.values->dtype, kFloats); }
+
+  void add_results() {
+    const DLTensor& query = *args_.query.values;
+    Extents shape(query.shape, query.shape + query.ndim - 1);
+    const auto result = [&](const char* name, DType type) {
+      return over(args_.query,
+                  options_.backward ? tensors_.input(name) : tensors_.output(name, type, shape));
+    };
+    const bool is_softmax = options_.activation == Activation::kSoftmax;
+    if (is_softmax) args_.lse = result("lse", DType::kFloat32);
+    shape.push_back(2);
+    if (is_softmax) args_.statistics = result("statistics", DType::kFloat32);
+    shape.back() = args_.value.values->shape[args_.value.values->ndim - 1];
+    args_.out = result("out", dtype());
+    if (differentiates() && tensors_.input("grad_output") == nullptr)
+      tensors_.ones("grad_output", dtype(), shape);
+  }
+
+  void add_gradients() {
+    args_.grad_output = over(args_.query, tensors_.input("grad_output"));
+    args_.grad_lse = over(args_.query, tensors_.input("grad_lse"));
+    args_.grad_query = over(args_.query, tensors_.output_like("grad_query", args_.query.values));
+    args_.grad_key = over(args_.key, tensors_.output_like("grad_key", args_.key.values));
+    args_.grad_value = over(args_.key, tensors_.output_like("grad_value", args_.value.values));
+    add_names_in(options_.grad_captures.value_or(options_.score_mod), gradient_names_);
+    for (const std::string& name : gradient_names_) {
+      const Tensor capture(name.c_str(), captured_.contains(name) ? captured_.at(name) : nullptr,
+                           kAnyType);
+      if (!is_float(capture.dtype()) && !options_.grad_captures) continue;
+      if (!capture) reject("grad_captures has {:.64}, but there is no such tensor", name);
+      const Extents shape(capture.shape().begin(), capture.shape().end());
+      gradients_.push_back(
+          {name.c_str(), dense(tensors_.output("grad_" + name, DType::kFloat32, shape)), {}});
+    }
+  }
+
+  AttentionOptions options_;
+  std::map<std::string, const DLTensor*> captured_;
+  std::vector<std::string> gradient_names_;
+  DeviceTensors tensors_;
+  std::vector<kiln_operand> captures_;
+  std::vector<kiln_operand> gradients_;
+  kiln_jagged_attention_args args_ = {};
+};
+
+// A problem, with what a benchmark needs and the choice of both directions at once.
+struct AttentionCall {
+  static constexpr std::string_view kOperator = codegen::AttentionProblem::kOperator;
+
+  codegen::AttentionProblem problem;
+  bool grad = false;
+  int heads = 8;
+  int kv_heads = 0;
+  bool is_causal = true;
+  ExampleBatch batch;
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    codegen::AttentionProblem::fields(self.problem, visit);
+    visit("grad", self.grad, "the forward and the backward call");
+    visit("heads", self.heads, "of the queries, for a benchmark");
+    visit("kv_heads", self.kv_heads, "of the keys, for a benchmark; 0 for as many");
+    visit("is_causal", self.is_causal, "for a benchmark");
+    ExampleBatch::fields(self.batch, visit);
+  }
+
+  AttentionCall canonical() const {
+    codegen::require(!grad || !problem.form.backward, "grad and backward cannot both be set");
+    parts();
+    return *this;
+  }
+
+  AttentionCall fallback() const {
+    AttentionCall call = *this;
+    call.problem = problem.fallback();
+    return call;
+  }
+
+  std::vector<codegen::AnyProblem> parts() const {
+    std::vector all = {codegen::AnyProblem(problem.canonical())};
+    codegen::AttentionProblem backward = problem;
+    backward.form.backward = true;
+    if (grad) all.emplace_back(backward.canonical());
+    return all;
+  }
+
+  codegen::Plan plan(const codegen::DeviceProfile& profile, const Settings& config) const {
+    return plan_of_all(parts(), profile, config);
+  }
+
+  Example example() const;
+  void add_captures(Example& example, AttentionOptions& options) const;
+};
+
+Example AttentionCall::example() const {
+  const codegen::AttentionForm& form = problem.form;
+  codegen::require(form.aligned, "unaligned attention has no example call");
+  codegen::require(heads >= 1 && kv_heads >= 0,
+                   "heads must be at least 1, and kv_heads at least 0");
+  Example example = {{batch.offsets()}, {}, {}, {}};
+  const auto add = [&](const char* name, int count, int size) {
+    example.inputs.push_back(
+        {name, form.dtype, {batch.rows, count, size}, Distribution::kNormal, 1});
+  };
+  const int value_size = form.value_size != 0 ? form.value_size : form.head_size;
+  add("query", heads, form.head_size);
+  add("key", kv_heads != 0 ? kv_heads : heads, form.head_size);
+  add("value", kv_heads != 0 ? kv_heads : heads, value_size);
+  if (grad || form.backward) add("grad_output", heads, value_size);
+
+  AttentionOptions options;
+  options.is_causal = is_causal;
+  options.activation = form.activation;
+  if (form.dropout_p) options.dropout_p = 0.1F;
+  options.score_mod = problem.score_mod;
+  options.mask_mod = problem.mask_mod;
+  add_captures(example, options);
+  if (form.backward) example.earlier_options = codegen::settings_of(options);
+  options.grad = grad;
+  options.backward = form.backward;
+  example.options = codegen::settings_of(options);
+  return example;
+}
+
+// A subscript other than a head or a segment may be a position, a distance or a bucket.
+void AttentionCall::add_captures(Example& example, AttentionOptions& options) const {
+  constexpr std::int64_t kFewestBuckets = 1024;
+  constexpr double kMaxElements = 1 << 29;
+  const Extents& offsets = example.inputs.front().elements;
+  std::int64_t longest = 1;
+  for (std::size_t i = 1; i < offsets.size(); ++i)
+    longest = std::max(longest, offsets[i] - offsets[i - 1]);
+  const std::int64_t segments = batch.segments;
+  const std::int64_t wide = std::max({2 * longest, segments + 1, kFewestBuckets});
+
+  const std::vector<codegen::CaptureForm> forms = codegen::parse_captures(problem.captures);
+  const codegen::Modifiers modifiers(problem.score_mod, problem.mask_mod, forms,
+                                     /*approximates=*/false);
+  options.grad_captures.emplace(" ");
+  for (std::size_t i = 0; const auto& [name, dtype, has_gradient] : forms) {
+    Extents shape;
+    double elements = 1;
+    for (const std::string_view subscript : modifiers.plain_subscripts(i++)) {
+      shape.push_back(subscript == "head" ? heads : subscript == "batch" ? segments : wide);
+      elements *= static_cast<double>(shape.back());
+    }
+    codegen::require(dtype != DType::kBool, "attention with a bool capture has no example call");
+    codegen::require(
+        elements <= kMaxElements,
+        "a capture of the example call would be too large; give fewer rows or segments");
+    example.inputs.push_back({std::string(kCapturePrefix) + name, dtype, shape,
+                              Distribution::kUniform,
+                              is_float(dtype) ? 1 : static_cast<double>(longest)});
+    if (has_gradient) *options.grad_captures += name + " ";
+  }
+}
+
+class AttentionOperator : public OperatorWith<AttentionCall, AttentionOptions> {
+ public:
+  std::string_view summary() const override { return "Attention within each segment"; }
+
+  std::vector<std::string> input_names() const override {
+    return {"query",      "key",         "value",    "offsets", "lengths",   "kv_offsets",
+            "kv_lengths", "grad_output", "grad_lse", "out",     "statistics"};
+  }
+
+  std::vector<std::string> inputs_named_by(const Settings& options) const override {
+    return names_in(codegen::with_settings(AttentionOptions{}, options));
+  }
+
+  BoundCall bind(TensorSet& tensors, const Settings& options) const override {
+    const auto bound = std::make_shared<const BoundAttention>(
+        codegen::with_settings(AttentionOptions{}, options), tensors);
+    return {[bound](Runtime& runtime, const kiln_call& call) { bound->enqueue(runtime, call); },
+            [bound](const Runtime&) { return bound->workspace_bytes(); }};
+  }
+
+  Example example(const Settings& fields) const override {
+    return codegen::with_settings(AttentionCall{}, fields).canonical().example();
+  }
+
+  std::vector<Benchmark> benchmarks() const override {
+    return {{{{"head_size", "128"}}},
+            {{{"head_size", "128"}, {"backward", "true"}}},
+            {{{"head_size", "64"}, {"heads", "16"}}},
+            {{{"head_size", "64"}, {"heads", "16"}, {"backward", "true"}}}};
+  }
+};
+
+}  // namespace
+
+const Operator& attention_operator() {
+  static const AttentionOperator op;
+  return op;
+}
+
+}  // namespace kiln::runtime

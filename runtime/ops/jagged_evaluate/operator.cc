@@ -1,0 +1,181 @@
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "codegen/ops/jagged_offsets/problem.h"
+#include "runtime/ops/jagged_evaluate/evaluation.h"
+#include "runtime/ops/jagged_evaluate/jagged_problem.h"
+#include "runtime/ops/jagged_offsets/offsets.h"
+#include "runtime/support/reject.h"
+
+namespace kiln::runtime {
+namespace {
+
+using codegen::Settings;
+using enum JaggedFamily;
+
+constexpr auto kNames = std::to_array<JaggedName>({
+    {"jagged_pointwise", kPointwise, 0, "An expression of each element of a jagged tensor"},
+    {"jagged_to_padded", kPadding, 0, "A jagged tensor as a dense one"},
+    {"jagged_sum", kReduction, KILN_REDUCER_SUM, "Sums along axes of a jagged tensor"},
+    {"jagged_mean", kReduction, KILN_REDUCER_MEAN, "Means, likewise"},
+    {"jagged_var", kReduction, KILN_REDUCER_VAR, "Variances, likewise"},
+    {"jagged_prod", kReduction, KILN_REDUCER_PROD, "Products, likewise"},
+    {"jagged_min", kReduction, KILN_REDUCER_MIN, "Minima and their indices, likewise"},
+    {"jagged_max", kReduction, KILN_REDUCER_MAX, "Maxima and their indices, likewise"},
+    {"jagged_any", kReduction, KILN_REDUCER_ANY, "Whether any element is not 0, likewise"},
+    {"jagged_all", kReduction, KILN_REDUCER_ALL, "Whether no element is 0, likewise"},
+    {"jagged_softmax", kSoftmax, KILN_NORMALIZER_SOFTMAX, "Softmax along axes of a jagged tensor"},
+    {"jagged_log_softmax", kSoftmax, KILN_NORMALIZER_LOG_SOFTMAX, "Its logarithm, likewise"},
+    {"jagged_layer_norm", kNorm, KILN_NORMALIZER_LAYER_NORM, "Layer norm, likewise"},
+    {"jagged_rms_norm", kNorm, KILN_NORMALIZER_RMS_NORM, "RMS norm, likewise"},
+});
+
+BoundCall bind_named(const JaggedName& op, TensorSet& tensors, const Settings& settings) {
+  DeviceTensors named(tensors);
+  const auto calls = std::make_shared<const JaggedCalls>(
+      codegen::with_settings(JaggedOptions{JaggedChoices(op)}, settings), named);
+  return {[calls](Runtime& runtime, const kiln_call& call) {
+            for (const Requests& requests : calls->all()) evaluate(runtime, requests, call);
+          },
+          [calls](const Runtime& runtime) {
+            std::size_t bytes = 0;
+            for (const Requests& requests : calls->all())
+              bytes = std::max(bytes, workspace_bytes_for(requests, runtime));
+            return bytes;
+          }};
+}
+
+// AnyProblem takes an operator's name from a type.
+template <std::size_t kIndex>
+struct NamedProblem : JaggedProblem {
+  static constexpr std::string_view kOperator = kNames[kIndex].name;
+
+  NamedProblem() : JaggedProblem(kNames[kIndex]) {}
+
+  static codegen::AnyProblem with(const Settings& fields) {
+    NamedProblem problem;
+    static_cast<JaggedProblem&>(problem) = codegen::with_settings<JaggedProblem>(problem, fields);
+    problem.expressions();
+    return codegen::AnyProblem(problem);
+  }
+
+  auto parts() const { return expressions(); }
+
+  NamedProblem fallback() const {
+    NamedProblem problem = *this;
+    problem.aligned = false;
+    return problem;
+  }
+};
+
+class NamedOperator : public Operator {
+ public:
+  NamedOperator(const JaggedName& op, codegen::AnyProblem (*make)(const Settings&))
+      : op_(op), make_(make) {}
+
+  std::string_view name() const override { return op_.name; }
+  std::string_view summary() const override { return op_.summary; }
+  std::vector<codegen::Field> problem_fields() const override {
+    return codegen::describe(JaggedProblem(op_));
+  }
+  codegen::AnyProblem problem(const Settings& fields) const override { return make_(fields); }
+  codegen::Choices buckets() const override { return {}; }
+  std::vector<std::string> input_names() const override { return jagged_input_names(op_); }
+
+  std::vector<codegen::Field> option_fields() const override {
+    return codegen::describe(JaggedOptions{JaggedChoices(op_)});
+  }
+
+  BoundCall bind(TensorSet& tensors, const Settings& options) const override {
+    return bind_named(op_, tensors, options);
+  }
+
+  Example example(const Settings& fields) const override {
+    return codegen::with_settings(JaggedProblem(op_), fields).example();
+  }
+
+  // The same number of elements, as typical segments and in three ways that are hard to balance.
+  std::vector<Benchmark> benchmarks() const override {
+    std::vector<Benchmark> all = {{{{"width", "256"}}}};
+    if (op_.family == kPadding) return all;
+    all.push_back({{{"width", "256"}, {"segments", "1000000"}}});
+    all.push_back({{{"width", "256"}, {"largest", "90"}}});
+    all.push_back({{{"width", "1"}, {"rows", "124355328"}}});
+    return all;
+  }
+
+ private:
+  const JaggedName& op_;
+  codegen::AnyProblem (*make_)(const Settings&);
+};
+
+struct NoOptions {
+  template <class Self, class Visit>
+  static void fields(Self& /*self*/, Visit&& /*visit*/) {}
+};
+
+// What every call of those comes to, and so what the runtime records.
+class EvaluateOperator : public OperatorWith<codegen::EvaluateProblem, NoOptions> {
+ public:
+  std::string_view summary() const override {
+    return "Any expression's kernel, for emit and manifests";
+  }
+  std::vector<std::string> input_names() const override { return jagged_input_names(kNames[0]); }
+  BoundCall bind(TensorSet& /*tensors*/, const Settings& /*options*/) const override { refuse(); }
+  Example example(const Settings& /*problem*/) const override { refuse(); }
+  std::vector<Benchmark> benchmarks() const override { return {}; }
+
+ private:
+  [[noreturn]] static void refuse() {
+    reject("this names a kernel and no tensors; run or time jagged_pointwise instead");
+  }
+};
+
+class OffsetsOperator : public OperatorWith<codegen::OffsetsProblem, NoOptions> {
+ public:
+  std::string_view summary() const override { return "The offsets of segments with given lengths"; }
+  std::vector<std::string> input_names() const override { return {"lengths"}; }
+
+  BoundCall bind(TensorSet& tensors, const Settings& /*options*/) const override {
+    kiln_jagged_offsets_args args{0, tensors.input("lengths"), nullptr};
+    const std::size_t bytes = jagged_offsets_workspace_bytes(args);  // Checks the lengths.
+    args.offsets = tensors.output("offsets", DType::kInt64, {args.lengths->shape[0] + 1});
+    return {
+        [args](Runtime& runtime, const kiln_call& call) { jagged_offsets(runtime, args, call); },
+        [bytes](const Runtime&) { return bytes; }};
+  }
+
+  Example example(const Settings& fields) const override {
+    const auto problem = codegen::with_settings(codegen::OffsetsProblem{}, fields).canonical();
+    if (!is_index(problem.lengths.dtype) || problem.offsets != DType::kInt64)
+      reject("an example has lengths that are integers, and int64 offsets");
+    return {
+        {{"lengths", problem.lengths.dtype, {1 << 20}, RandomInput::Distribution::kUniform, 100}},
+        {},
+        {},
+        {}};
+  }
+
+  std::vector<Benchmark> benchmarks() const override { return {{}}; }
+};
+
+}  // namespace
+
+std::span<const Operator* const> jagged_operators() {
+  static const auto named = []<std::size_t... kAll>(std::index_sequence<kAll...>) {
+    return std::array{NamedOperator(kNames[kAll], NamedProblem<kAll>::with)...};
+  }(std::make_index_sequence<kNames.size()>());
+  static const OffsetsOperator offsets;
+  static const EvaluateOperator expression;
+  static const std::vector operators = [] {
+    std::vector<const Operator*> all;
+    all.reserve(named.size() + 2);
+    for (const NamedOperator& op : named) all.push_back(&op);
+    all.insert(all.end(), {&offsets, &expression});
+    return all;
+  }();
+  return operators;
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "codegen/ops/jagged_matmul/problem.h"
+#include "runtime/core/executor.h"
+#include "runtime/ops/jagged_matmul/factors.h"
+#include "templates/ops/jagged_matmul/arguments.h"
+
+namespace kiln::runtime {
+
+// One factor as the product of the other two, by the kernels of templates/matmul/.
+class GroupedGemm {
+ public:
+  // There is none if the leading axes do not merge into one of heads, or if packed rows times a
+  // dense matrix are summed over them. `bias` may be absent.
+  static std::optional<GroupedGemm> of(const Factors& factors, const Factor& x, const Factor& y,
+                                       const Factor& result, const Tensor& bias);
+
+  const codegen::MatmulProblem& problem() const { return problem_; }
+
+  // Enough for any plan, on any device.
+  std::size_t workspace_bytes() const;
+
+  // Finds the kernels, and makes the last checks. launch() comes after it.
+  void prepare(Executor& executor);
+  void launch(const Device& device, Stream stream, void* workspace, device::Fault* fault);
+
+ private:
+  GroupedGemm(const Factors& factors, int heads);
+
+  static std::optional<GroupedGemm> per_row(const Factors& factors, const Factor& x,
+                                            const Factor& y, const Factor& result);
+
+  bool contracts() const { return problem_.form == codegen::MatmulForm::kContracted; }
+  std::int64_t tiles_of_result(int rows, int columns) const;
+  std::int64_t max_splits() const;
+  device::MatrixGrid sums_for(std::int64_t splits) const;
+
+  codegen::MatmulProblem problem_;
+  device::MatmulArguments arguments_ = {};
+  const LoadedPlan* plan_ = nullptr;
+};
+
+}  // namespace kiln::runtime

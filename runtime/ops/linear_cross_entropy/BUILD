@@ -1,0 +1,16 @@
+cc_library(
+    name = "linear_cross_entropy",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//runtime:internal"],
+    deps = [
+        "//codegen",
+        "//codegen/ops/linear_cross_entropy",
+        "//runtime:headers",
+        "//runtime/core",
+        "//runtime/gemm",
+        "//runtime/ops/cross_entropy",
+        "//runtime/support",
+        "//templates:interface",
+    ],
+)

@@ -1,0 +1,291 @@
+#include "runtime/ops/linear_cross_entropy/linear_cross_entropy.h"
+
+#include <algorithm>
+
+#include "runtime/ops/cross_entropy/loss_call.h"
+#include "runtime/ops/linear_cross_entropy/passes.h"
+#include "runtime/support/reject.h"
+
+namespace kiln::runtime {
+namespace {
+
+using Args = kiln_linear_cross_entropy_args;
+using Problem = codegen::LinearCrossEntropyProblem;
+
+// The type's epsilon over 32.
+float automatic_threshold(DType dtype) {
+  return dtype == DType::kBFloat16 ? 0x1p-12F : dtype == DType::kFloat16 ? 0x1p-15F : 0x1p-28F;
+}
+
+kiln_cross_entropy_args loss_part(const Args& args, const DLTensor* target) {
+  kiln_cross_entropy_args loss{};
+  loss.target = target;
+  loss.weight = args.weight;
+  loss.given_classes = args.given_classes;
+  std::memcpy(&loss.reduction, &args.reduction, sizeof loss.reduction);  // It may hold any int.
+  loss.ignore_index = args.ignore_index;
+  loss.label_smoothing = args.label_smoothing;
+  loss.softcap = args.softcap;
+  loss.temperature = args.temperature;
+  loss.z_loss = args.z_loss;
+  loss.valid_classes = args.valid_classes;
+  loss.divisor = args.divisor;
+  loss.grad_output = args.grad_output;
+  loss.batch_invariant = args.batch_invariant;
+  loss.loss = args.loss;
+  loss.lse = args.lse;
+  loss.statistics = args.statistics;
+  loss.entropy = args.entropy;
+  loss.argmax = args.argmax;
+  loss.rank = args.rank;
+  loss.top_classes = args.top_classes;
+  loss.top_log_probs = args.top_log_probs;
+  loss.given_log_probs = args.given_log_probs;
+  loss.class_start = args.class_start;
+  loss.shard_summary = args.shard_summary;
+  loss.shard_summaries = args.shard_summaries;
+  return loss;
+}
+
+// One call. Construction checks all but its memory, which a query for the workspace leaves alone.
+class CheckedCall {
+ public:
+  CheckedCall(const Args& args, const kiln_call& call, bool backward)
+      : args_(args),
+        call_(call),
+        shapes_(args),
+        loss_args_(loss_part(args, shapes_.shifted_target())),
+        loss_(loss_args_, call, shapes_.slot_shape(), shapes_.slots, shapes_.classes(),
+              sizeof(device::SlotStatistics) / sizeof(float), backward),
+        grad_lse_("grad_lse", args.grad_lse, nullptr, 0),
+        grad_entropy_("grad_entropy", args.grad_entropy, nullptr, 0),
+        bias_("linear_bias", args.linear_bias, kFloats),
+        grad_input_(
+            "grad_input", args.grad_input,
+            {Problem::input_gradient_dtype(shapes_.input.dtype(), args.class_start != nullptr)}),
+        grad_classifier_("grad_linear_weight", args.grad_linear_weight,
+                         {shapes_.input.dtype(), DType::kFloat32}),
+        grad_bias_("grad_linear_bias", args.grad_linear_bias, kFloats),
+        saved_entropy_("entropy", backward && grad_entropy_.passed() ? args.entropy : nullptr,
+                       kFloat32),
+        accuracy_(loss_.forward_only("accuracy", args.accuracy, kFloat32)),
+        filter_report_("filter_report", has_gradient() ? args.filter_report : nullptr, kFloat32) {
+    check_chunking();
+    bind_rows();
+    bind_slots();
+    bind_filter();
+    describe();
+  }
+
+  WorkspaceBytes workspace_bytes() const {
+    const std::size_t minimum = minimum_bytes();
+    return {minimum, std::max(minimum, preferred_schedule().bytes() + LinearWorkspace::kSlack)};
+  }
+
+  void launch(Runtime& runtime) {
+    check_memory();
+    const codegen::LinearSchedule schedule = choose_schedule();
+    const std::size_t bytes = schedule.bytes() + LinearWorkspace::kSlack;
+    Workspace::check(call_, bytes, loss_.operands);
+    Executor& executor = runtime.executor(loss_.operands.device(), call_.stream);
+    const LoadedPlan& plan = executor.plan_for(problem_);
+    const Workspace workspace(executor.device(), call_, bytes);
+    const LinearWorkspace lines(workspace.at<std::byte>(0));
+    auto* const state = lines.at<device::LinearState>(schedule.state);
+    loss_.bind_sums(problem_.loss, &state->divisors, lines.at<float>(schedule.row_loss),
+                    lines.at<float>(schedule.row_z_loss));
+    loss_.arguments.fault = loss_.status.on(executor.device());
+    work_.arguments.slots = loss_.arguments;
+    Launcher launcher(plan, executor.device(), call_.stream, state->paces);
+    enqueue_passes(work_, schedule, lines, launcher);
+  }
+
+ private:
+  bool has_gradient() const { return grad_input_ || grad_classifier_ || grad_bias_; }
+  bool filters() const { return args_.filter_eps != nullptr && has_gradient(); }
+  bool filters_input() const { return filters() && grad_input_ && !args_.exact_grad_input; }
+  bool filters_classifier() const {
+    return filters() && (grad_classifier_ || grad_bias_) && !args_.exact_grad_linear_weight;
+  }
+
+  void check_chunking() const {
+    if (args_.batch_chunk_size < 0)
+      reject("batch_chunk_size is {}, but must be at least 0", args_.batch_chunk_size);
+    if (const int policy = value_of(args_.acc_policy);
+        policy < KILN_ACC_AUTO || policy > KILN_ACC_COMPACT) {
+      reject("acc_policy is {}, but must be one of the KILN_ACC constants", policy);
+    }
+    if (args_.acc_dtype != nullptr)
+      checked_dtype("acc_dtype", *args_.acc_dtype, {shapes_.input.dtype(), DType::kFloat32});
+  }
+
+  void bind_rows() {
+    device::LinearArguments& arguments = work_.arguments;
+    RowLayout layout(shapes_.row_shape());
+    layout.add(shapes_.input, arguments.input);
+    if (grad_input_) {
+      grad_input_.require_shape(shapes_.input.shape());
+      grad_input_.require_contiguous_rows();
+      layout.add(grad_input_, arguments.grad_input);
+    }
+    arguments.rows = layout.finish();
+    arguments.features = static_cast<int>(shapes_.input.width());
+    arguments.sequence = shapes_.sequence;
+    arguments.shift = shapes_.shift;
+    arguments.positions = shapes_.positions;
+  }
+
+  void bind_slots() {
+    device::LinearArguments& arguments = work_.arguments;
+    loss_.bind_weight(shapes_.classes());
+    grad_lse_.for_each_row(loss_.leading, loss_.layout, arguments.grad_lse);
+    grad_entropy_.for_each_row(loss_.leading, loss_.layout, arguments.grad_entropy);
+    loss_.arguments.shape = loss_.layout.finish();
+    if (is_float(loss_.target.dtype()))
+      arguments.probability_stride = loss_.target.stride(loss_.target.rank() - 1);
+    arguments.statistics = loss_.statistics.data<device::SlotStatistics>();
+    if (accuracy_) loss_.require_loss_shape(accuracy_);
+    if (grad_entropy_.passed() && args_.entropy == nullptr)
+      reject("grad_entropy is given, so entropy must be too");
+    if (saved_entropy_) {
+      saved_entropy_.require_shape(loss_.leading);
+      saved_entropy_.require_contiguous();
+      loss_.arguments.entropy = saved_entropy_.data<float>();
+    }
+  }
+
+  void bind_filter() {
+    if (args_.filter_eps == nullptr) {
+      if (args_.filter_report != nullptr)
+        reject("filter_report is given, so filter_eps must be too");
+      return;
+    }
+    const float threshold = *args_.filter_eps == KILN_FILTER_AUTO
+                                ? automatic_threshold(shapes_.input.dtype())
+                                : checked("filter_eps", args_.filter_eps, kFraction);
+    if (shapes_.positions > 1)
+      reject("filter_eps needs a classifier with one position, but it has {}", shapes_.positions);
+    if (filter_report_) filter_report_.require_shape({}, 2);
+    work_.arguments.filter.threshold = filters_input() || filters_classifier() ? threshold : 0;
+    work_.arguments.filter.report = filter_report_.data<float>();
+  }
+
+  void describe() {
+    if (loss_.backward && !has_gradient())
+      reject("the backward call must be given a gradient to write");
+    problem_ = {.loss = loss_.problem(),
+                .features = work_.arguments.features,
+                .linear_weight = shapes_.classifier.dtype(),
+                .linear_bias = bias_.dtype(),
+                .grad_input = static_cast<bool>(grad_input_),
+                .grad_linear_weight = grad_classifier_.dtype(),
+                .grad_linear_bias = grad_bias_.dtype(),
+                .grad_entropy = grad_entropy_.passed() && has_gradient(),
+                .token_scaling = args_.token_scaling,
+                .accuracy = static_cast<bool>(accuracy_),
+                .filter_eps = {args_.filter_eps != nullptr}};
+    problem_.loss.classes = static_cast<int>(shapes_.classes());
+    problem_.loss.dtype = shapes_.input.dtype();
+    problem_.loss.rows = codegen::RowBucket(shapes_.rows);
+    problem_ = problem_.canonical();
+    sizes_ = {.rows = shapes_.rows,
+              .slots = shapes_.slots,
+              .positions = shapes_.positions,
+              .classes = std::max(1, loss_.arguments.valid_classes),
+              .converts_classifier = filters() || !gemms_can_read(work_.classifier),
+              .has_statistics = static_cast<bool>(loss_.statistics),
+              .max_block_rows = args_.batch_chunk_size,
+              .filters_input = filters_input(),
+              .spare_bytes = spare_bytes()};
+  }
+
+  std::size_t spare_bytes() const {
+    if (!grad_classifier_ || !grad_classifier_.is_contiguous() || args_.accumulate) return 0;
+    const std::size_t bytes = grad_classifier_.elements() * size_of(grad_classifier_.dtype());
+    return bytes - std::min(bytes, LinearWorkspace::kSlack);
+  }
+
+  bool gemms_can_read(const ClassRows& rows) const {
+    const std::uintptr_t offsets = reinterpret_cast<std::uintptr_t>(rows.data) |
+                                   (rows.class_stride | rows.position_stride) * rows.element_bytes;
+    return shapes_.classifier.dtype() == shapes_.input.dtype() &&
+           offsets % device::kWidestAccess == 0 && rows.class_stride >= shapes_.input.width();
+  }
+
+  void check_memory() {
+    Operands& operands = loss_.operands;
+    operands.read(shapes_.input, shapes_.classifier, bias_, grad_lse_.tensor(),
+                  grad_entropy_.tensor(), saved_entropy_);
+    loss_.check_memory();
+    operands.write_contiguous(accuracy_, filter_report_);
+    for (const Tensor* gradient : {&grad_input_, &grad_classifier_, &grad_bias_})
+      operands.write(*gradient);
+  }
+
+  std::size_t minimum_bytes() const {
+    return codegen::LinearSchedule::minimum_bytes(problem_, sizes_) + LinearWorkspace::kSlack;
+  }
+
+  codegen::LinearSchedule preferred_schedule() const {
+    return codegen::LinearSchedule::preferred(problem_, sizes_,
+                                              value_of(args_.acc_policy) == KILN_ACC_COMPACT);
+  }
+
+  codegen::LinearSchedule choose_schedule() const {
+    const std::size_t budget = call_.workspace_bytes;
+    if (call_.workspace == nullptr && budget == 0) return preferred_schedule();
+    const auto schedule = codegen::LinearSchedule::within(
+        problem_, sizes_, budget - std::min(budget, LinearWorkspace::kSlack));
+    if (!schedule)
+      reject("workspace_bytes is {}, but this call needs at least {}", budget, minimum_bytes());
+    return *schedule;
+  }
+
+  const Args& args_;
+  const kiln_call& call_;
+  const LinearShapes shapes_;
+  const kiln_cross_entropy_args loss_args_;
+  LossCall loss_;
+  const ScalarArgument grad_lse_;
+  const ScalarArgument grad_entropy_;
+  const Tensor bias_;
+  const Tensor grad_input_;
+  const Tensor grad_classifier_;
+  const Tensor grad_bias_;
+  const Tensor saved_entropy_;
+  const Tensor accuracy_;
+  const Tensor filter_report_;
+
+  Problem problem_;
+  codegen::LinearSizes sizes_{};
+  LinearWork work_{
+      .problem = problem_,
+      .sizes = sizes_,
+      .arguments = {},
+      .all_classes = shapes_.classes(),
+      .classifier = shapes_.class_rows(shapes_.classifier, /*has_features=*/true),
+      .bias = shapes_.class_rows(bias_, /*has_features=*/false),
+      .class_weights = {loss_.weight.data<std::byte>(), size_of(loss_.weight.dtype()), 1},
+      .grad_classifier = shapes_.class_rows(grad_classifier_, /*has_features=*/true),
+      .grad_bias = shapes_.class_rows(grad_bias_, /*has_features=*/false),
+      .accumulate = args_.accumulate,
+      .filters_classifier = filters_classifier(),
+      .accuracy = accuracy_.data<float>()};
+};
+
+}  // namespace
+
+void linear_cross_entropy(Runtime& runtime, const Args& args, const kiln_call& call) {
+  CheckedCall(args, call, /*backward=*/false).launch(runtime);
+}
+
+void linear_cross_entropy_backward(Runtime& runtime, const Args& args, const kiln_call& call) {
+  CheckedCall(args, call, /*backward=*/true).launch(runtime);
+}
+
+WorkspaceBytes linear_cross_entropy_workspace_bytes(const Args& args, bool backward) {
+  const kiln_call no_call{};
+  return CheckedCall(args, no_call, backward).workspace_bytes();
+}
+
+}  // namespace kiln::runtime

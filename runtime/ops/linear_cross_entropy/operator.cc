@@ -1,0 +1,222 @@
+#include "runtime/ops/linear_cross_entropy/linear_cross_entropy.h"
+
+#include <cmath>
+#include <memory>
+
+#include "codegen/ops/linear_cross_entropy/problem.h"
+#include "runtime/ops/cross_entropy/loss_options.h"
+#include "runtime/ops/linear_cross_entropy/shapes.h"
+#include "runtime/support/reject.h"
+#include "templates/ops/linear_cross_entropy/arguments.h"
+
+namespace kiln::runtime {
+namespace {
+
+using codegen::Settings;
+using Args = kiln_linear_cross_entropy_args;
+using Problem = codegen::LinearCrossEntropyProblem;
+
+enum class AccPolicy : std::uint8_t { kAuto, kAccurate, kBalanced, kCompact };
+
+constexpr auto names_of(AccPolicy /*tag*/) {
+  return std::to_array<std::string_view>({"auto", "accurate", "balanced", "compact"});
+}
+
+struct CallOptions {
+  LossOptions loss;
+  std::int64_t shift = 0;
+  bool token_scaling = false;
+  bool accuracy = false;
+  bool grad_input = false;
+  std::optional<DType> grad_linear_weight;
+  std::optional<DType> grad_linear_bias;
+  std::optional<std::int64_t> workspace_bytes;
+  std::int64_t batch_chunk_size = 0;
+  AccPolicy acc_policy = AccPolicy::kAuto;
+  std::optional<DType> acc_dtype;
+  std::optional<std::string> filter_eps;
+  bool exact_grad_input = false;
+  bool exact_grad_linear_weight = false;
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    LossOptions::fields(self.loss, visit);
+    visit("shift", self.shift, "row t of a sequence predicts target t + shift");
+    visit("token_scaling", self.token_scaling, "scale each loss by its target's probability");
+    visit("accuracy", self.accuracy, "write accuracy too");
+    visit("grad_input", self.grad_input,
+          "write this gradient; naming any leaves out those not named");
+    visit("grad_linear_weight", self.grad_linear_weight, "write this gradient, in this type");
+    visit("grad_linear_bias", self.grad_linear_bias, "write this gradient, in this type");
+    visit("workspace_bytes", self.workspace_bytes, "the most scratch memory to use");
+    visit("batch_chunk_size", self.batch_chunk_size, "the most rows at a time");
+    visit("acc_policy", self.acc_policy, "auto, accurate, balanced or compact");
+    visit("acc_dtype", self.acc_dtype, "fp32 or the input's type; sums are fp32 either way");
+    visit("filter_eps", self.filter_eps,
+          "a probability, or auto; gradients leave out the tiles that are all under it");
+    visit("exact_grad_input", self.exact_grad_input, "do not filter this gradient");
+    visit("exact_grad_linear_weight", self.exact_grad_linear_weight,
+          "do not filter this gradient, nor the bias's");
+  }
+};
+
+// Arguments, with all that they point to.
+struct Bound {
+  CallOptions options;
+  DLDataType acc_dtype{};
+  float filter_eps = KILN_FILTER_AUTO;
+  Args args{};
+};
+
+void bind_inputs(const TensorSet& tensors, Bound& bound) {
+  const CallOptions& options = bound.options;
+  Args& args = bound.args;
+  options.loss.bind_inputs(tensors, args);
+  args.input = tensors.input("input");
+  args.linear_weight = tensors.input("linear_weight");
+  args.linear_bias = tensors.input("linear_bias");
+  args.grad_lse.tensor = tensors.input("grad_lse");
+  args.grad_entropy.tensor = tensors.input("grad_entropy");
+  if (options.loss.backward) args.entropy = tensors.input("entropy");
+  args.shift = options.shift;
+  args.token_scaling = options.token_scaling;
+  args.batch_chunk_size = options.batch_chunk_size;
+  args.acc_policy = static_cast<kiln_acc_policy>(options.acc_policy);
+  if (options.acc_dtype.value_or(DType::kNone) != DType::kNone) {
+    bound.acc_dtype = to_dlpack(*options.acc_dtype);
+    args.acc_dtype = &bound.acc_dtype;
+  }
+  if (options.filter_eps) {
+    if (*options.filter_eps != "auto")
+      codegen::parse("filter_eps", *options.filter_eps, bound.filter_eps);
+    args.filter_eps = &bound.filter_eps;
+  }
+  args.exact_grad_input = options.exact_grad_input;
+  args.exact_grad_linear_weight = options.exact_grad_linear_weight;
+}
+
+void bind_outputs(TensorSet& tensors, const CallOptions& options, Args& args) {
+  const LinearShapes shapes(args);
+  options.loss.bind_outputs(tensors, shapes.slot_shape(),
+                            sizeof(device::SlotStatistics) / sizeof(float), args);
+  if (options.accuracy && !options.loss.backward)
+    args.accuracy = options.loss.like_the_loss("accuracy", tensors, shapes.slot_shape());
+
+  const bool all = (options.loss.grad || options.loss.backward) && !options.grad_input &&
+                   !options.grad_linear_weight && !options.grad_linear_bias;
+  const auto gradient = [&](const Tensor& of, std::optional<DType> named) -> const DLTensor* {
+    const DType dtype = named.value_or(all ? of.dtype() : DType::kNone);
+    if (dtype == DType::kNone) return nullptr;
+    if (!of) reject("grad_{0} needs {0}", of.name());
+    return tensors.output(std::string("grad_") + of.name(), dtype,
+                          {of.shape().begin(), of.shape().end()});
+  };
+  args.grad_input = gradient(
+      shapes.input, options.grad_input ? std::optional(shapes.input.dtype()) : std::nullopt);
+  args.grad_linear_weight = gradient(shapes.classifier, options.grad_linear_weight);
+  args.grad_linear_bias =
+      gradient(Tensor("linear_bias", args.linear_bias, kFloats), options.grad_linear_bias);
+  const bool has_gradient = args.grad_input != nullptr || args.grad_linear_weight != nullptr ||
+                            args.grad_linear_bias != nullptr;
+  if (options.filter_eps && has_gradient)
+    args.filter_report = tensors.output("filter_report", DType::kFloat32, {2});
+}
+
+class LinearCrossEntropyOperator : public OperatorWith<Problem, CallOptions> {
+ public:
+  std::string_view summary() const override {
+    return "Cross entropy straight from hidden states and a classifier, in bounded memory";
+  }
+
+  std::vector<std::string> input_names() const override {
+    return {"input",         "linear_weight", "target",       "linear_bias", "weight",
+            "grad_output",   "grad_lse",      "grad_entropy", "temperature", "divisor",
+            "given_classes", "statistics",    "entropy"};
+  }
+
+  BoundCall bind(TensorSet& tensors, const Settings& settings) const override {
+    const auto bound =
+        std::make_shared<Bound>(Bound{codegen::with_settings(CallOptions{}, settings)});
+    bind_inputs(tensors, *bound);
+    bind_outputs(tensors, bound->options, bound->args);
+    const bool backward = bound->options.loss.backward;
+    const auto [minimum, preferred] = linear_cross_entropy_workspace_bytes(bound->args, backward);
+    const std::int64_t bytes = bound->options.workspace_bytes.value_or(preferred);
+    if (bytes < static_cast<std::int64_t>(minimum))
+      reject("workspace_bytes is {}, but this call needs at least {}", bytes, minimum);
+    return {[bound, backward, bytes](Runtime& runtime, kiln_call call) {
+              if (call.workspace == nullptr) call.workspace_bytes = bytes;
+              (backward ? linear_cross_entropy_backward : linear_cross_entropy)(runtime,
+                                                                                bound->args, call);
+            },
+            [bytes](const Runtime&) { return static_cast<std::size_t>(bytes); }};
+  }
+
+  Example example(const Settings& settings) const override {
+    using enum RandomInput::Distribution;
+    const Problem problem = with_settings(Problem{}, settings).canonical();
+    const std::int64_t rows = example_rows(settings);
+    const std::int64_t classes = problem.loss.classes;
+    const std::int64_t features = problem.features;
+    const DType dtype = problem.loss.dtype;
+    Example example;
+    example.inputs = {{"input", dtype, {rows, features}, kNormal, 1},
+                      {"linear_weight",
+                       problem.classifier_dtype(),
+                       {classes, features},
+                       kNormal,
+                       2 / std::sqrt(features)},
+                      {"linear_bias", problem.linear_bias, {classes}, kNormal, 1},
+                      {"grad_entropy",
+                       problem.grad_entropy ? DType::kFloat32 : DType::kNone,
+                       {rows},
+                       kNormal,
+                       1}};
+    complete_example(problem.loss, rows, example);
+    const Settings own = codegen::settings_of(problem);
+    for (const char* name : {"token_scaling", "accuracy"}) example.options[name] = own.at(name);
+    if (problem.filter_eps) example.options["filter_eps"] = "auto";
+    if (example.earlier_options) {
+      (*example.earlier_options)["entropy"] = own.at("grad_entropy");
+      (*example.earlier_options)["token_scaling"] = own.at("token_scaling");
+    }
+    if (problem.loss.grad) {
+      for (const char* name : {"grad_input", "grad_linear_weight", "grad_linear_bias"})
+        example.options[name] = own.at(name);
+    }
+    // With few rows, the time goes in reading the classifier, and a copy is the baseline.
+    if (rows <= 64) return example;
+    example.gemms.push_back({dtype, rows, classes, features, false, false});
+    if (problem.grad_input) example.gemms.push_back({dtype, rows, features, classes, false, true});
+    if (problem.grad_linear_weight != DType::kNone)
+      example.gemms.push_back({dtype, classes, features, rows, true, true});
+    return example;
+  }
+
+  std::vector<Benchmark> benchmarks() const override {
+    const std::vector<Settings> shapes = {
+        {{"rows", "8192"}, {"features", "4096"}, {"classes", "128256"}},
+        {{"rows", "8192"}, {"features", "2304"}, {"classes", "256000"}},
+        {{"rows", "16384"}, {"features", "896"}, {"classes", "151936"}},
+        {{"rows", "16384"}, {"features", "768"}, {"classes", "50257"}}};
+    std::vector<Benchmark> all;
+    for (const Settings& mode :
+         {Settings{{"grad", "true"}}, Settings{}, Settings{{"rows", "1"}, {"reduction", "none"}},
+          Settings{{"rows", "64"}, {"reduction", "none"}}}) {
+      for (const Settings& shape : shapes) {
+        all.push_back({mode});
+        all.back().problem.insert(shape.begin(), shape.end());
+      }
+    }
+    return all;
+  }
+};
+
+}  // namespace
+
+const Operator& linear_cross_entropy_operator() {
+  static const LinearCrossEntropyOperator op;
+  return op;
+}
+
+}  // namespace kiln::runtime

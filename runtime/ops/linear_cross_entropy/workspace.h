@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "codegen/ops/linear_cross_entropy/schedule.h"
+#include "templates/common/matrix.h"
+
+namespace kiln::runtime {
+
+// The memory that a LinearSchedule's regions lie in.
+class LinearWorkspace {
+ public:
+  // Buffers start at whole lines, so up to this many bytes of the memory given are passed over.
+  static constexpr std::size_t kSlack = device::kLineBytes;
+
+  explicit LinearWorkspace(void* memory)
+      : start_(static_cast<std::byte*>(memory) +
+               -reinterpret_cast<std::uintptr_t>(memory) % kSlack) {}
+
+  // Null for a region that is not needed.
+  template <class T>
+  T* at(const codegen::Region& region) const {
+    return region.rows == 0 ? nullptr : reinterpret_cast<T*>(start_ + region.offset);
+  }
+
+  device::Matrix matrix(const codegen::Region& region, std::int64_t columns) const {
+    return {at<void>(region), region.stride, static_cast<int>(region.rows),
+            static_cast<int>(columns)};
+  }
+
+ private:
+  std::byte* start_;
+};
+
+}  // namespace kiln::runtime

@@ -1,0 +1,114 @@
+// A team is the threads that share one piece of work: part of a warp, a block, or several blocks.
+#pragma once
+
+#include "templates/common/lanes.cuh"
+
+namespace kiln::device {
+
+// Teams of kSize threads, in blocks of kThreads. A team is at most a warp, or else whole blocks.
+template <int kThreads, int kTeamSize>
+struct ThreadGroup {
+  static constexpr int kSize = kTeamSize;
+  static constexpr int kBlocks = ceil_div(kSize, kThreads);
+  static constexpr int kWarpsPerBlock = ceil_div(min(kSize, kThreads), kWarpSize);
+  static constexpr int kPerBlock = ceil_div(kThreads, kSize);
+  static_assert(kSize <= kWarpSize ? kWarpSize % kSize == 0 : kSize % kThreads == 0);
+
+  // Which of the grid's teams this thread is in.
+  KILN_DEVICE static u32 index() {
+    if constexpr (kPerBlock > 1) {
+      return block_index() * kPerBlock + static_cast<u32>(thread_index()) / kSize;
+    } else {
+      return block_index() / kBlocks;
+    }
+  }
+
+  KILN_DEVICE static int block_rank() { return static_cast<int>(block_index() % kBlocks); }
+
+  KILN_DEVICE static int member() {
+    if constexpr (kPerBlock > 1) {
+      return static_cast<int>(static_cast<u32>(thread_index()) % kSize);
+    } else {
+      return block_rank() * kThreads + thread_index();
+    }
+  }
+};
+
+// Merges one Partial from each member of a team, in a fixed order, and gives all of them the
+// result. Several blocks must be one cluster. Partial has `template <int kLanes> merge_lanes()`.
+//
+// Construct it at the top of the kernel and finish it once, on every thread.
+template <class ThreadGroup, class Partial>
+class GroupReduction {
+ public:
+  // Says that this block is ready to receive. By the time its peers ask, nobody has to wait.
+  KILN_DEVICE GroupReduction() {
+    if constexpr (ThreadGroup::kBlocks > 1) {
+      if (thread_index() == 0) {
+        barrier_init(&mailbox().filled, 1);
+        barrier_arrive_expecting(&mailbox().filled, sizeof(Mailbox::slots));
+      }
+      cluster_arrive_relaxed();
+    }
+  }
+
+  // Memory that any member has used a value from before it may be overwritten after it.
+  KILN_DEVICE Partial finish(Partial partial) const {
+    partial.template merge_lanes<min(ThreadGroup::kSize, kWarpSize)>();
+    if constexpr (ThreadGroup::kWarpsPerBlock > 1) {
+      partial = merge_warps(partial);
+    } else {
+      sync_warp();
+    }
+    if constexpr (ThreadGroup::kBlocks > 1) partial = merge_blocks(partial);
+    return partial;
+  }
+
+ private:
+  static constexpr int kPieces = ceil_div(sizeof(Partial), kWidestAccess);
+
+  union alignas(kWidestAccess) Slot {
+    Partial partial;
+    Bits<kWidestAccess> pieces[kPieces];
+  };
+
+  struct Mailbox {
+    Slot slots[ThreadGroup::kBlocks];
+    Barrier filled;
+  };
+
+  KILN_DEVICE static Mailbox& mailbox() { return *static_shared<Mailbox, 1>(); }
+
+  template <int kCount>
+  KILN_DEVICE static Partial merge_slots(const Slot* slots) {
+    Partial partial = slots[lane_index() % kCount].partial;
+    partial.template merge_lanes<kCount>();
+    return partial;
+  }
+
+  KILN_DEVICE static Partial merge_warps(const Partial& partial) {
+    Slot* slots = static_shared<Slot, ThreadGroup::kWarpsPerBlock>();
+    if (lane_index() == 0) slots[warp_index()].partial = partial;
+    sync_block();  // Every warp has written its slot.
+    return merge_slots<ThreadGroup::kWarpsPerBlock>(slots);
+  }
+
+  // Each block sends to all the others, which is cheaper than a cluster's barrier and its fences.
+  // Nobody reads remote memory, so a block may exit as soon as it has its own mail.
+  KILN_DEVICE static Partial merge_blocks(const Partial& partial) {
+    Mailbox& box = mailbox();
+    cluster_wait();  // Every block has set up its mailbox.
+    if (thread_index() < ThreadGroup::kBlocks) {
+      const Slot mine{partial};
+#pragma unroll
+      for (int i = 0; i < kPieces; ++i) {
+        send_to_block(&box.slots[ThreadGroup::block_rank()].pieces[i], mine.pieces[i], &box.filled,
+                      thread_index());
+      }
+    }
+    barrier_wait(&box.filled, 0);
+    return merge_slots<ThreadGroup::kBlocks>(box.slots);
+  }
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,136 @@
+// Asynchronous matrix products by a warpgroup of four warps (wgmma), on sm_90a alone. All of its
+// threads must make the same calls.
+#pragma once
+
+#include "templates/common/matrix.h"
+#include "templates/device/memory.cuh"
+#include "templates/device/warp.cuh"
+
+namespace kiln::device {
+
+// 16 deep, in swizzled boxes as tma_load() leaves them. Unless it is transposed, each line runs
+// along the depth. If it is, the lines are the depths, and the next 64 rows are `box_bytes` on.
+class SharedOperand {
+ public:
+  // On whole warps. The shuffle shows the compiler that the lanes agree, as the instruction needs.
+  KILN_DEVICE SharedOperand(const void* start, int box_bytes)
+      : low_(shuffle_word((box_bytes / 16) << 16 | (shared_address(start) & 0x3ffff) / 16, 0)) {}
+
+  // The one that starts this many bytes on.
+  KILN_DEVICE SharedOperand operator+(u32 bytes) const {
+    SharedOperand moved = *this;
+    moved.low_ += bytes / 16;
+    return moved;
+  }
+
+  KILN_DEVICE u64 descriptor() const {
+    constexpr u64 kSwizzle128 = 1;
+    constexpr u64 kEightLines = 8 * kLineBytes / 16;
+    return kSwizzle128 << 62 | kEightLines << 32 | low_;
+  }
+
+ private:
+  u32 low_;
+};
+
+// Each warpgroup of a kernel calls one of these first, to move registers to where they are needed.
+template <int kRegisters>
+KILN_DEVICE void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+KILN_DEVICE void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+// A group of products lies between these two.
+KILN_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+KILN_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+// Waits for all but the newest kPending groups.
+template <int kPending>
+KILN_DEVICE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// Call it after the wait and before reading the sums, which the compiler thinks were ready at once.
+template <int kCount>
+KILN_DEVICE void warpgroup_collect(float (&sums)[kCount]) {
+#pragma unroll
+  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+// The instruction names each register, and inline assembly has no loops.
+// clang-format off
+#define KILN_REGISTERS_32 \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define KILN_REGISTERS_64 KILN_REGISTERS_32 ", " \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define KILN_REGISTERS_96 KILN_REGISTERS_64 ", " \
+  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
+  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define KILN_REGISTERS_128 KILN_REGISTERS_96 ", " \
+  "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
+  "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+#define KILN_SUMS_4(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
+#define KILN_SUMS_16(i) KILN_SUMS_4(i), KILN_SUMS_4((i) + 4), KILN_SUMS_4((i) + 8), KILN_SUMS_4((i) + 12)
+#define KILN_SUMS_32 KILN_SUMS_16(0), KILN_SUMS_16(16)
+#define KILN_SUMS_64 KILN_SUMS_32, KILN_SUMS_16(32), KILN_SUMS_16(48)
+#define KILN_SUMS_96 KILN_SUMS_64, KILN_SUMS_16(64), KILN_SUMS_16(80)
+#define KILN_SUMS_128 KILN_SUMS_96, KILN_SUMS_16(96), KILN_SUMS_16(112)
+#define KILN_WGMMA(type, width, count, a_, b_, adds_, a_transposed_, b_transposed_) \
+  asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %" #adds_ ", 0;" \
+               "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type \
+               " {" KILN_REGISTERS_##count "}, %" #a_ ", %" #b_ ", adds, 1, 1," \
+               " %" #a_transposed_ ", %" #b_transposed_ "; }" \
+               : KILN_SUMS_##count \
+               : "l"(a.descriptor()), "l"(b.descriptor()), "r"(int{adds}), \
+                 "n"(int{kATransposed}), "n"(int{kBTransposed}))
+#define KILN_WGMMA_OF_WIDTH(type) \
+  if constexpr (kCount == 32) KILN_WGMMA(type, 64, 32, 32, 33, 34, 35, 36); \
+  if constexpr (kCount == 64) KILN_WGMMA(type, 128, 64, 64, 65, 66, 67, 68); \
+  if constexpr (kCount == 96) KILN_WGMMA(type, 192, 96, 96, 97, 98, 99, 100); \
+  if constexpr (kCount == 128) KILN_WGMMA(type, 256, 128, 128, 129, 130, 131, 132)
+#define KILN_HELD_WGMMA(type, width, count, operands, b_transposed_) \
+  asm volatile("{ .reg .pred adds; setp.eq.b32 adds, 0, 0;" \
+               "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type \
+               " {" KILN_REGISTERS_##count "}, " operands ", adds, 1, 1, %" #b_transposed_ "; }" \
+               : KILN_SUMS_##count \
+               : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), \
+                 "l"(b.descriptor()), "n"(int{kBTransposed}))
+#define KILN_HELD_WGMMA_OF_WIDTH(type) \
+  if constexpr (kCount == 32) KILN_HELD_WGMMA(type, 64, 32, "{%32, %33, %34, %35}, %36", 37); \
+  if constexpr (kCount == 64) KILN_HELD_WGMMA(type, 128, 64, "{%64, %65, %66, %67}, %68", 69); \
+  if constexpr (kCount == 96) KILN_HELD_WGMMA(type, 192, 96, "{%96, %97, %98, %99}, %100", 101); \
+  if constexpr (kCount == 128) KILN_HELD_WGMMA(type, 256, 128, "{%128, %129, %130, %131}, %132", 133)
+// clang-format on
+
+// Starts sums = A * transposed B, or += with `adds`. A has 64 rows, of which each warp gets 16, and
+// B has 2 * kCount. Each four sums are laid out as those of mma().
+template <class T, bool kATransposed, bool kBTransposed, int kCount>
+KILN_DEVICE void wgmma(float (&sums)[kCount], SharedOperand a, SharedOperand b, bool adds) {
+  static_assert(kCount % 32 == 0 && kCount <= 128);
+  if constexpr (kSame<T, BFloat16>) {
+    KILN_WGMMA_OF_WIDTH("bf16");
+  } else {
+    static_assert(kSame<T, Half>);
+    KILN_WGMMA_OF_WIDTH("f16");
+  }
+}
+
+// Starts sums += A * transposed B, where each warp holds its rows of A as for mma().
+template <class T, bool kBTransposed, int kCount>
+KILN_DEVICE void wgmma(float (&sums)[kCount], const Bits<16>& a, SharedOperand b) {
+  static_assert(kCount % 32 == 0 && kCount <= 128);
+  if constexpr (kSame<T, BFloat16>) {
+    KILN_HELD_WGMMA_OF_WIDTH("bf16");
+  } else {
+    static_assert(kSame<T, Half>);
+    KILN_HELD_WGMMA_OF_WIDTH("f16");
+  }
+}
+
+}  // namespace kiln::device

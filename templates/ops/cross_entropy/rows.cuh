@@ -1,0 +1,211 @@
+// Cross entropy, one team of threads to a row.
+//
+// A first pass summarises the row, and a second writes its gradient. Between them the row stays on
+// the chip if the plan found room, so each logit crosses the memory bus once. A backward kernel is
+// the second pass alone, starting from saved statistics. For a shard of the classes, the first pass
+// ends with its summary. With kSums, the warp that finishes the last row totals them all.
+#pragma once
+
+#include "templates/common/countdown.cuh"
+#include "templates/ops/cross_entropy/totals.cuh"
+#include "templates/softmax/given_classes.cuh"
+#include "templates/softmax/row_outputs.cuh"
+#include "templates/softmax/shard_summary.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+class CrossEntropyRows {
+ public:
+  using Arguments = CrossEntropyArguments;
+
+  KILN_DEVICE static void run(const Arguments& arguments) {
+    pdl_launch_dependents();
+    if constexpr (Spec::kFromStatistics) {
+      CrossEntropyRows(arguments).backward();
+    } else if constexpr (Spec::kSums) {
+      const bool is_first_warp = block_index() == 0 && warp_index() == 0;
+      if (arguments.shape.rows == 0 ? is_first_warp : forward_finishes_last(arguments))
+        total_few_rows<Spec>(arguments);
+    } else {
+      const Reduction reduction;
+      CrossEntropyRows(arguments).forward(reduction);
+    }
+  }
+
+ private:
+  using Logit = typename Spec::Logit;
+  using Members = ThreadGroup<Spec::kThreads, Spec::kThreadsPerRow>;
+  using Slice = RowSlice<Spec, Logit>;
+  using Summary = RowSummary<Spec>;
+  using Reduction = GroupReduction<Members, Summary>;
+
+  KILN_DEVICE static bool forward_finishes_last(const Arguments& arguments) {
+    const Reduction reduction;
+    const CrossEntropyRows row(arguments);
+    Countdown countdown(row.leads() ? arguments.finished_rows : nullptr);
+    row.forward(reduction);
+    const bool is_last = countdown.arrive(arguments.shape.rows);
+    sync_warp();  // What the last row's leader sees, its warp does too.
+    return ballot(is_last) != 0;
+  }
+
+  // Teams past the last row still take part in their warp's shuffles, with an empty slice.
+  KILN_DEVICE explicit CrossEntropyRows(const Arguments& arguments)
+      : arguments_(arguments),
+        active_(Members::kPerBlock == 1 || Members::index() < arguments.shape.rows),
+        row_(arguments.shape, active_ ? Members::index() : 0),
+        index_(arguments, row_),
+        logits_(row_.in<const Logit>(arguments.logits)),
+        gradient_(Spec::kGradient ? row_.in<Logit>(arguments.grad_logits) : nullptr),
+        slice_(logits_, Spec::kGradient ? gradient_ : logits_, needs_logits() ? classes() : 0),
+        target_(arguments, row_, index_),
+        softcap_(arguments.softcap),
+        scale_(inverse_temperature<Spec>(arguments, row_, leads() && !index_.ignored())) {}
+
+  KILN_DEVICE int classes() const {
+    return Spec::kPadded ? arguments_.valid_classes : Spec::kColumns;
+  }
+  KILN_DEVICE bool leads() const { return active_ && Members::member() == 0; }
+
+  KILN_DEVICE bool holds_target() const {
+    return index_.column() >= 0 && slice_.holds(index_.column());
+  }
+
+  // Waiting for the target before fetching the row pays only when there are many rows.
+  KILN_DEVICE bool needs_logits() const {
+    constexpr bool kDescribesRow = Spec::kEntropy || Spec::kTopK || Spec::kGivenClasses;
+    if constexpr (!Spec::kSkipsIgnored || kDescribesRow) return active_;
+    return active_ && (!index_.ignored() || arguments_.lse != nullptr);
+  }
+
+  KILN_DEVICE float read_target_logit() const {
+    if (!active_ || !index_.usable()) return not_a_number();
+    if constexpr (Spec::kPartialLse) {
+      const auto* logits = row_.in<const typename Spec::TargetLogit>(arguments_.target_logit);
+      return to_float(logits[index_.value * arguments_.target_logit_stride]);
+    }
+    return index_.column() >= 0 ? to_float(logits_[index_.column()]) : 0;
+  }
+
+  KILN_DEVICE void check_target() const {
+    if (leads() && index_.bad())
+      report_fault(arguments_.fault, FaultKind::kTarget, row_, index_.value);
+  }
+
+  // Their logits wait in the output until the row's softmax is known, so that there can be any
+  // number of them and the row can be overwritten meanwhile. Each thread returns to its own.
+  template <class Visit>
+  KILN_DEVICE void for_each_given(Visit visit) const {
+    if (!Spec::kGivenClasses || !active_) return;
+    float* logits = Spec::kSummarisesShard
+                        ? ShardSummary<Spec>(arguments_, row_).given()
+                        : arguments_.given_log_probs + row_.number() * arguments_.given_count;
+#pragma unroll 1
+    for (int i = Members::member(); i < arguments_.given_count; i += Members::kSize)
+      visit(i, logits[i]);
+  }
+
+  KILN_DEVICE void forward(const Reduction& reduction) const {
+    // Single logits are read before the reduction, after which a gradient may overwrite them.
+    Summary summary{decltype(Summary::sums)(scale_), read_target_logit()};
+    for_each_given([&](int place, float& logit) {
+      logit = given_logit<Spec>(arguments_, row_, place, true,
+                                [&](int column) { return to_float(logits_[column]); });
+    });
+
+    TopK<Members> top(arguments_.top_k);
+    slice_.for_each([&](float max) { summary.sums.expect(softcap_(max)); },
+                    [&]<int kCount>(const Chunk<kCount>& chunk) {
+                      if constexpr (Spec::kTopK) top.add(chunk);
+                      const auto q = chunk.present ? target_.template spread<kCount>(chunk.column)
+                                                   : Floats<kCount>{};
+                      summary.sums.add(softcap_(chunk.values), q);
+                      summary.rank(chunk);
+                    });
+    summary = reduction.finish(summary);
+    if constexpr (Spec::kSummarisesShard) {
+      write_shard(summary, top);
+    } else {
+      write_outputs(summary, top);
+    }
+    check_target();
+  }
+
+  KILN_DEVICE void write_shard(const Summary& summary, TopK<Members>& top) const {
+    const ShardSummary<Spec> shard(arguments_, row_);
+    if constexpr (Spec::kTopK) {
+      const Ranked entry = top.finish();
+      if (active_ && Members::member() < arguments_.top_k)
+        shard.store_top(Members::member(), entry);
+    }
+    if (leads()) shard.store(summary);
+  }
+
+  KILN_DEVICE void write_outputs(const Summary& summary, TopK<Members>& top) const {
+    const RowOutputs<Spec> outputs(arguments_, row_, summary);
+    if constexpr (Spec::kGradient)
+      write_gradient(outputs.softmax(), target_.mass(summary.sums.mass()), summary.target_logit);
+    if constexpr (Spec::kTopK) {
+      const Ranked entry = top.finish();
+      if (active_) outputs.write_top(Members::member(), entry);
+    }
+    for_each_given([&](int place, float logit) { outputs.write_given(place, logit); });
+    if (leads()) outputs.write(index_, target_);
+  }
+
+  KILN_DEVICE void backward() const {
+    constexpr bool kMassIsSaved = Spec::kStatisticsWidth > 2;
+    static_assert(kMassIsSaved || !RowTarget<Spec>::kMassIsSummed);
+    const float* statistics = arguments_.saved_statistics + Spec::kStatisticsWidth * row_.number();
+    write_gradient({scale_, statistics[0], statistics[1]},
+                   kMassIsSaved ? statistics[2] : target_.mass(0),
+                   holds_target() ? read_target_logit() : 0);
+    check_target();
+  }
+
+  // The gradient of z is p_factor * p - q_factor * q, formed in fp32 and rounded once.
+  KILN_DEVICE void write_gradient(const Softmax& softmax, float mass, float target_logit) const {
+    if (!active_) return;
+    const float upstream =
+        index_.bad() ? not_a_number() : row_.read(arguments_.grad_output) * scale_;
+    pdl_wait();  // It finds the divisors of a mean.
+    if (index_.ignored()) return fill_with_zeros<Members>(gradient_, Spec::kColumns);
+
+    const float q_factor = upstream / read(arguments_.loss_divisor);
+    float p_factor = q_factor * mass;
+    if constexpr (Spec::kZLoss) {
+      p_factor +=
+          upstream / read(arguments_.z_loss_divisor) * 2 * arguments_.z_loss * softmax.lse();
+    }
+    const auto write = [&]<int kCount>(const Chunk<kCount>& chunk, float spike = 0) {
+      if (!chunk.present) return;
+      const auto q = target_.template spread<kCount>(chunk.column);
+      Slice::store(gradient_, chunk.column, Floats<kCount>::generate([&](int i) {
+                     const float z = softcap_(chunk.values[i]);
+                     float value = p_factor * softmax.probability(z) - spike;
+                     if constexpr (RowTarget<Spec>::kHasSpread)
+                       value = multiply_add(-q_factor, q[i], value);
+                     return softcap_.backward(z, value);
+                   }));
+    };
+    slice_.for_each(write);
+    // Writing the target's entry again is cheaper than looking for it in every chunk.
+    write(Chunk<1>{holds_target(), index_.column(), {target_logit}}, q_factor * target_.spike());
+    if constexpr (Spec::kPadded)
+      fill_with_zeros<Members>(gradient_ + classes(), Spec::kColumns - classes());
+  }
+
+  const Arguments& arguments_;
+  bool active_;
+  RowIndex row_;
+  IndexTarget<Spec> index_;
+  const Logit* logits_;
+  Logit* gradient_;
+  Slice slice_;
+  RowTarget<Spec> target_;
+  Softcap<Spec::kSoftcap> softcap_;
+  float scale_;
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,53 @@
+// The term that the gradients of all a query's scores share: its output times that output's
+// gradient, less the gradient of its lse. It reads no offsets, and nothing reads what holes give.
+#pragma once
+
+#include "templates/ops/jagged_attention/arguments.h"
+#include "templates/segments/tile_view.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+class Deltas {
+ public:
+  using Arguments = DeltaArguments;
+
+  KILN_DEVICE static void run(const Arguments& arguments) {
+    const MatrixGrid& out = arguments.out;
+    const i64 query = (i64{block_index()} * kDeltaThreads + thread_index()) / kLanesPerDelta;
+    const int member = thread_index() % kLanesPerDelta;
+    GridIndex at = {0, static_cast<int>(query / out.heads.extent), 0,
+                    static_cast<int>(query % out.heads.extent)};
+    const bool exists = at.row < out.rows.extent;
+    float sum = 0;
+#pragma unroll
+    for (int first = 0; first < Spec::kValueSize; first += kLanesPerDelta * kUnit) {
+      at.column = first + member * kUnit;
+      const int count = exists ? out.columns.extent - at.column : 0;
+      const Floats<kUnit> values = load(out, at, count);
+      const Floats<kUnit> gradients = load(arguments.grad_output, at, count);
+#pragma unroll
+      for (int i = 0; i < kUnit; ++i) sum = multiply_add(values[i], gradients[i], sum);
+    }
+    sum = sum_lanes<kLanesPerDelta>(sum);
+    if (!exists || member != 0) return;
+    if (arguments.grad_lse.data != nullptr)
+      sum -= *address_in<float>(arguments.grad_lse, {0, at.row, 0, at.head});
+    arguments.deltas[query] = sum;
+  }
+
+ private:
+  using T = typename Spec::Element;
+  static constexpr int kUnit = kWidestAccess / sizeof(T);
+
+  KILN_DEVICE static Floats<kUnit> load(const MatrixGrid& grid, const GridIndex& at, int count) {
+    const T* first = address_in<T>(grid, at);
+    if constexpr (Spec::kAligned) {
+      return (count > 0 ? Pack<T, kUnit>::load(first) : Pack<T, kUnit>{}).unpack();
+    } else {
+      return gather_unit(first, grid.columns.stride, count).unpack();
+    }
+  }
+};
+
+}  // namespace kiln::device

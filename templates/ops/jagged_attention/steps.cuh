@@ -1,0 +1,76 @@
+// A step is one tile of other rows. A job takes only those that its masks may show.
+#pragma once
+
+#include "templates/ops/jagged_attention/score_context.cuh"
+
+namespace kiln::device {
+
+struct Step {
+  int position;  // Of its first row. Negative if there is no such step.
+  int query_head;
+  bool is_unmasked;  // mask_mod holds throughout.
+
+  KILN_DEVICE bool exists() const { return position >= 0; }
+
+  KILN_DEVICE bool meets(const Span& span, int rows) const {
+    return position < span.end && position + rows > span.begin;
+  }
+};
+
+// For whole warps. Each lane judges one of the next 32 steps.
+template <class Spec>
+class Steps {
+ public:
+  KILN_DEVICE Steps(const AttentionArguments& arguments, const Job& job)
+      : arguments_(arguments),
+        job_(job),
+        seen_(job.seen_from(arguments.band, job.position, Spec::kTileRows)),
+        first_(seen_.begin - kRowsAtOnce),
+        head_(Spec::kOwnsKeys ? job.head * arguments.group : job.head) {}
+
+  KILN_DEVICE Step next() {
+#pragma unroll 1
+    while (kept_ == 0) {
+      if (!advance()) return {-1};
+      judge();
+    }
+    const int lane = lowest_bit(kept_);
+    kept_ &= kept_ - 1;
+    return {first_ + lane * Spec::kStepRows, head_, (unmasked_ >> lane & 1) != 0};
+  }
+
+ private:
+  static constexpr int kRowsAtOnce = kWarpSize * Spec::kStepRows;
+
+  // Keys meet each query head of their group in turn.
+  KILN_DEVICE bool advance() {
+    first_ += kRowsAtOnce;
+    if (first_ < seen_.end) return true;
+    first_ = seen_.begin;
+    return Spec::kOwnsKeys && first_ < seen_.end && ++head_ < (job_.head + 1) * arguments_.group;
+  }
+
+  KILN_DEVICE void judge() {
+    const int position = first_ + lane_index() * Spec::kStepRows;
+    const Range own = {job_.position, min(job_.position + Spec::kTileRows, job_.own.length) - 1};
+    const Range other = {position, min(position + Spec::kStepRows, seen_.end) - 1};
+    Range shown = Range::of(0);
+    if (position < seen_.end) {
+      const ScoreContext<Spec::kOwnsKeys> site{arguments_, job_, head_, 0, 0};
+      shown =
+          Spec::MaskMod::bound(site, Spec::kOwnsKeys ? other : own, Spec::kOwnsKeys ? own : other);
+    }
+    kept_ = ballot(shown.high != 0);
+    unmasked_ = ballot(shown.low != 0);
+  }
+
+  const AttentionArguments& arguments_;
+  const Job& job_;
+  Span seen_;
+  int first_;  // Lane 0's position.
+  int head_;
+  u32 kept_ = 0;
+  u32 unmasked_ = 0;
+};
+
+}  // namespace kiln::device

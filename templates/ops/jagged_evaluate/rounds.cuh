@@ -1,0 +1,38 @@
+// Which jobs a crew takes. It is one, unless segments are so short that starting a warp and reading
+// their offsets would take longer than their work.
+#pragma once
+
+#include "templates/common/lanes.cuh"
+#include "templates/ops/jagged_evaluate/arguments.h"
+
+namespace kiln::device {
+
+// The crew's number in the grid.
+template <int kThreads>
+KILN_DEVICE u32 crew_index(const Schedule& schedule) {
+  const int shift = schedule.column_shift + schedule.step_shift;
+  return block_index() * (kThreads >> shift) + (thread_index() >> shift);
+}
+
+// A warp of looping crews has a run of jobs. Each lane looks at one of them, and the warp then
+// takes the rounds in which any has work.
+template <int kThreads, class HasWork, class Take>
+KILN_DEVICE void for_each_job(const Schedule& schedule, HasWork has_work, Take take) {
+  const u32 crew = crew_index<kThreads>(schedule);
+  u32 job = crew + (schedule.looping_groups << schedule.round_shift) - schedule.looping_groups;
+  u32 per_round = 1;
+  u32 pending = 1;
+  if (crew < schedule.looping_groups) {
+    per_round = kWarpSize >> (schedule.column_shift + schedule.step_shift);
+    const u32 first = (crew & -per_round) << schedule.round_shift;
+    job = first + (crew & (per_round - 1));
+    const u32 lane = lane_index();
+    pending = ballot(lane < per_round << schedule.round_shift && has_work(first + lane));
+  }
+#pragma unroll 1
+  for (; pending != 0; pending >>= per_round, job += per_round) {
+    if ((pending & ((1U << per_round) - 1)) != 0) take(job);
+  }
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,79 @@
+// Products over segments, on either pipeline. Each block works out its own tiles from the offsets.
+#pragma once
+
+#include "templates/gemm/portable_pipeline.cuh"
+#include "templates/gemm/warpgroup_pipeline.cuh"
+#include "templates/ops/jagged_matmul/contracted_tiles.cuh"
+#include "templates/ops/jagged_matmul/row_tiles.cuh"
+
+namespace kiln::device {
+
+template <class Spec, class Tile>
+class Matmul {
+ public:
+  using Arguments = MatmulArguments;
+
+  KILN_DEVICE static void run(const Arguments& arguments) {
+    if (arguments.merges) check_segments<Spec::kThreads>(arguments);
+    if constexpr (Spec::kWarpgroups) {
+      using Pipeline = WarpgroupPipeline<Spec>;
+      if (thread_index() == 0) Pipeline::init();
+      sync_block();  // The barriers are ready.
+      specialise_warpgroups<Pipeline::kConsumers, kProducerRegisters>(
+          [&] { produce(arguments); }, [&](int group) { consume(arguments, group); });
+    } else {
+      Tile::for_each(arguments, [&](Tile& tile) { multiply_portably(arguments, tile); });
+    }
+  }
+
+ private:
+  static constexpr int kProducerRegisters = 56;
+
+  KILN_DEVICE static auto finisher(const Tile& tile) {
+    return [&](Fragment<Spec::kTileColumns>& fragment, int row, WarpBuffer& buffer) {
+      tile.finish(fragment, row, buffer);
+    };
+  }
+
+  KILN_DEVICE static void produce(const Arguments& arguments) {
+    typename WarpgroupPipeline<Spec>::Producer producer;
+    Tile::for_each(arguments, [&](Tile& tile) {
+      const int steps = tile.steps();
+#pragma unroll 1
+      for (int step = 0; step < steps && lane_index() == 0; ++step) {
+        tile.next_step([&](const TileView& a, const TileView& b) {
+          producer.fill([&](Stage<Spec>& stage, Barrier* full) {
+            fetch_boxes</*kPacked=*/true>(stage.a, arguments.a, a, full);
+            fetch_boxes</*kPacked=*/Spec::kContracts>(stage.b, arguments.b, b, full);
+          });
+        });
+      }
+      sync_warp();
+    });
+  }
+
+  KILN_DEVICE static void consume(const Arguments& arguments, int group) {
+    typename WarpgroupPipeline<Spec>::Consumer consumer(group);
+    Tile::for_each(arguments, [&](Tile& tile) {
+      consumer.multiply(tile.steps(), [](int /*row*/) {}, finisher(tile));
+    });
+  }
+
+  KILN_DEVICE static void multiply_portably(const Arguments& arguments, Tile& tile) {
+    const auto fetch = [&](Stage<Spec>& stage) {
+      tile.next_step([&](const TileView& a, const TileView& b) {
+        fetch_units<Spec>(stage.a, arguments.a.grid, a);
+        fetch_units<Spec>(stage.b, arguments.b.grid, b);
+      });
+    };
+    PortablePipeline<Spec>::multiply(tile.steps(), fetch, finisher(tile));
+  }
+};
+
+template <class Spec>
+using RowMatmul = Matmul<Spec, RowTile<Spec>>;
+
+template <class Spec>
+using ContractedMatmul = Matmul<Spec, ContractedTile<Spec>>;
+
+}  // namespace kiln::device

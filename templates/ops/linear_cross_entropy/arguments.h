@@ -1,0 +1,138 @@
+// What the kernels of linear cross entropy are launched with. Both sides compile this file.
+//
+// A row is one hidden state. A slot is one prediction: a row that is not shifted out, at one of the
+// classifier's positions. The rows that have a slot to score are packed together, and a launch
+// works on a block of those and a block of the classes.
+#pragma once
+
+#include "templates/gemm/arguments.h"
+#include "templates/softmax/arguments.h"
+
+namespace kiln::device {
+
+// What a backward call needs of a slot.
+struct SlotStatistics {
+  float reference;  // A logit near the largest, which plays its part in Softmax.
+  float log_sum;
+  float target_log_probability;
+  float mass;
+};
+
+// What the products' epilogues need of a packed row. With p for the softmax and q for the target's
+// weights, the gradient of a logit is row_factor * (p * (p_factor - log_factor * ln p) - q_factor *
+// q).
+struct alignas(16) PackedRow {
+  int target;          // Its column, or -1 if it has none in this shard.
+  float target_logit;  // After softcap, or -inf.
+  float scale;         // One over the temperature.
+  float row_factor;
+
+  float reference;
+  float log_sum;
+  float p_factor;
+  float q_factor;
+
+  float log_factor;
+  float target_entry;         // The whole of the target's gradient, which takes more care.
+  const void* probabilities;  // Null for a row that does not count.
+};
+
+// Filtering keeps or drops the logits' gradient in patches. One block decides for a group of them,
+// which is made of whole patches and of whole tiles of the logits.
+inline constexpr int kGroupRows = 256;
+inline constexpr int kGroupClasses = 768;
+inline constexpr int kSmallestMaskBlock = 128;
+
+struct FilterArguments {
+  float threshold;
+  void* mean_input;
+  u64* keys;       // Room for two for each class.
+  u32* classes;    // The class in each column of the products. Null without filtering.
+  u32* columns;    // The column of each class.
+  BlockMask mask;  // From the launch's first row and class. It keeps all unless the launch filters.
+  float* dropped_masses;  // [rows / kGroupRows][classes / kGroupClasses]
+  float* report;
+
+  // See gather_outliers.cuh. They are null unless the classes can still be moved.
+  bool* outliers;  // For each column.
+  bool* crowded;   // For each patch across.
+};
+
+// Scalars that one kernel leaves for another.
+struct LinearState {
+  Divisors divisors;
+  int active_rows;
+  int splits;
+  float entry_scale;  // A power of two that brings the logits' gradient into fp16's range.
+  float inverse_entry_scale;
+  PaceCounters paces[2];
+};
+
+struct LinearArguments {
+  CrossEntropyArguments slots;  // Its shape is that of the slots, and it has no logits.
+  RowScalar grad_lse;
+  RowScalar grad_entropy;
+  i64 probability_stride;  // Between the classes of a probability target.
+  float* correct;          // 1 where the best class is the target.
+  SlotStatistics* statistics;
+
+  RowShape rows;
+  RowView input;
+  RowView grad_input;
+  int features;
+  u32 sequence;  // The last `shift` of each `sequence` rows have no slots.
+  u32 shift;
+  u32 positions;
+
+  // Of the launch's position. The vectors are fp32 copies with room to read past their end.
+  u32 position;
+  Matrix classifier;
+  const float* bias;
+  float* column_bias;  // In the order of the products' columns.
+  const float* class_weights;
+
+  LinearState* state;
+  u32* order;  // Every row, the active ones first and in their own order.
+  Extent block_rows;
+  int first_class;
+  int block_classes;
+  int tile_columns;  // Of the product that summarises the logits.
+
+  PackedRow* packed_rows;
+  Matrix packed_input;
+  Matrix packed_classifier;
+  // What the gradients' products take in place of the logits' gradient. May be null.
+  Matrix entries;
+  bool streams;      // The input's product takes the entries before their rows' sums are known.
+  Matrix logits;     // fp32, for top-k.
+  float* summaries;  // [tile][word][row], with as many rows as packed_input has.
+  int summary_words;
+  Matrix input_sums;
+  StoreArguments grad_bias;
+  FilterArguments filter;
+};
+
+// One round of sorting the classes: it merges each kSortWays runs of `run` keys.
+inline constexpr int kSortWays = 8;
+
+struct SortArguments {
+  const u64* from;
+  u64* to;  // Null in the last round, which writes the rest instead.
+  int count;
+  int run;
+  u32* classes;
+  u32* columns;
+  const float* bias;  // May be null.
+  float* column_bias;
+  bool* outliers;  // These two are cleared, and may be null.
+  bool* crowded;
+};
+
+// Copies a matrix into another type and layout.
+struct ConvertArguments {
+  Matrix from;
+  i64 from_column_stride;
+  Matrix to;  // In whole, aligned vectors.
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,132 @@
+// Merges each row's summaries, a team to each, and writes all that is wanted of its slot. For a
+// shard of the classes, it writes what the other shards need instead.
+#pragma once
+
+#include "templates/ops/linear_cross_entropy/slot_outputs.cuh"
+#include "templates/ops/linear_cross_entropy/stored_gradient.cuh"
+#include "templates/softmax/given_classes.cuh"
+#include "templates/softmax/shard_summary.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+class FinishRows {
+ public:
+  using Arguments = LinearArguments;
+
+  KILN_DEVICE static void run(const Arguments& arguments) {
+    pdl_prologue();
+    const int index = static_cast<int>(Members::index());
+    if (index >= arguments.block_rows.most) return;
+    const u32 row = row_in_block(arguments, index);
+    if (is_shifted_out(arguments, row)) return;
+    const FinishRows team(arguments, row, index);
+    if constexpr (Spec::kSummarisesShard) {
+      team.write_shard();
+    } else {
+      team.write_outputs();
+    }
+  }
+
+ private:
+  using Members = ThreadGroup<Spec::kThreads, Spec::kThreadsPerRow>;
+  using Summary = RowSummary<Spec>;
+
+  KILN_DEVICE FinishRows(const Arguments& arguments, u32 row, int index)
+      : arguments_(arguments),
+        slots_(arguments.slots),
+        slot_(arguments, slot_of(arguments, row, arguments.position)),
+        row_(row),
+        index_(index) {}
+
+  KILN_DEVICE void write_outputs() const {
+    if (slot_.index.ignored()) return SlotOutputs<Spec>::template write_ignored<Members>(slot_);
+    const PackedRow packed = arguments_.packed_rows[index_];
+    const SlotOutputs<Spec> outputs(slot_, merge_tiles(packed), packed.scale);
+    if constexpr (Spec::kMayStore) {
+      if (arguments_.entries.data != nullptr)
+        StoredGradient<Spec, Members>(slot_, index_, packed).finish(outputs.statistics());
+    }
+    if constexpr (Spec::kTopK) outputs.write_top(Members::member(), find_top());
+    for_each_given([&](int place, float logit) { outputs.write_given(place, logit); });
+    if (Members::member() != 0) return;
+    outputs.write();
+    if constexpr (Spec::kFilters) {
+      arguments_.packed_rows[index_].reference = outputs.statistics().reference;
+      arguments_.packed_rows[index_].log_sum = outputs.statistics().log_sum;
+    }
+  }
+
+  KILN_DEVICE void write_shard() const {
+    const ShardSummary<Spec> shard(slots_, slot_.row);
+    if (slot_.index.ignored()) return shard.template clear<Members>();
+    const PackedRow packed = arguments_.packed_rows[index_];
+    Summary summary = merge_tiles(packed);
+    if (packed.target < 0) summary.target_logit = 0;
+    if constexpr (Spec::kTopK) {
+      const Ranked entry = find_top();
+      if (Members::member() < slots_.top_k) shard.store_top(Members::member(), entry);
+    }
+    for_each_given([&](int place, float logit) { shard.given()[place] = logit; });
+    if (Members::member() == 0) shard.store(summary);
+  }
+
+  KILN_DEVICE Summary merge_tiles(const PackedRow& packed) const {
+    const GroupReduction<Members, Summary> reduction;
+    Summary summary{decltype(Summary::sums)(packed.scale), packed.target_logit};
+    const int tiles = ceil_div(slots_.valid_classes, arguments_.tile_columns);
+#pragma unroll 4
+    for (int tile = Members::member(); tile < tiles; tile += Members::kSize)
+      summary.merge(StoredSummary(arguments_, tile, index_).load<Spec>(packed.scale));
+    return reduction.finish(summary);
+  }
+
+  // Member i < k gets the i-th best class.
+  KILN_DEVICE Ranked find_top() const {
+    constexpr int kVector = 4;
+    const float* logits =
+        static_cast<const float*>(arguments_.logits.data) + index_ * arguments_.logits.stride;
+    TopK<Members> top(slots_.top_k);
+    const auto load = [&](int column) {
+      return column < slots_.valid_classes ? Pack<float, kVector>::load(logits + column)
+                                           : Pack<float, kVector>{};
+    };
+    int column = Members::member() * kVector;
+    auto next = load(column);
+#pragma unroll 1
+    for (int first = 0; first < slots_.valid_classes;
+         first += Members::kSize * kVector, column += Members::kSize * kVector) {
+      const Floats<kVector> z = next.unpack();
+      next = load(column + Members::kSize * kVector);
+      top.add(Chunk<kVector>{column < slots_.valid_classes, column, z.generate([&](int i) {
+                               return column + i >= slots_.valid_classes ? not_a_number() : z[i];
+                             })});
+    }
+    return top.finish();
+  }
+
+  // A warp works out each given class's logit, and its first lane calls visit(place, logit).
+  template <class Visit>
+  KILN_DEVICE void for_each_given(Visit visit) const {
+    if constexpr (Spec::kGivenClasses) {
+      const auto* input =
+          RowIndex(arguments_.rows, row_).in<const typename Spec::Element>(arguments_.input);
+#pragma unroll 1
+      for (int i = Members::member() / kWarpSize; i < slots_.given_count;
+           i += Members::kSize / kWarpSize) {
+        const float logit = given_logit<Spec>(
+            slots_, slot_.row, i, lane_index() == 0,
+            [&](int column) { return single_logit<Spec>(arguments_, input, column); });
+        if (lane_index() == 0) visit(i, logit);
+      }
+    }
+  }
+
+  const Arguments& arguments_;
+  const CrossEntropyArguments& slots_;
+  Slot<Spec> slot_;
+  u32 row_;
+  int index_;
+};
+
+}  // namespace kiln::device

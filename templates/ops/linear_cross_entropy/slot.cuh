@@ -1,0 +1,118 @@
+// From packed rows to slots, and what a slot's statistics make of its gradient.
+#pragma once
+
+#include "templates/common/lanes.cuh"
+#include "templates/gemm/extent.cuh"
+#include "templates/ops/linear_cross_entropy/arguments.h"
+#include "templates/softmax/row_target.cuh"
+#include "templates/softmax/softcap.cuh"
+
+namespace kiln::device {
+
+// Each kernel starts with this. They form a chain, so only launching the next may overlap.
+KILN_DEVICE void pdl_prologue() {
+  pdl_launch_dependents();
+  pdl_wait();
+}
+
+KILN_DEVICE bool is_shifted_out(const LinearArguments& arguments, u32 row) {
+  return arguments.shift != 0 && row % arguments.sequence >= arguments.sequence - arguments.shift;
+}
+
+KILN_DEVICE RowIndex slot_of(const LinearArguments& arguments, u32 row, u32 position) {
+  const u32 skipped = arguments.shift == 0 ? 0 : row / arguments.sequence * arguments.shift;
+  return {arguments.slots.shape, (row - skipped) * arguments.positions + position};
+}
+
+// The row at `index` in the launch's block, which must be below block_rows.most.
+KILN_DEVICE u32 row_in_block(const LinearArguments& arguments, int index) {
+  return arguments.order[arguments.block_rows.first + index];
+}
+
+// Filtering changes the order of the classes in the products.
+KILN_DEVICE int class_in_column(const LinearArguments& arguments, int column) {
+  const u32* classes = arguments.filter.classes;
+  return classes != nullptr ? static_cast<int>(classes[column]) : column;
+}
+
+// A slot's target and the weight of its loss.
+template <class Spec>
+struct Slot {
+  KILN_DEVICE Slot(const LinearArguments& all, const RowIndex& place)
+      : arguments(all), row(place), index(all.slots, place) {}
+
+  KILN_DEVICE RowTarget<Spec> target() const { return {arguments.slots, row, index}; }
+
+  // Token scaling takes the target's probability for a constant.
+  KILN_DEVICE static float token_scale(const SlotStatistics& statistics) {
+    return Spec::kTokenScaling ? fast_exp2(statistics.target_log_probability * kLog2E) : 1;
+  }
+
+  // Fills in the factors of `packed`, which has its target and scale, times `entry_scale`.
+  KILN_DEVICE void set_factors(PackedRow& packed, const SlotStatistics& statistics, float entropy,
+                               float entry_scale) const {
+    const CrossEntropyArguments& slots = arguments.slots;
+    const float scale = index.bad() ? not_a_number() : packed.scale * entry_scale;
+    const float upstream = scale * row.read(slots.grad_output) * token_scale(statistics);
+    float beyond_mass = scale * row.read(arguments.grad_lse);
+    if constexpr (Spec::kZLoss) {
+      const float lse = multiply_add(statistics.reference, packed.scale, statistics.log_sum);
+      beyond_mass += upstream / read(slots.z_loss_divisor) * 2 * slots.z_loss * lse;
+    }
+    if constexpr (Spec::kEntropyGradient) {
+      packed.log_factor = scale * row.read(arguments.grad_entropy);
+      beyond_mass -= packed.log_factor * entropy;
+    }
+    packed.reference = statistics.reference;
+    packed.log_sum = statistics.log_sum;
+    packed.q_factor = upstream / read(slots.loss_divisor);
+    packed.p_factor = multiply_add(packed.q_factor, statistics.mass, beyond_mass);
+    if constexpr (RowTarget<Spec>::kHasSpike) {
+      if (packed.target >= 0) packed.target_entry = target_entry(packed, statistics, beyond_mass);
+    }
+  }
+
+  const LinearArguments& arguments;
+  RowIndex row;
+  IndexTarget<Spec> index;
+
+ private:
+  // p - 1 comes from the log-probability, as p itself may have rounded to 1.
+  KILN_DEVICE float target_entry(const PackedRow& packed, const SlotStatistics& statistics,
+                                 float beyond_mass) const {
+    const RowTarget<Spec> weights = target();
+    const float log_p = statistics.target_log_probability;
+    const float beyond_spike =
+        multiply_add(packed.q_factor, statistics.mass - weights.spike(), beyond_mass);
+    const float entry =
+        weighted(fast_exp2(log_p * kLog2E), beyond_spike - weighted(packed.log_factor, log_p)) +
+        packed.q_factor *
+            (weights.spike() * exp_minus_one(log_p) - weights.template spread<1>(packed.target)[0]);
+    return Softcap<Spec::kSoftcap>(arguments.slots.softcap).backward(packed.target_logit, entry);
+  }
+};
+
+// Some of a class's features. A wider classifier is rounded, as it is for the products.
+template <class Spec, int kCount>
+KILN_DEVICE Floats<kCount> load_weights(const LinearArguments& arguments, int column, int first) {
+  const auto* weights = static_cast<const typename Spec::Classifier*>(arguments.classifier.data) +
+                        column * arguments.classifier.stride;
+  return Pack<typename Spec::Element, kCount>::round(load_floats<kCount>(weights + first)).unpack();
+}
+
+// The logit of one class, before softcap. A whole warp works it out, and every lane gets it.
+template <class Spec>
+KILN_DEVICE float single_logit(const LinearArguments& arguments,
+                               const typename Spec::Element* input, int column) {
+  constexpr int kVector = kWidestAccess / sizeof(typename Spec::Element);
+  float sum = 0;
+  for_each_vector<kVector, kWarpSize>(
+      lane_index(), arguments.features, [&]<int kCount>(int first, Count<kCount>) {
+        const Floats<kCount> x = load_floats<kCount>(input + first);
+        const Floats<kCount> w = load_weights<Spec, kCount>(arguments, column, first);
+        sum += x.generate([&](int i) { return x[i] * w[i]; }).sum();
+      });
+  return sum_lanes<kWarpSize>(sum) + (Spec::kBias ? arguments.bias[column] : 0);
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,127 @@
+// The logits' product, with an epilogue that summarises each row of each tile.
+//
+// Its exponentials are relative to the target's logit, which is known beforehand and is the same
+// for all tiles. So if they are stored, they are the logits' gradient but for one factor a row, and
+// the two gradient products can take them as they are. A tile with a logit too far above the
+// target's is relative to that logit instead, and a row kernel mends the row.
+#pragma once
+
+#include "templates/ops/linear_cross_entropy/logit_tile.cuh"
+#include "templates/ops/linear_cross_entropy/summary.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+class SummaryEpilogue : public LogitTile<Spec> {
+  using Base = LogitTile<Spec>;
+  using Base::arguments_, Base::place_, Base::rows_, Base::softcap_;
+  using typename Base::Logits, typename Base::Run;
+  using Summary = RowSummary<Spec>;
+
+ public:
+  KILN_DEVICE SummaryEpilogue(const GemmWith<LinearArguments>& all, const FragmentCoord& place)
+      : Base(all, place) {}
+
+  KILN_DEVICE void run(Logits& logits, WarpBuffer& buffer) const {
+    this->add_bias_and_cap(logits);
+    if constexpr (Spec::kTopK) store_logits(logits);
+    Summary summaries[] = {begin_row(logits, 0), begin_row(logits, 1)};
+    this->for_each_run(
+        buffer, Spec::kMayStore && arguments_.entries.data != nullptr, [&](int half, int first) {
+          const Run z = logits.template run<Base::kRun>(half, first);
+          const Run powers = summaries[half].sums.add(z, this->spread(half, first));
+          return Run::generate([&](int i) { return softcap_.backward(z[i], powers[i]); });
+        });
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      summaries[half].template merge_lanes<4>();
+      if (lane_index() % 4 == 0) stored(half).store(summaries[half]);
+    }
+  }
+
+ private:
+  // LogSumExp up to e^32 leave room for a row's sum, and for its inverse times the input.
+  static constexpr float kHeadroom = 32;
+
+  KILN_DEVICE StoredSummary stored(int half) const {
+    return {arguments_, (arguments_.first_class + place_.column) / Spec::kTileColumns,
+            place_.own_row(half)};
+  }
+
+  KILN_DEVICE void store_logits(Logits& logits) const {
+#pragma unroll
+    for (int i = 0; i < Logits::kPerRow; ++i) {
+      const int half = i % 2;
+      const int j = i - half;
+      float* row = static_cast<float*>(arguments_.logits.data) +
+                   place_.own_row(half) * arguments_.logits.stride;
+      if constexpr (Spec::kFilters) {
+#pragma unroll
+        for (int k = j; k < j + 2; ++k) {
+          if (this->is_class(k))
+            row[arguments_.filter.classes[this->class_of(k)]] = logits.at(half, k);
+        }
+      } else if (this->is_class(j)) {
+        Pack<float, 2>::round(logits.template run<2>(half, j)).store(row + this->class_of(j));
+      }
+    }
+  }
+
+  // The target takes part with the product's own logit, so that equal classes tie.
+  KILN_DEVICE Ranked best_class(Logits& logits, int half) const {
+    const int end = arguments_.block_classes - place_.own_column(0);
+    float best = -infinity();
+    int offset = -1;
+#pragma unroll
+    for (int j = 0; j < Logits::kPerRow; ++j) {
+      if (column_offset(j) >= end || !(logits.at(half, j) > best)) continue;
+      best = logits.at(half, j);
+      offset = column_offset(j);
+    }
+    if (offset < 0) return {};
+    if (!Spec::kFilters) return Ranked::of(best, this->class_of(0) + offset);
+    // The first column among equals need not be the lowest class.
+    u32 lowest = ~0U;
+#pragma unroll
+    for (int j = 0; j < Logits::kPerRow; ++j) {
+      if (column_offset(j) < end && logits.at(half, j) == best)
+        lowest = min(lowest, arguments_.filter.classes[this->class_of(j)]);
+    }
+    return Ranked::of(best, static_cast<int>(lowest));
+  }
+
+  KILN_DEVICE void note_peak(Logits& logits, int half, float peak) const {
+    if (lane_index() % 4 == 0) stored(half).peak() = peak;
+    if (arguments_.filter.outliers == nullptr) return;
+    int offset = -Spec::kTileColumns;
+#pragma unroll
+    for (int j = 0; j < Logits::kPerRow; ++j)
+      offset = logits.at(half, j) == peak ? column_offset(j) : offset;
+    offset = reduce_lanes<4>(offset + place_.own_column(0) - place_.column,
+                             [](int a, int b) { return max(a, b); });
+    if (lane_index() % 4 == 0) stored(half).peak_offset() = static_cast<float>(offset);
+  }
+
+  // Masks what does not count, ranks the rest and chooses the reference.
+  KILN_DEVICE Summary begin_row(Logits& logits, int half) const {
+    const PackedRow& row = rows_[half];
+    Summary summary{decltype(Summary::sums)(this->scale(half)), row.target_logit};
+    if constexpr (Spec::kArgmax) summary.best = best_class(logits, half);
+    this->hide_target_and_padding(logits, half);
+    const float max = Base::peak(logits, half);
+    if constexpr (Spec::kFilters) note_peak(logits, half, max);
+    summary.sums.expect((max - row.target_logit) * this->scale(half) <= kHeadroom ? row.target_logit
+                                                                                  : max);
+    if constexpr (Spec::kRank) {
+#pragma unroll
+      for (int j = 0; j < Logits::kPerRow; ++j)
+        summary.above_target += logits.at(half, j) > row.target_logit ? 1 : 0;
+    }
+    return summary;
+  }
+};
+
+template <class Spec>
+using SummariseLogits = Gemm<Spec, SummaryEpilogue<Spec>>;
+
+}  // namespace kiln::device

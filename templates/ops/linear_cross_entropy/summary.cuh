@@ -1,0 +1,64 @@
+// What is known of a row from some of its classes, with the target's left out.
+#pragma once
+
+#include "templates/ops/linear_cross_entropy/arguments.h"
+#include "templates/softmax/row_summary.cuh"
+
+namespace kiln::device {
+
+// Where the summary of one row of one tile lies in memory.
+class StoredSummary {
+ public:
+  KILN_DEVICE StoredSummary(const LinearArguments& arguments, int tile, int row)
+      : stride_(arguments.packed_input.rows),
+        words_(arguments.summary_words),
+        first_(arguments.summaries + i64{tile} * words_ * stride_ + row) {}
+
+  template <class Spec>
+  KILN_DEVICE void store(RowSummary<Spec> summary) const {
+    int next = 0;
+    summary.for_each_word([&](float& value) { word(next++) = value; });
+  }
+
+  template <class Spec>
+  KILN_DEVICE RowSummary<Spec> load(float scale) const {
+    RowSummary<Spec> summary{decltype(summary.sums)(scale), 0};
+    int next = 0;
+    summary.for_each_word([&](float& value) { value = word(next++); });
+    return summary;
+  }
+
+  // The logit that the tile's exponentials are relative to, and their sum.
+  KILN_DEVICE float& reference() const { return word(0); }
+  KILN_DEVICE float& sum() const { return word(1); }
+
+  // Only filtering keeps these: the largest logit, and in a forward call its place in the tile.
+  KILN_DEVICE float& peak() const { return word(words_ - 1); }
+  KILN_DEVICE float& peak_offset() const { return word(words_ - 2); }
+
+ private:
+  KILN_DEVICE float& word(int number) const { return first_[i64{number} * stride_]; }
+
+  int stride_;
+  int words_;
+  float* first_;
+};
+
+// A team replaces each vector of a row's stored exponentials in the launch's block of classes by
+// rewrite(its first column, its tile's reference, its values).
+template <class Element, class ThreadGroup, class Rewrite>
+KILN_DEVICE void rewrite_entries(const LinearArguments& arguments, int row, Rewrite rewrite) {
+  constexpr int kVector = kWidestAccess / sizeof(Element);
+  Element* entries = static_cast<Element*>(arguments.entries.data) + row * arguments.entries.stride;
+#pragma unroll 4
+  for (int first = ThreadGroup::member() * kVector; first < arguments.block_classes;
+       first += ThreadGroup::kSize * kVector) {
+    const int tile = (arguments.first_class + first) / arguments.tile_columns;
+    const Floats<kVector> powers = Pack<Element, kVector>::load(entries + first).unpack();
+    Pack<Element, kVector>::round(
+        rewrite(first, StoredSummary(arguments, tile, row).reference(), powers))
+        .store(entries + first);
+  }
+}
+
+}  // namespace kiln::device

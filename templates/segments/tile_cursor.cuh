@@ -1,0 +1,70 @@
+// Finding the tiles of segments by their numbers, with no table made beforehand.
+#pragma once
+
+#include "templates/segments/segments.cuh"
+
+namespace kiln::device {
+
+// A Segment of a structure that has at most kMaxPackedRows.
+struct Rows {
+  int start;
+  int length;
+  int span;
+  bool bad;
+
+  KILN_DEVICE static Rows of(const Segment& segment) {
+    return {static_cast<int>(segment.start), static_cast<int>(segment.length),
+            static_cast<int>(segment.span), segment.bad};
+  }
+};
+
+// The margins are -1 and the count.
+KILN_DEVICE Rows rows_at(const Segments& segments, int number, Fault* fault) {
+  const bool is_margin = number < 0 || number == segments.count;
+  return Rows::of(is_margin ? margin(segments, number < 0) : segment_at(segments, number, fault));
+}
+
+struct SegmentTiles {
+  int segment;
+  u32 first;  // The number of its first tile.
+  u32 count;  // 0 if there is no such segment.
+};
+
+// Tiles cover the span of each segment and margin, and are numbered in order. A warp sums their
+// counts 32 segments at a time, and never goes back, so it reads the offsets once in all.
+//
+// They end with the first span that reaches the last row. Bad offsets make such a span, so each row
+// is in one tile whatever the offsets hold.
+template <int kTileRows>
+class TileCursor {
+ public:
+  // On a whole warp, for tiles in rising order. rows_of(n) is for n from -1 to `segments`, and the
+  // values have `rows`.
+  template <class RowsOf>
+  KILN_DEVICE SegmentTiles seek(u32 tile, int segments, int rows, RowsOf rows_of) {
+#pragma unroll 1
+    for (u32 total; tile - before_ >= (total = shuffle(through_, kWarpSize - 1));) {
+      if (first_ + kWarpSize > segments) return {};
+      first_ += kWarpSize;
+      before_ += total;
+      const int number = first_ + lane_index();
+      const Rows own = number <= segments ? rows_of(number) : Rows{};
+      const u32 enders = ballot(own.span > 0 && own.start + own.span == rows);
+      const bool has_tiles = !has_ended_ && (enders & ((1U << lane_index()) - 1)) == 0;
+      has_ended_ |= enders != 0;
+      through_ = running_sum<u32>(has_tiles ? ceil_div(own.span, kTileRows) : 0);
+    }
+    const int lane = count_bits(ballot(through_ <= tile - before_));
+    const u32 previous = shuffle(through_, lane - 1);
+    const u32 earlier = lane > 0 ? previous : 0;
+    return {first_ + lane, before_ + earlier, shuffle(through_, lane) - earlier};
+  }
+
+ private:
+  int first_ = -1 - kWarpSize;  // Lane 0's segment.
+  u32 before_ = 0;              // The tiles before that one.
+  u32 through_ = 0;             // Those from there to the end of this lane's.
+  bool has_ended_ = false;
+};
+
+}  // namespace kiln::device

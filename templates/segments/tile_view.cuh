@@ -1,0 +1,100 @@
+// Moving parts of a MatrixGrid to shared memory, and fragments back to one.
+#pragma once
+
+#include "templates/gemm/portable_pipeline.cuh"
+#include "templates/gemm/write_fragment.cuh"
+#include "templates/segments/tile_view.h"
+
+namespace kiln::device {
+
+// A matrix from a corner on. It reads as zeros from `end_row` on, and past the last column.
+struct TileView {
+  GridIndex corner;
+  int end_row;
+};
+
+template <class T>
+KILN_DEVICE T* address_in(const MatrixGrid& grid, const GridIndex& at) {
+  return static_cast<T*>(grid.data) + at.column * grid.columns.stride + at.row * grid.rows.stride +
+         at.batch * grid.batch.stride + at.head * grid.heads.stride;
+}
+
+// By the copy engine, on one thread. Unless the rows are packed, the excerpt ends with its matrix.
+template <bool kPacked, class Staged>
+KILN_DEVICE void fetch_boxes(Staged& staged, const GridOperand& operand, const TileView& excerpt,
+                             Barrier* barrier) {
+  GridIndex at = excerpt.corner;
+  at.head = min(at.head, operand.grid.heads.extent - 1);  // An axis of extent 1 is broadcast.
+  if constexpr (kPacked) {
+    const int rows = max(0, excerpt.end_row - at.row);
+    // The engine may touch a window's last row for the zeros too, so that must exist.
+    at = {at.column, kWindowRows - rows, rows > 0 ? at.row + rows : 1, at.head};
+  } else {
+    at.batch = min(at.batch, operand.grid.batch.extent - 1);
+  }
+#pragma unroll
+  for (int box = 0; box < Staged::kBoxes; ++box, at.column += Staged::kLine)
+    tma_load(staged.lines[box * Staged::kBoxLines], operand.map,
+             {at.column, at.row, at.batch, at.head, kPacked ? kWindowRows : 0}, barrier);
+}
+
+// 16 bytes of a row, an element at a time. All but the first `count` elements are zeros.
+template <class T>
+KILN_DEVICE Pack<T, kWidestAccess / sizeof(T)> gather_unit(const T* first, i64 stride, int count) {
+  Pack<T, kWidestAccess / sizeof(T)> unit = {};
+#pragma unroll
+  for (int i = 0; i < kWidestAccess / static_cast<int>(sizeof(T)); ++i) {
+    const u32 element = i < count ? load_global<sizeof(T)>(first + i * stride).words[0] : 0;
+    unit.bits.words[i / unit.kPerWord] |= element << (i % unit.kPerWord * 16);
+  }
+  return unit;
+}
+
+// By the whole block, which then waits as for copy_async(). A grid may have any strides, unless
+// Spec::kAligned says that it would suit the copy engine.
+template <class Spec, class Staged>
+KILN_DEVICE void fetch_units(Staged& staged, const MatrixGrid& grid, const TileView& excerpt) {
+  using T = typename Staged::Element;
+  for_each_unit<Spec::kThreads>(staged, [&](T* place, int box, int line, int position) {
+    GridIndex at = excerpt.corner;
+    at.row += line;
+    at.column += box * Staged::kLine + position;
+    const int count = at.row < excerpt.end_row ? max(grid.columns.extent - at.column, 0) : 0;
+    const T* source = count > 0 ? address_in<T>(grid, at) : static_cast<T*>(grid.data);
+    if constexpr (Spec::kAligned) {
+      copy_async(place, source, min<int>(count, kWidestAccess / sizeof(T)) * sizeof(T));
+    } else {
+      *reinterpret_cast<Bits<kWidestAccess>*>(place) =
+          gather_unit(source, grid.columns.stride, count).bits;
+    }
+  });
+}
+
+// What the rows outside a segment hold: zeros, or NaN if the segment is bad.
+KILN_DEVICE float blank_value(bool bad) { return bad ? not_a_number() : 0; }
+
+template <int kColumns>
+KILN_DEVICE void blank_rows_from(Fragment<kColumns>& fragment, int first, bool bad) {
+  if (first >= kFragmentRows) return;
+#pragma unroll
+  for (int i = 0; i < 2 * Fragment<kColumns>::kPerRow; ++i) {
+    if (FragmentCoord{}.own_row(i % 2) >= first) fragment.at(i % 2, i / 2) = blank_value(bad);
+  }
+}
+
+// On a whole warp. With `in_vectors`, every row of the grid is whole, aligned vectors.
+template <class T, int kColumns>
+KILN_DEVICE void write_tile(Fragment<kColumns>& fragment, WarpBuffer& buffer,
+                            const MatrixGrid& grid, const TileView& excerpt, bool in_vectors) {
+  const int rows = excerpt.end_row - excerpt.corner.row;
+  const int columns = grid.columns.extent - excerpt.corner.column;
+  if (rows <= 0) return;
+  T* const corner = address_in<T>(grid, excerpt.corner);
+  const auto start_of = [&](int row) { return corner + row * grid.rows.stride; };
+  if (in_vectors) return write_vectors<T>(fragment, buffer, start_of, rows, columns);
+  for_each_element(fragment, buffer, rows, columns, [&](int row, int column, float value) {
+    Pack<T, 1>::round({value}).store(start_of(row) + column * grid.columns.stride);
+  });
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,65 @@
+// Everything that the first pass learns about a row.
+#pragma once
+
+#include "templates/softmax/online_softmax.cuh"
+#include "templates/softmax/ranking.cuh"
+#include "templates/softmax/row_target.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+struct RowSummary {
+  OnlineSoftmax<Spec::kEntropy, RowTarget<Spec>::kHasSpread> sums;
+  // Nothing merges it. It rides along so that its load is over before the reduction is.
+  float target_logit;
+  int above_target = 0;
+  Ranked best = {};
+
+  // Classes are ranked by their raw logits. Softcap keeps their order, but would round some to
+  // ties.
+  template <int kCount>
+  KILN_DEVICE void rank(const Chunk<kCount>& chunk) {
+    if constexpr (Spec::kArgmax) best = max(best, Ranked::best_of(chunk));
+    if constexpr (Spec::kRank) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) above_target += chunk.values[i] > target_logit ? 1 : 0;
+    }
+  }
+
+  // Nothing is above a NaN, but that does not make it the best.
+  KILN_DEVICE int rank_of(float logit) const { return logit == logit ? above_target + 1 : 0; }
+
+  KILN_DEVICE void merge(const RowSummary& other) {
+    sums.merge(other.sums);
+    best = max(best, other.best);
+    above_target += other.above_target;
+  }
+
+  // Calls visit(float&) for each word of a copy in memory, apart from the target's logit.
+  template <class Visit>
+  KILN_DEVICE void for_each_word(Visit visit) {
+    sums.for_each_word(visit);
+    if constexpr (Spec::kArgmax) {
+      auto halves = bit_cast<FloatPair>(best);
+      visit(halves.low);
+      visit(halves.high);
+      best = bit_cast<Ranked>(halves);
+    }
+    if constexpr (Spec::kRank) {
+      float bits = float_from_bits(above_target);
+      visit(bits);
+      above_target = static_cast<int>(bits_of(bits));
+    }
+  }
+
+  template <int kLanes>
+  KILN_DEVICE void merge_lanes() {
+    sums.template merge_lanes<kLanes>();
+    if constexpr (Spec::kArgmax) {
+      best = reduce_lanes<kLanes>(best, [](Ranked a, Ranked b) { return max(a, b); });
+    }
+    if constexpr (Spec::kRank) above_target = sum_lanes<kLanes>(above_target);
+  }
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,120 @@
+// What one shard of the classes tells the others about a row.
+//
+// Its words are the target's logit, a RowSummary, the k best classes and the given classes' logits.
+// A logit is 0 in every shard but its own, so that merging is a sum.
+//
+// The last word of the head is fingerprint(the shard's end) - fingerprint(its start). Over shards
+// that cover each class once, those add up to the fingerprint of the number of classes.
+#pragma once
+
+#include "templates/softmax/row_summary.cuh"
+
+namespace kiln::device {
+
+template <class Spec>
+class ShardSummary {
+ public:
+  using Summary = RowSummary<Spec>;
+
+  KILN_DEVICE ShardSummary(const CrossEntropyArguments& arguments, const RowIndex& row)
+      : arguments_(arguments),
+        width_(kShardHeadWords + 2 * arguments.top_k + arguments.given_count),
+        words_(arguments.shard_summaries + row.number() * width_) {}
+
+  template <class ThreadGroup>
+  KILN_DEVICE void clear() const {
+    for (int i = ThreadGroup::member(); i < width_; i += ThreadGroup::kSize) words_[i] = 0;
+  }
+
+  KILN_DEVICE void store(Summary summary) const {
+    summary.best = summary.best.moved_by(arguments_.class_start);
+    float* next = words_;
+    *next++ = summary.target_logit;
+    summary.for_each_word([&](float& word) { *next++ = word; });
+    while (next < words_ + kShardHeadWords) *next++ = 0;
+    if constexpr (kHasFingerprint) {
+      const u32 start = arguments_.class_start;
+      next[-1] =
+          float_from_bits(fingerprint(start + arguments_.valid_classes) - fingerprint(start));
+    }
+  }
+
+  KILN_DEVICE void store_top(int place, Ranked entry) const {
+    const auto halves = bit_cast<FloatPair>(entry.moved_by(arguments_.class_start));
+    top(0, place)[0] = halves.low;
+    top(0, place)[1] = halves.high;
+  }
+
+  KILN_DEVICE float* given(int shard = 0) const { return top(shard, arguments_.top_k); }
+
+  // The shards are taken in order, so all of them find the same bits.
+  KILN_DEVICE Summary merge(float scale) const {
+    const Summary empty{decltype(Summary::sums)(scale), 0};
+    Summary whole = empty;
+#pragma unroll 1
+    for (int shard = 0; shard < arguments_.shards; ++shard) {
+      const float* next = of_shard(shard);
+      whole.target_logit += *next++;
+      Summary part = empty;
+      part.for_each_word([&](float& word) { word = *next++; });
+      whole.merge(part);
+    }
+    if (covers_all_classes()) return whole;
+    report_fault(arguments_.fault, FaultKind::kShards, 0, arguments_.target_limit);
+    whole.sums.for_each_word([](float& word) { word = not_a_number(); });
+    return whole;
+  }
+
+  // On a whole warp. Lane i < k gets the i-th best of the row.
+  KILN_DEVICE Ranked merge_top() const {
+    TopK<ThreadGroup<Spec::kThreads, kWarpSize>> best(arguments_.top_k);
+    const int place = min(lane_index(), arguments_.top_k - 1);
+#pragma unroll 1
+    for (int shard = 0; shard < arguments_.shards; ++shard) {
+      const FloatPair halves{top(shard, place)[0], top(shard, place)[1]};
+      best.offer(place == lane_index() ? bit_cast<Ranked>(halves) : Ranked{});
+    }
+    return best.finish();
+  }
+
+  KILN_DEVICE float merge_given(int place) const {
+    float logit = 0;
+#pragma unroll 1
+    for (int shard = 0; shard < arguments_.shards; ++shard) logit += given(shard)[place];
+    return logit;
+  }
+
+ private:
+  // These three together fill the head.
+  static constexpr bool kHasFingerprint =
+      !(Spec::kEntropy && Spec::kArgmax && RowTarget<Spec>::kHasSpread);
+
+  // One to one, and far from linear. That of 0 is 0.
+  KILN_DEVICE static u32 fingerprint(u32 edge) {
+    const u32 scaled = edge * 0x9e3779b9U;
+    return (scaled ^ scaled >> 16) * 0x85ebca6bU;
+  }
+
+  KILN_DEVICE bool covers_all_classes() const {
+    if constexpr (!kHasFingerprint) return true;
+    u32 total = 0;
+#pragma unroll 1
+    for (int shard = 0; shard < arguments_.shards; ++shard)
+      total += bits_of(of_shard(shard)[kShardHeadWords - 1]);
+    return total == fingerprint(static_cast<u32>(arguments_.target_limit));
+  }
+
+  KILN_DEVICE float* of_shard(int shard) const {
+    return words_ + i64{shard} * arguments_.shape.rows * width_;
+  }
+
+  KILN_DEVICE float* top(int shard, int place) const {
+    return of_shard(shard) + kShardHeadWords + 2 * place;
+  }
+
+  const CrossEntropyArguments& arguments_;
+  int width_;
+  float* words_;
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,10 @@
+load("//tests/support:kernel_test.bzl", "kernel_test")
+
+kernel_test(
+    name = "jagged_loss",
+    srcs = ["loss_test.cc"],
+    deps = [
+        "//tests/ops/cross_entropy:reference",
+        "//tests/segments:batch",
+    ],
+)
