@@ -23,7 +23,7 @@ struct Rule {
 // An addition costs 1. A compiler's time grows much faster than
 // they do, so what lies past the budget gets the loosest bounds, which are never wrong.
 constexpr int kBudget = 192;
-constexpr int kGemmCost = 12;
+constexpr int kProductCost = 12;
 constexpr int kTriesPerLoop = 4;
 
 constexpr auto kRules = std::to_array<Rule>({
@@ -32,9 +32,9 @@ constexpr auto kRules = std::to_array<Rule>({
     {"+", 2, "plus({0}, {1})"},
     {"-", 2, "plus({0}, negated({1}))"},
     {"-", 1, "negated({0})"},
-    {"*", 2, "times({0}, {1})", kGemmCost},
-    {"//", 2, "floored_quotient({0}, {1})", kGemmCost},
-    {"%", 2, "floored_remainder({0}, {1})", kGemmCost},
+    {"*", 2, "times({0}, {1})", kProductCost},
+    {"//", 2, "floored_quotient({0}, {1})", kProductCost},
+    {"%", 2, "floored_remainder({0}, {1})", kProductCost},
     {"abs", 1, "magnitude({0})"},
     {"maximum", 2, "maximum({0}, {1})"},
     {"minimum", 2, "minimum({0}, {1})"},

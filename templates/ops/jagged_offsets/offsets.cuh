@@ -5,6 +5,7 @@
 #include "templates/common/lanes.cuh"
 #include "templates/expression/functions.cuh"
 #include "templates/expression/stored.cuh"
+#include "templates/ops/jagged_offsets/arguments.h"
 #include "templates/segments/segments.cuh"
 
 namespace kiln::device {
