@@ -22,7 +22,7 @@ KILN_DEVICE i64 magnitude(i64 a) { return a < 0 ? negated(a) : a; }
 KILN_DEVICE i64 maximum(i64 a, i64 b) { return max(a, b); }
 KILN_DEVICE i64 minimum(i64 a, i64 b) { return min(a, b); }
 
-// For results that are known to fit.
+// 32-bit arithmetic, for results that the generator has proved to fit.
 KILN_DEVICE Values<i32, 1> narrowed(Values<i64, 1> a) { return uniform(static_cast<i32>(a[0])); }
 KILN_DEVICE i32 plus(i32 a, i32 b) { return a + b; }
 KILN_DEVICE i32 minus(i32 a, i32 b) { return a - b; }
@@ -68,7 +68,7 @@ KILN_DEVICE float floored_quotient(float a, float b) {
   return whole == 0 ? copysignf(0, a / b) : whole;
 }
 
-// From the nearer end, so that a weight of 0 or 1 gives that end exactly.
+// lerp, computed from the nearer end so that a weight of 0 or 1 gives that end exactly.
 KILN_DEVICE float interpolated(float start, float end, float weight) {
   const bool is_near_start = fabsf(weight) < 0.5F;
   return multiply_add(is_near_start ? weight : weight - 1, end - start,
@@ -80,7 +80,8 @@ KILN_DEVICE i64 interpolated(i64 start, i64 end, i64 weight) {
 
 KILN_DEVICE float raised(float base, float exponent) { return powf(base, exponent); }
 
-// With a negative exponent it is the whole part, and the graph works out the true value beside it.
+// Exponentiation by squaring. A negative exponent gives the integer part, and the expression's
+// graph computes the true value separately.
 KILN_DEVICE i64 raised(i64 base, i64 exponent) {
   if (exponent < 0 && magnitude(base) != 1) return 0;
   i64 result = 1;
@@ -90,8 +91,8 @@ KILN_DEVICE i64 raised(i64 base, i64 exponent) {
   return result;
 }
 
-// The rounding of the product costs |a| ulp, so it suits the terms of a softmax: large ones are
-// exact.
+// Rounding a * log2(e) costs about |a| ulp. That suits a softmax, whose largest terms have `a` near
+// 0.
 KILN_DEVICE float fast_exp(float a) { return fast_exp2(a * kLog2E); }
 
 KILN_DEVICE float mantissa_of(float a) {
@@ -110,10 +111,12 @@ KILN_DEVICE float rounded_to(float a) {
   return unpack_pair<T>(pack_pair<T>(a, a)).low;
 }
 
-// A link of the chain rule. A zero on either side wins, so a branch not taken leaks no NaN.
+// Multiplies two factors of the chain rule. Zero times anything is 0, so a branch not taken leaks
+// no NaN.
 KILN_DEVICE float chained(float a, float b) { return a == 0 || b == 0 ? 0 : a * b; }
 
-// Number `counter` of the SplitMix64 sequence that starts from `state`.
+// A counter-based random generator: output `counter` of the SplitMix64 sequence seeded with
+// `state`.
 KILN_DEVICE i64 random_bits(i64 state, i64 counter) {
   u64 x = state + (static_cast<u64>(counter) + 1) * 0x9e3779b97f4a7c15ULL;
   x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9ULL;

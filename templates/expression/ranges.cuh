@@ -1,11 +1,12 @@
-// Bounds on an integer or a bool, from bounds on its operands. They may be loose, but never wrong.
+// Interval arithmetic on integers and bools. Attention evaluates mask_mod with it over a whole
+// tile, to skip tiles that are fully masked. Bounds may be loose, but are never wrong.
 #pragma once
 
 #include "templates/expression/functions.cuh"
 
 namespace kiln::device {
 
-// Both ends are in it. A bool is 0 or 1.
+// A closed interval. A bool is 0 or 1.
 struct Range {
   i64 low;
   i64 high;
@@ -26,7 +27,7 @@ struct Range {
   static constexpr i64 kSmall = i64{1} << 31;
 };
 
-// For a function that has its extremes where each operand has one.
+// For a function whose extremes lie at the ends of its operands' ranges.
 template <class Function>
 KILN_DEVICE Range at_corners(const Range& a, const Range& b, Function function) {
   if (!a.is_small() || !b.is_small()) return Range::any_integer();
@@ -54,7 +55,7 @@ KILN_DEVICE Range floored_quotient(const Range& a, const Range& b) {
   return at_corners(a, b, [](i64 x, i64 y) { return floored_quotient(x, y); });
 }
 
-// It rises with `a` until that passes a multiple of `b`.
+// The remainder rises with `a`, unless the range of `a` crosses a multiple of `b`.
 KILN_DEVICE Range floored_remainder(const Range& a, const Range& b) {
   if (b.low <= 0) return Range::any_integer();
   if (b.low != b.high || floored_quotient(a.low, b.low) != floored_quotient(a.high, b.low))
@@ -74,7 +75,7 @@ KILN_DEVICE Range magnitude(const Range& a) {
   return a.is_small() ? maximum(maximum(a, negated(a)), Range::of(0)) : Range::any_integer();
 }
 
-// These give bools, and the first takes one.
+// Logical not, and comparisons. Each gives the range of a bool.
 KILN_DEVICE Range inverted(const Range& a) { return {1 - a.high, 1 - a.low}; }
 
 KILN_DEVICE Range is_less(const Range& a, const Range& b) {

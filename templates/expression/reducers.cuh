@@ -1,6 +1,6 @@
-// The reductions of the expression language. Each starts as that of no elements, and takes more
-// with add() or merge(). Their sizes are powers of two with no padding, so that they can be
-// shuffled.
+// The states of the expression language's reductions. Each starts as the identity, takes an element
+// with add(), and combines with merge(). Sizes are powers of two with no padding, for warp
+// shuffles.
 #pragma once
 
 #include "templates/common/lanes.cuh"
@@ -25,7 +25,7 @@ struct Product {
   KILN_DEVICE void merge(const Product& other) { add(other.value); }
 };
 
-// The value that every other beats or equals.
+// The identity of max or min.
 template <class T, bool kLargest>
 KILN_DEVICE T worst() {
   if constexpr (kSame<T, float>) {
@@ -44,7 +44,7 @@ struct Extreme {
   KILN_DEVICE void merge(const Extreme& other) { add(other.value); }
 };
 
-// Where the extreme is. NaN beats every number, and the lowest index wins a tie.
+// argmax or argmin. NaN beats every number, and the lowest index wins a tie.
 template <class T, bool kLargest>
 struct ExtremeIndex {
   u64 index = ~u64{0};  // It loses every tie, and reads as -1.
@@ -71,11 +71,12 @@ using LargestIndex = ExtremeIndex<T, true>;
 template <class T>
 using SmallestIndex = ExtremeIndex<T, false>;
 
-// The sum of exp(x - max). Here each element is a vector's own, so unlike OnlineSoftmax it has no
-// batch to share a new maximum with, and spends its one exponential on whichever side is lower.
+// The online softmax recurrence, for log-sum-exp and softmax: a running max, and the sum of exp(x -
+// max). Unlike OnlineSoftmax it takes one element at a time, with no batch to share the cost of
+// rescaling. So it uses one exponential, to scale whichever side has the lower max.
 template <class T>
 struct LogSumExp {
-  T max = -kLargestFloat;  // Not -inf, from which a masked element would differ by NaN.
+  T max = -kLargestFloat;  // Not -inf, as a masked element would then give -inf - -inf = NaN.
   T sum = 0;
 
   KILN_DEVICE void add(T x) { merge({x, 1}); }
@@ -87,7 +88,7 @@ struct LogSumExp {
     max = fmax(max, other.max);
   }
 
-  // An element of +inf spoils the whole softmax, as it does PyTorch's.
+  // An element of +inf makes the whole softmax NaN, as in PyTorch.
   KILN_DEVICE T total() const { return sum + (max - max); }
 };
 
@@ -108,7 +109,7 @@ struct Welford {
     sum += x;
   }
 
-  // A vector's own deviations come first, which spares a chain of reciprocals.
+  // Reduces the vector first and merges once, which avoids a chain of dependent reciprocals.
   template <int kCount>
   KILN_DEVICE void add_all(const Values<T, kCount>& x) {
     // Divided first and added in pairs, so that equal items give their own value exactly.
@@ -142,7 +143,7 @@ struct Welford {
   }
 };
 
-// The number tells apart two reductions of one kind.
+// One reduction of an expression. kNumber tells apart two with the same Reducer.
 template <int kNumber, class Reducer>
 struct Fold : Reducer {
   KILN_DEVICE void merge(const Fold& other) { Reducer::merge(other); }
@@ -151,7 +152,7 @@ struct Fold : Reducer {
   }
 };
 
-// All the reductions behind one result.
+// All the reductions of an expression, as one state.
 template <class... All>
 struct Folds : All... {
   static constexpr bool kEmpty = sizeof...(All) == 0;

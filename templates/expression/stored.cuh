@@ -1,4 +1,5 @@
-// Neighbouring elements of any type, as they lie in memory.
+// Vectorised loads and stores of any dtype, and conversion to and from the types that expressions
+// compute in.
 #pragma once
 
 #include "templates/expression/values.cuh"
@@ -24,7 +25,8 @@ struct Widened<i64> : Widened<i32> {};
 template <class T>
 using Wide = typename Widened<T>::Type;
 
-// Addresses must be multiples of the size, or of 16 bytes if that is less.
+// kCount adjacent elements in their storage format. Addresses must be aligned to the vector's size,
+// or to 16 bytes if that is less. kLastUse gives 16-byte accesses the streaming cache hint.
 template <class T, int kCount>
 class Stored {
  public:
@@ -110,7 +112,7 @@ class Stored {
     return stored;
   }
 
-  // Zeros, or with `spoiled` NaN if the type has it.
+  // Zeros, or NaN if `spoiled` and T is a floating-point type.
   KILN_DEVICE static Stored blank(bool spoiled) {
     if constexpr (kSame<Wide<T>, float>) {
       return narrow(uniform(spoiled ? not_a_number() : 0.0F));

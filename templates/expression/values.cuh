@@ -1,11 +1,11 @@
-// What an expression computes with: a few neighbouring elements at a time, as bool, i64 or float.
+// The short vectors that an expression computes with, in registers: of bool, integers or float.
 #pragma once
 
 #include "templates/common/numeric.cuh"
 
 namespace kiln::device {
 
-// A single item stands for any number of equal ones, and costs only one register.
+// A vector of size 1 is broadcast to any size, and costs the registers of only one item.
 template <class T, int kSize>
 struct Values {
   static constexpr int kCount = kSize;
@@ -36,7 +36,7 @@ KILN_DEVICE auto generate(Item item) {
   return result;
 }
 
-// With all its items written out.
+// Expands a broadcast vector to kCount items.
 template <int kCount, class Given>
 KILN_DEVICE auto repeated(const Given& values) {
   return generate<kCount>([&](int i) { return values[i]; });
@@ -47,7 +47,7 @@ KILN_DEVICE auto each(Function function, const All&... operands) {
   return generate<widest<All...>()>([&](int i) { return function(operands[i]...); });
 }
 
-// As a C++ cast, except that a float past the integers saturates and NaN gives 0.
+// Like a C++ cast, except that a float outside the integer range saturates and NaN gives 0.
 template <class To, class From>
 KILN_DEVICE To convert(From value) {
   if constexpr (kSame<To, i64> && kSame<From, float>) {

@@ -12,7 +12,7 @@
 namespace kiln::codegen {
 namespace {
 
-// The ways of addressing in their order, and then the flags.
+// The values of Addressing in order, and then the flags of kFlags.
 constexpr auto kWords =
     std::to_array<std::string_view>({"jagged", "other", "dense", "number", "table", "jagged_table",
                                      "written", "splat", "fixed", "reduced"});

@@ -17,9 +17,9 @@ struct OperandForm {
   DType dtype = DType::kNone;
   Addressing addressing = Addressing::kJagged;
   bool written = false;
-  bool splat = false;    // One element serves a whole vector.
-  bool fixed = false;    // It is the same at every step of a walk.
-  bool reduced = false;  // It is the same for all the elements behind one result.
+  bool splat = false;    // One element is broadcast over a whole vector.
+  bool fixed = false;    // It is constant along the walked axis.
+  bool reduced = false;  // It is constant over the elements that reduce to one result.
 
   bool is_table() const { return addressing >= Addressing::kTable; }
   bool writes_elements() const { return written && (is_table() || !reduced); }

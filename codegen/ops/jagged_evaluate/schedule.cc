@@ -14,22 +14,23 @@ using std::int64_t;
 
 constexpr int kWarpShift = 5;
 
-// Smaller pieces would make the partial results a large part of the traffic.
+// Smaller chunks would make the partial results a large part of the memory traffic.
 constexpr int kFewestElementsShift = 8;
 
-// A piece is at most the share of a crew among this many threads, or the GPU would wait for it. It
-// may still have a few steps for each thread.
+// A chunk is at most what its thread group would get if the call were shared among 2^15 threads, as
+// a larger one would leave the GPU waiting for it. Even so, each thread may have 2^3 steps.
 constexpr int kSharingThreadsShift = 15;
 constexpr int kFewestStepsShift = 3;
 
-// Crews take several jobs each only while this many warps remain, which is several waves of any
+// Thread groups take several jobs each only while 2^14 warps remain, which is several waves on any
 // GPU.
 constexpr int kFewestWarpsShift = 14;
 
 // Enough to fill any GPU, and few enough for one block to merge their results.
 constexpr int kBatchBlocks = 2048;
 
-// The guard's time is that of its threads' loads in turn, so each has few, until the GPU is full.
+// The guard is bound by the latency of each thread's loads, so a thread gets few until the GPU is
+// full.
 constexpr int kOffsetsPerGuard = 4;
 constexpr int kMaxGuardBlocks = 1024;
 
@@ -86,7 +87,7 @@ class Scheduler {
  private:
   bool merges() const { return traversal_.scope != Scope::kElement; }
 
-  // Whether bad offsets could leave an output unwritten, or have two crews write it.
+  // Whether bad offsets could leave an output unwritten, or have two thread groups write it.
   bool needs_guard() const {
     const device::Segments& segments = sizes_.segments;
     if (segments.offsets.data == nullptr || traversal_.scope == Scope::kRow) return false;
@@ -107,13 +108,14 @@ class Scheduler {
     return sizes_.segments.rows / std::max(1, sizes_.segments.count);
   }
 
-  // The most lanes across the columns that a crew of the whole block can have.
+  // The most lanes across the columns that a block-sized thread group can have.
   int block_column_shift() const {
     if (!merges() || traversal_.folds_vector) return schedule_.column_shift;
     return std::min(schedule_.column_shift, log2_below(chunks_.team_columns / chunks_.vector));
   }
 
-  // A crew has as many lanes along the walk as get two steps each from a segment of mean length.
+  // A thread group gets as many lanes along the walk as have two steps each in a segment of mean
+  // length.
   void shape_crew() {
     const device::Columns& columns = sizes_.columns;
     const int64_t across = traversal_.folds_vector ? columns.folded : columns.kept;
@@ -161,7 +163,8 @@ class Scheduler {
     schedule_.short_slots = checked(slots);
   }
 
-  // A looping crew does about a full piece's work in all, and its warp has at most a job a lane.
+  // A looping thread group does about one full chunk's work in all. Its warp has at most one job
+  // per lane, since each lane tests one (see rounds.cuh).
   void add_rounds(device::Schedule& schedule) const {
     const int crew_shift = schedule.column_shift + schedule.step_shift;
     const bool by_segments = !merges() || traversal_.scope == Scope::kSegment;

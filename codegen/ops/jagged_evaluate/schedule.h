@@ -1,4 +1,5 @@
-// How a call's sizes become the launches of its one kernel. This runs on every call.
+// Turns a call's sizes into the grid and schedule of each launch of its kernel. This runs on every
+// call.
 #pragma once
 
 #include <array>
@@ -13,7 +14,7 @@ struct WalkSizes {
   device::Segments segments;
   device::Columns columns;
   int row_steps;
-  bool lanes_follow_walk;  // Neighbours in memory are steps apart, and not columns.
+  bool lanes_follow_walk;  // The walked axis is the innermost in memory, not the columns.
   bool writes_elements;
 };
 
@@ -23,7 +24,7 @@ struct Phases {
     std::uint32_t blocks;
   };
 
-  std::array<Grid, 4> grids{};  // Those with no blocks are passed over.
+  std::array<Grid, 4> grids{};  // One for each Phase. Those with no blocks are not launched.
   std::size_t workspace_bytes = 0;
 };
 

@@ -18,7 +18,8 @@ using expression::Node;
 using expression::Store;
 using expression::Type;
 
-// The symbols after the operands, each a method of Site, and the first scope that it varies within.
+// A built-in symbol, which is a method of EvalContext. These are numbered after the operands.
+// `varies_from` is the narrowest scope within which its value varies.
 struct Builtin {
   std::string_view name;
   Scope varies_from;
@@ -64,7 +65,7 @@ std::string access_of(int number, const OperandForm& form, int vector) {
 
 }  // namespace
 
-// Writes one stage, and notes the operands that it uses.
+// Emits the source of one stage, and records the operands that it uses.
 class Stages::Writer {
  public:
   explicit Writer(const Stages& stages)
@@ -197,7 +198,7 @@ bool Stages::is_result(const Store& store) const {
   return store.keys.empty() && operands_[store.symbol].form.reduced;
 }
 
-// These two say what a node does whatever its operands do.
+// This and varies_along_walk() judge the node alone. Graph::spread() propagates that to its users.
 bool Stages::varies_within_result(const Node& node) const {
   if (node.kind == Node::Kind::kLength) return traversal_.scope == Scope::kBatch;
   if (node.kind != Node::Kind::kSymbol && node.kind != Node::Kind::kRead) return false;

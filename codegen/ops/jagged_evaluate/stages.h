@@ -9,8 +9,8 @@
 
 namespace kiln::codegen {
 
-// An expression, checked against its operands and split into the stages of
-// ops/jagged_evaluate/evaluate.cuh.
+// An expression, checked against its operands and split into the three stages of
+// templates/ops/jagged_evaluate/evaluate.cuh.
 class Stages {
  public:
   static constexpr int kMaxReductions = 4;

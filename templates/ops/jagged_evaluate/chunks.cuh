@@ -1,11 +1,11 @@
-// Cutting segments into pieces of bounded size, with no pass over the offsets beforehand.
+// Load balancing: cuts segments into chunks of bounded size with no prior pass over the offsets, so
+// the grid depends only on the tensor's sizes. The packed rows are divided into equal *tiles*.
 //
-// A short segment is one piece, and is found by its number. A long one is cut where the rows cross
-// into another tile, and each of its parts is found by a search for that tile's first row. The rows
-// before its first whole tile join that one. So the grid follows from the sizes alone.
-//
-// One of middling length stays whole, but goes to its first tile in the first launch. If it started
-// late, the rest of the GPU would wait for it.
+//   short   One chunk, found by the segment's number.
+//   medium  One chunk, taken by the first tile that starts in it, in the first launch. If it
+//           started late, the rest of the GPU would wait for it.
+//   long    A chunk for each tile that starts in it, found by searching the offsets for the tile's
+//           first row. The rows before the first such tile join that tile's chunk.
 #pragma once
 
 #include "templates/ops/jagged_evaluate/cursor.cuh"
@@ -18,7 +18,8 @@ class Chunks {
   KILN_DEVICE Chunks(const Walk& walk, const Operand* operands)
       : walk_(walk), schedule_(walk.schedule), operands_(operands) {}
 
-  // Some slots have none. Unless the scope is the batch, all of a crew's threads must ask.
+  // A slot's chunk, which may be empty. The search may use the whole warp, so all of a thread group
+  // must call this together, except with Scope::kBatch.
   KILN_DEVICE Chunk at(u32 slot) const {
     if constexpr (Spec::kScope == Scope::kRow) {
       return row(slot);
@@ -36,7 +37,7 @@ class Chunks {
         if (is_short || schedule_.phase != Phase::kPartial || position >> schedule_.tile_shift != 0)
           return {};
       } else if (!is_short) {
-        // A bad segment's result is spoiled from here, however long it is.
+        // This slot writes a bad segment's NaN result, however long the segment is.
         return {.segment = segment, .number = number, .opens = segment.bad};
       }
       return {segment,
@@ -50,13 +51,13 @@ class Chunks {
     }
   }
 
-  // Whether a short slot has no row and no fault.
+  // Whether the segment of a short slot has no rows and is not bad.
   KILN_DEVICE bool is_empty(u32 slot) const {
     const Segment segment = checked(static_cast<int>(slot - 1));
     return segment.span == 0 && !segment.bad;
   }
 
-  // The tiles from first_tile() on that hold a long segment's partial results.
+  // A long segment's partial results are those of count_tiles() tiles from first_tile() on.
   KILN_DEVICE i64 first_tile(const Segment& segment) const {
     return ((segment.start - 1) >> schedule_.partial_shift) + 1;
   }
@@ -103,7 +104,7 @@ class Chunks {
     return (agrees(operands_[Others::kNumber]) && ...);
   }
 
-  // `edge` is the position at which its tile starts.
+  // A long segment's chunk, for the tile that starts at position `edge` of the segment.
   KILN_DEVICE Chunk part(int number, const Segment& segment, i64 edge) const {
     const i64 size = i64{1} << schedule_.tile_shift;
     const bool opens = edge < size;
@@ -116,15 +117,15 @@ class Chunks {
     return {segment, number, position, steps, rows_until(segment.span), counts, opens, true};
   }
 
-  // Here a piece is one row, and its steps go along a regular axis.
+  // With Scope::kRow a chunk is one row, and its steps go along a regular axis.
   KILN_DEVICE Chunk row(i64 nth) const {
-    if (nth < walk_.segments.count) checked(static_cast<int>(nth));  // A search may miss it.
+    if (nth < walk_.segments.count) checked(static_cast<int>(nth));  // No search may reach it.
     if (nth >= walk_.segments.rows) return {};
     const int number = find(nth);
     const Segment segment = checked(number);
     const i64 position = nth - segment.start;
     const int steps = schedule_.row_steps;
-    // Offsets that are out of order can lead the search astray.
+    // With offsets out of order, the search can find the wrong segment.
     if (position < 0 || position >= segment.span)
       return {.segment = {.start = nth, .bad = true}, .extent = steps, .opens = true};
     const bool counts = position < segment.length;

@@ -1,4 +1,4 @@
-// A thread's place in each operand, as it walks one vector of columns along a piece.
+// A thread's pointers into the operands, as it walks one vector of columns down a chunk of rows.
 #pragma once
 
 #include "templates/expression/stored.cuh"
@@ -10,12 +10,13 @@ namespace kiln::device {
 template <class... Items>
 struct List {};
 
-// What a kernel knows of an operand. It has kItems elements in a vector: 1 if they are all one.
-template <int kPlace, class T, Addressing kHow, int kItems, bool kMoves, bool kWritten>
+// The compile-time description of an operand. kItems is the elements in its vector, or 1 if one
+// element is broadcast over the vector. kMoves says that it changes from step to step.
+template <int kIndex, class T, Addressing kHow, int kItems, bool kMoves, bool kWritten>
 struct Access {
   using Element = T;
   using Vector = Stored<T, kItems>;
-  static constexpr int kNumber = kPlace;
+  static constexpr int kNumber = kIndex;
   static constexpr Addressing kAddressing = kHow;
   static constexpr int kCount = kItems;
   static constexpr bool kWalks = kMoves;
@@ -30,20 +31,20 @@ struct Chunk {
   i64 position;  // Of its first row, from the segment's start.
   int steps;
   int extent;
-  bool counts;   // Towards a result, as even an empty segment does.
-  bool opens;    // It is the first piece of its segment or row.
-  bool is_part;  // Of a long segment.
+  bool counts;   // It contributes to a result, as even an empty segment does.
+  bool opens;    // It is the first chunk of its segment or row.
+  bool is_part;  // It is part of a long segment.
 };
 
-// One vector of columns in a piece.
+// Where a thread works: a chunk, and the coordinates of one vector of columns in it.
 template <class Spec>
-struct Place {
+struct ChunkCoord {
   const Walk& walk;
   const Operand* operands;
   const Chunk& chunk;
   u32 coordinates[Spec::kColumnDims];
 
-  KILN_DEVICE Place(const Walk& walk, const Operand* operands, const Chunk& chunk, u32 column)
+  KILN_DEVICE ChunkCoord(const Walk& walk, const Operand* operands, const Chunk& chunk, u32 column)
       : walk(walk), operands(operands), chunk(chunk) {
 #pragma unroll
     for (int dim = 0; dim + 1 < Spec::kColumnDims; ++dim) {
@@ -66,13 +67,13 @@ struct Place {
   }
 };
 
-// The steps that a thread takes: `first`, and on from there `apart` at a time.
-struct Steps {
+// The steps that a thread takes: first, first + stride, and so on.
+struct ThreadSteps {
   int first;
-  int apart;
+  int stride;
 };
 
-// It keeps a pointer, as working each address out anew would cost more than most expressions do.
+// One operand's running pointer. Recomputing each address would cost more than most expressions do.
 template <class A>
 class Cursor {
  public:
@@ -80,25 +81,26 @@ class Cursor {
   using Vector = typename A::Vector;
 
   template <class Spec>
-  KILN_DEVICE Cursor(const Place<Spec>& place, Steps steps) : operand_(place.operands[A::kNumber]) {
+  KILN_DEVICE Cursor(const ChunkCoord<Spec>& coord, ThreadSteps steps)
+      : operand_(coord.operands[A::kNumber]) {
     if constexpr (A::kAddressing != Addressing::kNumber) {
-      const Chunk& chunk = place.chunk;
+      const Chunk& chunk = coord.chunk;
       const Strides& strides = operand_.strides;
       Segment segment = chunk.segment;
       if constexpr (A::kAddressing == Addressing::kOther) {
-        segment = segment_at(operand_.segments, chunk.number, place.walk.fault);
+        segment = segment_at(operand_.segments, chunk.number, coord.walk.fault);
         const i64 rows = min<i64>(max<i64>(segment.length - chunk.position, 0), chunk.steps);
         end_ = Spec::kScope == Scope::kRow && rows > 0 ? chunk.steps : static_cast<int>(rows);
       }
       length_ = segment.length;
       here_ = static_cast<Element*>(operand_.data) +
               (A::kAddressing == Addressing::kDense || A::kIsTable
-                   ? place.offset(strides, chunk.number)
+                   ? coord.offset(strides, chunk.number)
                    : (segment.start + chunk.position) * strides.position +
-                         place.column_offset(strides));
+                         coord.column_offset(strides));
       if constexpr (A::kWalks) {
         here_ += steps.first * strides.step;
-        leap_bytes_ = steps.apart * strides.step * i64{sizeof(Element)};
+        stride_bytes_ = steps.stride * strides.step * i64{sizeof(Element)};
       } else if constexpr (A::kIsFetched) {
         held_ = load<false>(0, 0);
       }
@@ -110,7 +112,7 @@ class Cursor {
 
   // `ahead` counts this thread's own steps from where the cursor is.
   KILN_DEVICE Element* address(int ahead) const {
-    return reinterpret_cast<Element*>(reinterpret_cast<char*>(here_) + ahead * leap_bytes_);
+    return reinterpret_cast<Element*>(reinterpret_cast<char*>(here_) + ahead * stride_bytes_);
   }
   KILN_DEVICE void advance(int ahead) { here_ = address(ahead); }
 
@@ -119,7 +121,7 @@ class Cursor {
     return A::kIsFetched && A::kWalks ? load<kLastUse>(ahead, step) : Vector{};
   }
 
-  // The one vector of an operand that does not walk.
+  // The vector of an operand that is the same at every step, loaded once.
   KILN_DEVICE const Vector& held() const { return held_; }
 
   KILN_DEVICE void prefetch(int ahead) const {
@@ -136,9 +138,9 @@ class Cursor {
 
   const Operand& operand_;
   Element* here_ = nullptr;
-  i64 leap_bytes_ = 0;
+  i64 stride_bytes_ = 0;
   i64 length_ = 0;
-  int end_ = 0;  // Of the steps that another structure has.
+  int end_ = 0;  // With Addressing::kOther, steps from here on read as 0.
   Vector held_ = {};
 };
 
@@ -153,8 +155,9 @@ struct Cursors : Cursor<All>... {
   struct Inputs : Fetched<All>... {};
 
   template <class Spec>
-  KILN_DEVICE Cursors([[maybe_unused]] const Place<Spec>& place, [[maybe_unused]] Steps steps)
-      : Cursor<All>(place, steps)... {}
+  KILN_DEVICE Cursors([[maybe_unused]] const ChunkCoord<Spec>& coord,
+                      [[maybe_unused]] ThreadSteps steps)
+      : Cursor<All>(coord, steps)... {}
 
   template <bool kLastUse>
   KILN_DEVICE Inputs fetch_all([[maybe_unused]] int ahead, [[maybe_unused]] int step) const {

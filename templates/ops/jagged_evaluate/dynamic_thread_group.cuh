@@ -1,5 +1,6 @@
-// The threads that share a piece. Unlike a ThreadGroup's, their number and shape are arguments, so
-// one kernel serves segments of any length and rows of any width.
+// The threads that share a chunk, laid out as column lanes x step lanes. Unlike a ThreadGroup's,
+// the shape is a launch argument, so one kernel serves segments of any length and rows of any
+// width.
 #pragma once
 
 #include "templates/common/lanes.cuh"
@@ -19,8 +20,8 @@ class DynamicThreadGroup {
     column_lane_ = thread_index() & (column_lanes_ - 1);
     step_lane_ = (thread_index() >> schedule.column_shift) & (step_lanes_ - 1);
     slot_ = schedule.groups == 1 ? job : job / schedule.groups;
-    const u32 group = job - slot_ * schedule.groups;
-    kept_ = Spec::kFoldsVector ? group : group * column_lanes_ + column_lane_;
+    const u32 column_group = job - slot_ * schedule.groups;
+    kept_ = Spec::kFoldsVector ? column_group : column_group * column_lanes_ + column_lane_;
   }
 
   KILN_DEVICE u32 slot() const { return slot_; }
@@ -31,12 +32,12 @@ class DynamicThreadGroup {
   KILN_DEVICE u32 kept() const { return kept_; }
   KILN_DEVICE bool has_column() const { return kept_ < columns_.kept; }
 
-  // One thread leads for each of them.
+  // Whether this is the one thread that writes its kept column's results.
   KILN_DEVICE bool leads() const {
     return has_column() && step_lane_ == 0 && (!Spec::kFoldsVector || column_lane_ == 0);
   }
 
-  // The column of this thread's results, with `folded` as its place among those that they cover.
+  // The flat column for this thread's kept column and the given folded one.
   KILN_DEVICE u32 column(u32 folded = 0) const {
     return Spec::kFoldsVector ? kept_ * columns_.folded + folded : folded * columns_.kept + kept_;
   }
@@ -55,8 +56,8 @@ class DynamicThreadGroup {
     }
   }
 
-  // Merges the states of all the threads that work for the same results, in a fixed order, and
-  // gives each the outcome. A crew that does this is at most a warp, or else the whole block.
+  // An all-reduce, in a fixed order, over the threads that work for the same results. The group
+  // must be at most a warp, or else the whole block.
   template <class State, int kCount>
   KILN_DEVICE void merge(Values<State, kCount>& states) const {
     const int size = column_lanes_ * step_lanes_;
@@ -90,7 +91,7 @@ class DynamicThreadGroup {
       for (int warp = 1; warp < kWarps; ++warp) total.merge(shared[warp * kResults + result]);
       shared[result] = total;
     }
-    sync_block();  // The totals are in the first warp's place.
+    sync_block();  // The totals have replaced the first warp's states.
 #pragma unroll
     for (int i = 0; i < kCount; ++i) states[i] = shared[i * distinct + lane];
   }

@@ -1,4 +1,5 @@
-// One vector of elements, as the code generated from an expression sees it.
+// What an expression's generated code calls to load, store, gather and scatter one vector of
+// elements, and to get built-in values such as its position.
 #pragma once
 
 #include "templates/ops/jagged_evaluate/cursor.cuh"
@@ -8,19 +9,19 @@ namespace kiln::device {
 template <class Spec, class All>
 class EvalContext {
  public:
-  KILN_DEVICE EvalContext(const Place<Spec>& place, const All& cursors,
+  KILN_DEVICE EvalContext(const ChunkCoord<Spec>& coord, const All& cursors,
                           const typename All::Inputs& inputs, int ahead, int step)
-      : place_(place), cursors_(cursors), inputs_(inputs), ahead_(ahead), step_(step) {}
+      : coord_(coord), cursors_(cursors), inputs_(inputs), ahead_(ahead), step_(step) {}
 
-  KILN_DEVICE auto batch() const { return uniform<i64>(place_.chunk.number); }
+  KILN_DEVICE auto batch() const { return uniform<i64>(coord_.chunk.number); }
   KILN_DEVICE auto position() const { return uniform(row_in_segment()); }
-  KILN_DEVICE auto length() const { return uniform(place_.chunk.segment.length); }
-  KILN_DEVICE auto flat_index() const { return numbered(place_.walk.flat_index); }
-  KILN_DEVICE auto reduced_index() const { return numbered(place_.walk.reduced_index); }
+  KILN_DEVICE auto length() const { return uniform(coord_.chunk.segment.length); }
+  KILN_DEVICE auto flat_index() const { return numbered(coord_.walk.flat_index); }
+  KILN_DEVICE auto reduced_index() const { return numbered(coord_.walk.reduced_index); }
 
   KILN_DEVICE auto count() const {
-    const i64 rows = Spec::kScope == Scope::kSegment ? place_.chunk.segment.length : 1;
-    return uniform(rows * place_.walk.columns.folded_elements);
+    const i64 rows = Spec::kScope == Scope::kSegment ? coord_.chunk.segment.length : 1;
+    return uniform(rows * coord_.walk.columns.folded_elements);
   }
 
   template <class A>
@@ -44,15 +45,16 @@ class EvalContext {
   KILN_DEVICE auto length_of() const {
     if constexpr (A::kIsTable) {
       const Segments& segments = cursor<A>().operand().segments;
-      i64 number = place_.chunk.number;
+      i64 number = coord_.chunk.number;
       if (!wrap(number, segments.count)) return uniform<i64>(0);
-      return uniform(segment_at(segments, place_.chunk.number, place_.walk.fault).length);
+      return uniform(segment_at(segments, coord_.chunk.number, coord_.walk.fault).length);
     } else {
       return uniform(cursor<A>().length());
     }
   }
 
-  // A read that is not wanted, or whose subscripts are bad, touches nothing and gives NaN or 0.
+  // A gather. The first key says whether the read is wanted, and the rest are subscripts. If it is
+  // not, or they are out of range, it touches no memory and gives NaN or 0.
   template <class A, class... Keys>
   KILN_DEVICE auto read(const Keys&... keys) const {
     using One = Stored<typename A::Element, 1>;
@@ -67,6 +69,7 @@ class EvalContext {
     }
   }
 
+  // A scatter, or with kAdds an atomic scatter-add. The keys are as for read().
   template <class A, bool kAdds, class Given, class... Keys>
   KILN_DEVICE void write(const Given& values, const Keys&... keys) const {
     if constexpr (!kAdds && widest<Keys...>() == 1 && A::kCount == Spec::kVector) {
@@ -92,20 +95,20 @@ class EvalContext {
   }
 
   KILN_DEVICE i64 row_in_segment() const {
-    return place_.chunk.position + (Spec::kScope == Scope::kRow ? 0 : step_);
+    return coord_.chunk.position + (Spec::kScope == Scope::kRow ? 0 : step_);
   }
 
   KILN_DEVICE auto numbered(const Numbering& numbering) const {
-    const i64 first = place_.offset(numbering.strides, place_.chunk.segment.start) +
+    const i64 first = coord_.offset(numbering.strides, coord_.chunk.segment.start) +
                       step_ * numbering.strides.step;
     return generate<Spec::kVector>([&](int i) { return first + i * numbering.item; });
   }
 
   // Counts a negative subscript from the end. Returns whether it is then in range.
   KILN_DEVICE bool wrap(i64& subscript, i64 extent) const {
-    if (subscript < (place_.walk.strict_subscripts ? 0 : -extent) || subscript >= extent) {
-      report_bad_data(place_.walk.fault, FaultKind::kSubscript,
-                      place_.chunk.segment.start + row_in_segment(), subscript);
+    if (subscript < (coord_.walk.strict_subscripts ? 0 : -extent) || subscript >= extent) {
+      report_bad_data(coord_.walk.fault, FaultKind::kSubscript,
+                      coord_.chunk.segment.start + row_in_segment(), subscript);
       return false;
     }
     if (subscript < 0) subscript += extent;
@@ -123,17 +126,17 @@ class EvalContext {
     for (int dim = 0; dim < static_cast<int>(sizeof...(Given)); ++dim) {
       Segment range = {0, table.subscripts[dim].extent};
       if (A::kAddressing == Addressing::kJaggedTable && dim > 0 && range.length < 0)
-        range = segment_at(table.segments, static_cast<int>(subscripts[0]), place_.walk.fault);
+        range = segment_at(table.segments, static_cast<int>(subscripts[0]), coord_.walk.fault);
       if (!wrap(subscripts[dim], range.length)) return nullptr;
       address += (range.start + subscripts[dim]) * table.subscripts[dim].stride;
     }
     return address;
   }
 
-  const Place<Spec>& place_;
+  const ChunkCoord<Spec>& coord_;
   const All& cursors_;
   const typename All::Inputs& inputs_;
-  int ahead_;  // Of the cursors.
+  int ahead_;  // How many of this thread's steps the vector lies past the cursors.
   int step_;
 };
 

@@ -1,16 +1,17 @@
-// An expression over jagged tensors: pointwise, a reduction, or both in turn as in a softmax.
+// A fused expression over jagged tensors [rows, columns...]: a pointwise map, a segmented
+// reduction, or both in turn, as in softmax and layer norm. Spec holds the generated code, in three
+// stages:
 //
-// Spec holds the code generated from it, in three stages, each with the operands that it uses:
+//   Reduce    state = reduce(f(x)), over a row, a segment or the batch
+//   Results   y = g(state), for the outputs with one element per result
+//   Elements  y = h(x, state), for the outputs with every element
 //
-//   Reduce    adds a vector of elements to the reductions
-//   Results   writes the outputs that have one element for each result of those
-//   Elements  writes the outputs that have every element
+// A thread group, from one lane to a block, takes a chunk of rows through all three, so the last
+// finds its inputs in cache. Its lanes are spread over columns and rows, and merge their states by
+// shuffles. Only a reduction over several chunks goes through global memory, in the phases of
+// arguments.h.
 //
-// A stage's start() works out what is the same all along a walk, and returns the rest as a
-// function.
-//
-// A crew takes one piece through all three, so the last finds its inputs in the caches. Only a
-// result that covers several pieces goes through memory, in the phases of arguments.h.
+// A stage's start() computes the loop invariants, and returns the loop body as a function.
 #pragma once
 
 #include "templates/expression/reducers.cuh"
@@ -37,21 +38,21 @@ class Evaluate {
     if (kIsGuarded && schedule.phase == Phase::kGuard) {
       OffsetGuard<Spec>(arguments.walk, arguments.operands).run();
     } else if constexpr (Spec::kScope == Scope::kBatch) {
-      Evaluate(arguments, crew_index<Spec::kThreads>(schedule)).reduce_batch();
+      Evaluate(arguments, thread_group_index<Spec::kThreads>(schedule)).reduce_batch();
     } else if constexpr (Spec::kScope == Scope::kRow) {
-      Evaluate(arguments, crew_index<Spec::kThreads>(schedule)).take_piece();
+      Evaluate(arguments, thread_group_index<Spec::kThreads>(schedule)).process_chunk();
     } else {
       for_each_job<Spec::kThreads>(
           schedule, [&](u32 job) { return Evaluate(arguments, job).may_write(); },
-          [&](u32 job) { Evaluate(arguments, job).take_piece(); });
+          [&](u32 job) { Evaluate(arguments, job).process_chunk(); });
     }
-    // So that no phase ends before the last, even if none of its pieces waited.
+    // Under PDL, this phase could otherwise end before the previous one if no chunk had to wait.
     if (kIsGuarded && block_index() == 0) pdl_wait();
   }
 
  private:
   static constexpr bool kHasPhases = Spec::kScope >= Scope::kSegment;
-  // Otherwise each row is a job, and is written whatever the offsets hold.
+  // With Scope::kRow each row is a job, so bad offsets cannot leave one unwritten.
   static constexpr bool kIsGuarded = Spec::kScope != Scope::kRow;
   using State = typename Spec::State;
   using States = Values<State, Spec::kFoldsVector ? 1 : Spec::kVector>;
@@ -60,16 +61,16 @@ class Evaluate {
   KILN_DEVICE Evaluate(const Arguments& arguments, u32 job)
       : walk_(arguments.walk),
         operands_(arguments.operands),
-        crew_(walk_, job),
+        group_(walk_, job),
         chunks_(walk_, operands_) {}
 
-  // Asking first also brings the offsets into the cache.
+  // Whether the job has anything to write. Asking also prefetches its offsets.
   KILN_DEVICE bool may_write() const {
-    return !chunks_.is_empty(crew_.slot()) || Spec::Results::kIsUsed;
+    return !chunks_.is_empty(group_.slot()) || Spec::Results::kIsUsed;
   }
 
-  KILN_DEVICE void take_piece() const {
-    const Chunk chunk = chunks_.at(crew_.slot());
+  KILN_DEVICE void process_chunk() const {
+    const Chunk chunk = chunks_.at(group_.slot());
     const Phase phase = kHasPhases && chunk.is_part ? walk_.schedule.phase : Phase::kFinish;
     States states;
     if (phase == Phase::kFinish) blank_elements(chunk);
@@ -82,12 +83,12 @@ class Evaluate {
       const bool has_work =
           counts && (chunk.steps > 0 || phase != Phase::kFinish || Spec::Results::kIsUsed);
       if (ballot(has_work) == 0) return;
-      reduce(phase, chunk, has_work && crew_.has_column(), states);
+      reduce(phase, chunk, has_work && group_.has_column(), states);
       if (phase == Phase::kFinish) write_elements(chunk, states);
     }
   }
 
-  // Every thread of a warp comes here, whether or not it `works`.
+  // The merge shuffles, so every thread of a warp must call this, whether or not it `works`.
   KILN_DEVICE void reduce(Phase phase, const Chunk& chunk, bool works, States& states) const {
     const bool is_part = kHasPhases && chunk.is_part;
     const bool waits = is_part && phase != Phase::kPartial;
@@ -95,7 +96,7 @@ class Evaluate {
     if (!waits) {
       add_elements(chunk, states);
     } else if (works) {
-      pdl_wait();  // It writes the partial results.
+      pdl_wait();  // The previous phase writes the partial results.
       if (!was_merged)
         add_partials(chunks_.first_tile(chunk.segment), chunks_.count_tiles(chunk.segment), states);
     }
@@ -103,19 +104,21 @@ class Evaluate {
     if (!works) return;
     if (was_merged) {
       states = partial(chunks_.first_tile(chunk.segment));
-    } else if (crew_.leads()) {
-      if (is_part) partial(waits ? chunks_.first_tile(chunk.segment) : crew_.slot()) = states;
+    } else if (group_.leads()) {
+      if (is_part) partial(waits ? chunks_.first_tile(chunk.segment) : group_.slot()) = states;
       if (phase != Phase::kPartial) write_results(chunk, states);
     }
   }
 
+  // kPartial leaves one partial result per worker, kMerge merges them into the first, and kFinish
+  // writes the elements from it.
   KILN_DEVICE void reduce_batch() const {
     const Schedule& schedule = walk_.schedule;
-    pdl_wait();  // It writes the partial results.
+    pdl_wait();  // The previous phase writes the partial results.
     if (schedule.phase == Phase::kFinish) {
-      if (!crew_.has_column()) return;
+      if (!group_.has_column()) return;
       States states = partial(0);
-      Chunk chunk = chunks_.at(crew_.slot());
+      Chunk chunk = chunks_.at(group_.slot());
       blank_elements(chunk);
       if (!is_spoiled(states)) return write_elements(chunk, states);
       chunk.segment.bad = true;
@@ -125,24 +128,24 @@ class Evaluate {
     }
     States states;
     const bool merges = schedule.phase == Phase::kMerge;
-    const bool works = crew_.slot() < schedule.workers && crew_.has_column();
-    if (works) merges ? add_partials(0, schedule.workers, states) : add_share_of_pieces(states);
+    const bool works = group_.slot() < schedule.workers && group_.has_column();
+    if (works) merges ? add_partials(0, schedule.workers, states) : add_share_of_chunks(states);
     merge(states);
-    if (!works || !crew_.leads()) return;
-    partial(crew_.slot()) = states;
+    if (!works || !group_.leads()) return;
+    partial(group_.slot()) = states;
     if (!merges) return;
     const Chunk whole = {.segment = {.bad = is_spoiled(states)}};
     whole.segment.bad ? blank_results(whole) : write_results(whole, states);
   }
 
-  KILN_DEVICE void add_share_of_pieces(States& states) const {
+  KILN_DEVICE void add_share_of_chunks(States& states) const {
     const Schedule& schedule = walk_.schedule;
 #pragma unroll 1
-    for (u32 slot = crew_.slot(); slot < schedule.short_slots + schedule.tiles;
+    for (u32 slot = group_.slot(); slot < schedule.short_slots + schedule.tiles;
          slot += schedule.workers) {
       const Chunk chunk = chunks_.at(slot);
       add_elements(chunk, states);
-      if (!crew_.leads()) continue;
+      if (!group_.leads()) continue;
       add_to<BatchCount, States::kCount>(states,
                                          uniform(chunk.steps * walk_.columns.folded_elements));
       add_to<BadPieces, States::kCount>(states, uniform<i64>(chunk.segment.bad));
@@ -153,13 +156,13 @@ class Evaluate {
     return static_cast<const BadPieces&>(states[0]).value != 0;
   }
 
-  KILN_DEVICE States& partial(i64 place) const {
-    return static_cast<States*>(walk_.partials)[place * walk_.columns.kept + crew_.kept()];
+  KILN_DEVICE States& partial(i64 index) const {
+    return static_cast<States*>(walk_.partials)[index * walk_.columns.kept + group_.kept()];
   }
 
   KILN_DEVICE void add_partials(i64 first, i64 count, States& states) const {
 #pragma unroll 1
-    for (i64 nth = crew_.step_lane(); nth < count; nth += crew_.step_lanes()) {
+    for (i64 nth = group_.step_lane(); nth < count; nth += group_.step_lanes()) {
       const States other = partial(first + nth);
 #pragma unroll
       for (int i = 0; i < States::kCount; ++i) states[i].merge(other[i]);
@@ -167,26 +170,26 @@ class Evaluate {
   }
 
   KILN_DEVICE void merge(States& states) const {
-    if constexpr (!State::kEmpty) crew_.merge(states);
+    if constexpr (!State::kEmpty) group_.merge(states);
   }
 
-  // Runs a stage on each of this thread's vectors in the piece, with kUnroll loads in flight. A
-  // second pass goes backwards, to start with what the caches saw last.
+  // Runs a stage on each of this thread's vectors in the chunk, with kUnroll loads in flight. A
+  // second pass goes backwards, to start with the rows most likely to be in cache.
   template <class Stage, bool kSecondPass>
   KILN_DEVICE void walk(const Chunk& chunk, States& states) const {
     using All = typename Stage::Operands;
-    if (crew_.step_lane() >= chunk.steps) return;
-    crew_.for_each_column([&](u32 column) {
+    if (group_.step_lane() >= chunk.steps) return;
+    group_.for_each_column([&](u32 column) {
       constexpr int kUnroll = Spec::kUnroll;
-      const int lanes = crew_.step_lanes();
+      const int lanes = group_.step_lanes();
       const int stride = kUnroll * lanes;
-      int first = crew_.step_lane() + (kSecondPass ? (chunk.steps - 1) & -stride : 0);
-      const Place<Spec> place(walk_, operands_, chunk, column);
-      All cursors(place, {first, lanes});
-      const auto run = Stage::start(EvalContext<Spec, All>(place, cursors, {}, 0, 0), states);
+      int first = group_.step_lane() + (kSecondPass ? (chunk.steps - 1) & -stride : 0);
+      const ChunkCoord<Spec> coord(walk_, operands_, chunk, column);
+      All cursors(coord, {first, lanes});
+      const auto run = Stage::start(EvalContext<Spec, All>(coord, cursors, {}, 0, 0), states);
 #pragma unroll 1
       do {
-        // Left undefined, those that a step skips would hold their registers all through the
+        // Zeroed, or the inputs that an iteration skips would stay live in registers throughout the
         // kernel.
         typename All::Inputs inputs[kUnroll] = {};
 #pragma unroll
@@ -205,7 +208,7 @@ class Evaluate {
         for (int i = 0; i < kUnroll; ++i) {
           const int step = first + i * lanes;
           if (step >= chunk.steps) break;
-          run(EvalContext<Spec, All>(place, cursors, inputs[i], i, step), states);
+          run(EvalContext<Spec, All>(coord, cursors, inputs[i], i, step), states);
         }
         first += kSecondPass ? -stride : stride;
         cursors.advance_all(kSecondPass ? -kUnroll : kUnroll);
@@ -226,11 +229,11 @@ class Evaluate {
     using Stage = typename Spec::Results;
     using All = typename Stage::Operands;
     if constexpr (Stage::kIsUsed) {
-      const Place<Spec> place(walk_, operands_, chunk, crew_.column());
-      const All cursors(place, {});
+      const ChunkCoord<Spec> coord(walk_, operands_, chunk, group_.column());
+      const All cursors(coord, {});
       const typename All::Inputs none{};
-      const EvalContext<Spec, All> site(place, cursors, none, 0, 0);
-      Stage::start(site, states)(site, states);
+      const EvalContext<Spec, All> context(coord, cursors, none, 0, 0);
+      Stage::start(context, states)(context, states);
     }
   }
 
@@ -239,10 +242,10 @@ class Evaluate {
   KILN_DEVICE void blank(List<Outputs...> /*outputs*/, const Chunk& chunk, u32 column, int first,
                          int end) const {
     if constexpr (sizeof...(Outputs) > 0) {
-      const Place<Spec> place(walk_, operands_, chunk, column);
-      Cursors<Outputs...> cursors(place, {first, crew_.step_lanes()});
+      const ChunkCoord<Spec> coord(walk_, operands_, chunk, column);
+      Cursors<Outputs...> cursors(coord, {first, group_.step_lanes()});
 #pragma unroll 1
-      for (int step = first; step < end; step += crew_.step_lanes()) {
+      for (int step = first; step < end; step += group_.step_lanes()) {
         (Outputs::Vector::blank(chunk.segment.bad)
              .store(static_cast<const Cursor<Outputs>&>(cursors).address(0)),
          ...);
@@ -253,21 +256,21 @@ class Evaluate {
 
   KILN_DEVICE void blank_elements(const Chunk& chunk) const {
     if (chunk.steps == chunk.extent || (walk_.keeps_holes && !chunk.segment.bad)) return;
-    crew_.for_each_column([&](u32 column) {
-      blank(typename Spec::Elements::Outputs{}, chunk, column, chunk.steps + crew_.step_lane(),
+    group_.for_each_column([&](u32 column) {
+      blank(typename Spec::Elements::Outputs{}, chunk, column, chunk.steps + group_.step_lane(),
             chunk.extent);
     });
   }
 
   KILN_DEVICE void blank_results(const Chunk& chunk) const {
     const bool is_hole = Spec::kScope == Scope::kRow && !walk_.keeps_holes;
-    if (crew_.leads() && (chunk.segment.bad || is_hole))
-      blank(typename Spec::Results::Outputs{}, chunk, crew_.column(), 0, 1);
+    if (group_.leads() && (chunk.segment.bad || is_hole))
+      blank(typename Spec::Results::Outputs{}, chunk, group_.column(), 0, 1);
   }
 
   const Walk& walk_;
   const Operand* operands_;
-  DynamicThreadGroup<Spec> crew_;
+  DynamicThreadGroup<Spec> group_;
   Chunks<Spec> chunks_;
 };
 

@@ -1,9 +1,10 @@
-// The last launch of an expression, which normally just reads the offsets and finds them in order.
+// An expression's last launch, which validates the offsets. Its blocks share them out, and exit at
+// once if theirs are in order.
 //
-// Each piece knows only its own segment. Where offsets fall or leave the values, a row may be in
-// two segments or in none, and a search for a long segment may miss it. So once the other launches
-// have ended, one block writes NaN over all that bad offsets could have reached. Every output is
-// then written, with the same bits on every run.
+// A chunk knows only its own segment. Where offsets decrease or point outside the values, a row may
+// be in two segments or in none, and the search for a long segment may miss it. So once the other
+// launches have ended, the block that found the first bad segment writes NaN over all that bad
+// offsets could have reached. Every output is then written, with the same bits on every run.
 #pragma once
 
 #include "templates/ops/jagged_evaluate/cursor.cuh"
@@ -43,7 +44,7 @@ class OffsetGuard {
     }
   };
 
-  // The block looks at one of so many shares of the segments, and all its threads get the answer.
+  // Checks one of `shares` shares of the segments. Every thread of the block gets the answer.
   KILN_DEVICE Damage survey(u32 share, u32 shares) const {
     Damage damage;
 #pragma unroll 2
@@ -75,7 +76,7 @@ class OffsetGuard {
     }
   }
 
-  // A short segment is found by its number, so its result is sound.
+  // A short segment is found by its number, not by a search, so its result is right.
   KILN_DEVICE void spoil_long_results(int first) const {
     const Columns& columns = walk_.columns;
 #pragma unroll 1
@@ -93,8 +94,8 @@ class OffsetGuard {
 
   template <class... Outputs>
   KILN_DEVICE void spoil(List<Outputs...> /*outputs*/, const Chunk& chunk, u32 column) const {
-    [[maybe_unused]] const Place<Spec> place(walk_, operands_, chunk, column);
-    (Outputs::Vector::blank(true).store(Cursor<Outputs>(place, {}).address(0)), ...);
+    [[maybe_unused]] const ChunkCoord<Spec> coord(walk_, operands_, chunk, column);
+    (Outputs::Vector::blank(true).store(Cursor<Outputs>(coord, {}).address(0)), ...);
   }
 
   const Walk& walk_;

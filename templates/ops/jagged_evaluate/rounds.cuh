@@ -1,5 +1,6 @@
-// Which jobs a crew takes. It is one, unless segments are so short that starting a warp and reading
-// their offsets would take longer than their work.
+// Assigns jobs to thread groups. Each normally takes one. Where segments are so short that starting
+// a warp and reading their offsets would outlast the work, a group loops over several, one per
+// round.
 #pragma once
 
 #include "templates/common/lanes.cuh"
@@ -7,25 +8,25 @@
 
 namespace kiln::device {
 
-// The crew's number in the grid.
+// This thread's group, counted through the grid.
 template <int kThreads>
-KILN_DEVICE u32 crew_index(const Schedule& schedule) {
+KILN_DEVICE u32 thread_group_index(const Schedule& schedule) {
   const int shift = schedule.column_shift + schedule.step_shift;
   return block_index() * (kThreads >> shift) + (thread_index() >> shift);
 }
 
-// A warp of looping crews has a run of jobs. Each lane looks at one of them, and the warp then
-// takes the rounds in which any has work.
+// A warp of looping groups has consecutive jobs. Each lane tests one with has_work(), and the warp
+// skips the rounds in which no job has any.
 template <int kThreads, class HasWork, class Take>
 KILN_DEVICE void for_each_job(const Schedule& schedule, HasWork has_work, Take take) {
-  const u32 crew = crew_index<kThreads>(schedule);
-  u32 job = crew + (schedule.looping_groups << schedule.round_shift) - schedule.looping_groups;
+  const u32 group = thread_group_index<kThreads>(schedule);
+  u32 job = group + (schedule.looping_groups << schedule.round_shift) - schedule.looping_groups;
   u32 per_round = 1;
   u32 pending = 1;
-  if (crew < schedule.looping_groups) {
+  if (group < schedule.looping_groups) {
     per_round = kWarpSize >> (schedule.column_shift + schedule.step_shift);
-    const u32 first = (crew & -per_round) << schedule.round_shift;
-    job = first + (crew & (per_round - 1));
+    const u32 first = (group & -per_round) << schedule.round_shift;
+    job = first + (group & (per_round - 1));
     const u32 lane = lane_index();
     pending = ballot(lane < per_round << schedule.round_shift && has_work(first + lane));
   }

@@ -1,11 +1,11 @@
-// What the prefix sum of lengths is launched with. Both sides compile this file.
+// The arguments of offsets.cuh's prefix sum. Host and device both compile this file.
 #pragma once
 
 #include "templates/common/operands.h"
 
 namespace kiln::device {
 
-// A block of the running sum takes whole rounds of this many lengths.
+// A block scans kScanThreads * kScanItems lengths per round, and its share is whole rounds.
 inline constexpr int kScanThreads = 256;
 inline constexpr int kScanItems = 4;
 

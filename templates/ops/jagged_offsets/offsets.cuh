@@ -1,5 +1,11 @@
-// Offsets from lengths: a running sum. A first launch sums each block's share, and in the second
-// each block starts from the sums of those before it.
+// Offsets from lengths, by a prefix sum (reduce-then-scan):
+//
+//   offsets[0] = 0,  offsets[i + 1] = lengths[0] + ... + lengths[i]    for i < count
+//
+// Each block has a contiguous share. A first launch sums each share. In the second, a block starts
+// from the sums of the shares before its own, and scans in rounds: each thread sums kScanItems
+// lengths, each warp scans those sums by shuffles, and the warps exchange their totals through
+// shared memory.
 #pragma once
 
 #include "templates/common/lanes.cuh"
@@ -46,8 +52,8 @@ class Offsets {
 
   // A negative length counts as 0.
   KILN_DEVICE static i64 length_at(const Arguments& arguments, i64 i) {
-    const auto* place = static_cast<const Length*>(arguments.lengths) + i * arguments.stride;
-    const i64 length = Stored<Length, 1>::load(place).widen()[0];
+    const auto* address = static_cast<const Length*>(arguments.lengths) + i * arguments.stride;
+    const i64 length = Stored<Length, 1>::load(address).widen()[0];
     if (length < 0) report_bad_data(arguments.fault, FaultKind::kLength, i, length);
     return max<i64>(length, 0);
   }
