@@ -12,7 +12,7 @@ namespace {
 using device::kWidestAccess;
 using device::MatrixGrid;
 
-// Blocks draw a few numbers past the last.
+// Below 2^31, with room for the job numbers that blocks draw past the last.
 constexpr std::int64_t kMaxJobs = 2'000'000'000;
 
 }  // namespace
@@ -61,7 +61,7 @@ device::GridOperand operand_for(const Device& device, MatrixGrid grid, bool is_p
     if (axis->stride == 0) *axis = kAbsentAxis;
   }
   std::array axes = {grid.columns, grid.rows, grid.batch, grid.heads, kAbsentAxis};
-  // The driver wants a stride even where there is no second element.
+  // The CUDA driver wants a valid stride even for an axis of extent 1.
   for (MatrixGrid::Axis& axis : axes) {
     if (axis.extent == 1) axis.stride = kWidestAccess / kElementBytes;
   }

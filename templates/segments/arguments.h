@@ -1,11 +1,11 @@
-// How a launch describes a jagged tensor. Both sides compile this file.
+// How kernel arguments describe a jagged tensor. Host and device both compile this file.
 #pragma once
 
 #include "templates/common/operands.h"
 
 namespace kiln::device {
 
-// The most that a table in an expression has.
+// The most subscripts that an expression may index a tensor with.
 inline constexpr int kMaxSubscripts = 4;
 
 // Contiguous int32 or int64.
@@ -14,7 +14,8 @@ struct Indices {
   bool wide;
 };
 
-// The structure of a jagged tensor. With no offsets, the segments share the rows equally.
+// The structure of a jagged tensor: segment i starts at row offsets[i] of the packed values. With
+// no offsets, every segment has equal_length rows.
 struct Segments {
   Indices offsets;
   Indices lengths;

@@ -1,4 +1,5 @@
-// Reading the structure of a jagged tensor, which may hold anything.
+// Reads and searches a jagged tensor's offsets and lengths. The host never sees their values, so
+// they are validated here, and bad ones are reported as faults.
 #pragma once
 
 #include "templates/common/lanes.cuh"
@@ -7,8 +8,8 @@
 
 namespace kiln::device {
 
-// Rows start to start + span lie within the values. The first `length` are the segment's, and the
-// rest are a hole. A bad segment has no length.
+// Rows [start, start + span) lie within the values. The first `length` are the segment's, and the
+// rest are a *hole*. A segment with invalid offsets or length is *bad*, and has length 0.
 struct Segment {
   i64 start;
   i64 length;
@@ -33,7 +34,7 @@ KILN_DEVICE bool are_bad_offsets(const Segments& segments, i64 start, i64 end) {
   return start < 0 || end < start || end > segments.rows;
 }
 
-// Nothing after bad offsets can be placed, so their segment spans the rest of the values.
+// No row after bad offsets can be assigned to a segment, so theirs spans the rest of the values.
 KILN_DEVICE Segment segment_at(const Segments& segments, int number, Fault* fault) {
   if (segments.offsets.data == nullptr) {
     const i64 length = segments.equal_length;
@@ -56,7 +57,7 @@ KILN_DEVICE Segment segment_at(const Segments& segments, int number, Fault* faul
   return {start, has_lengths ? length : span, span, false};
 }
 
-// The rows before the first segment, or those after the last, as a hole.
+// A *margin* is the rows before the first segment, or those after the last. It is all hole.
 KILN_DEVICE Segment margin(const Segments& segments, bool before) {
   if (segments.offsets.data == nullptr) return {};
   const i64 offset = read(segments.offsets, before ? 0 : segments.count);
@@ -65,21 +66,20 @@ KILN_DEVICE Segment margin(const Segments& segments, bool before) {
   return before ? Segment{0, 0, edge, bad} : Segment{edge, 0, segments.rows - edge, bad};
 }
 
-// The segment whose span has `row`. The margins are -1 and the count. The search's time is that of
-// its rounds of loads, so it goes several ways at once: one for each lane, if a whole warp makes
-// it.
+// The segment whose span holds `row`, or -1 or the count for a margin. Load latency dominates, so
+// instead of a binary search it is 4-ary, or 32-ary if a whole warp calls it with `by_warp`.
 KILN_DEVICE int segment_with(const Segments& segments, i64 row, bool by_warp) {
   constexpr int kThreadShift = 2;
   constexpr int kWarpShift = 5;
   if (segments.offsets.data == nullptr) return static_cast<int>(row / segments.equal_length);
   const u32 last = segments.count;
-  u32 passed = 0;  // The offsets that are known to be at most `row`.
+  u32 passed = 0;  // How many offsets are known to be at most `row`.
 #pragma unroll 1
   for (u32 stride = last + 1;;) {
     stride = ((stride - 1) >> (by_warp ? kWarpShift : kThreadShift)) + 1;
     const auto passes = [&](int way) {
-      const u32 place = passed + (way + 1) * stride - 1;
-      return read(segments.offsets, static_cast<int>(min(place, last))) <= row && place <= last;
+      const u32 probe = passed + (way + 1) * stride - 1;
+      return read(segments.offsets, static_cast<int>(min(probe, last))) <= row && probe <= last;
     };
     int ways = 0;
     if (by_warp) {

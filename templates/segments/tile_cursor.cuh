@@ -1,11 +1,12 @@
-// Finding the tiles of segments by their numbers, with no table made beforehand.
+// Maps a tile's number to its segment, for the tile schedulers of persistent kernels. It needs no
+// precomputed table.
 #pragma once
 
 #include "templates/segments/segments.cuh"
 
 namespace kiln::device {
 
-// A Segment of a structure that has at most kMaxPackedRows.
+// A Segment in 32 bits, for tensors of at most kMaxPackedRows.
 struct Rows {
   int start;
   int length;
@@ -18,7 +19,7 @@ struct Rows {
   }
 };
 
-// The margins are -1 and the count.
+// Numbers -1 and segments.count give the margins.
 KILN_DEVICE Rows rows_at(const Segments& segments, int number, Fault* fault) {
   const bool is_margin = number < 0 || number == segments.count;
   return Rows::of(is_margin ? margin(segments, number < 0) : segment_at(segments, number, fault));
@@ -30,16 +31,16 @@ struct SegmentTiles {
   u32 count;  // 0 if there is no such segment.
 };
 
-// Tiles cover the span of each segment and margin, and are numbered in order. A warp sums their
-// counts 32 segments at a time, and never goes back, so it reads the offsets once in all.
+// Tiles cover the span of each segment and margin, and are numbered in order. A warp takes a prefix
+// sum of their counts, 32 segments at a time, and never goes back, so it reads each offset once.
 //
-// They end with the first span that reaches the last row. Bad offsets make such a span, so each row
-// is in one tile whatever the offsets hold.
+// The tiles end with the first span that reaches the last row. Bad offsets make such a span, so
+// each row is in exactly one tile whatever the offsets hold.
 template <int kTileRows>
 class TileCursor {
  public:
-  // On a whole warp, for tiles in rising order. rows_of(n) is for n from -1 to `segments`, and the
-  // values have `rows`.
+  // A whole warp calls this, and `tile` must not decrease between calls. rows_of(n) gives the Rows
+  // for n from -1 to `segments`, and `rows` is the number of packed rows.
   template <class RowsOf>
   KILN_DEVICE SegmentTiles seek(u32 tile, int segments, int rows, RowsOf rows_of) {
 #pragma unroll 1
@@ -62,8 +63,8 @@ class TileCursor {
 
  private:
   int first_ = -1 - kWarpSize;  // Lane 0's segment.
-  u32 before_ = 0;              // The tiles before that one.
-  u32 through_ = 0;             // Those from there to the end of this lane's.
+  u32 before_ = 0;              // The tiles before that segment.
+  u32 through_ = 0;             // The tiles from there to the end of this lane's segment.
   bool has_ended_ = false;
 };
 

@@ -1,4 +1,5 @@
-// Moving parts of a MatrixGrid to shared memory, and fragments back to one.
+// Loads tiles of a MatrixGrid into shared memory, by TMA or cp.async, and stores accumulator
+// fragments to one. Jagged attention and the grouped GEMMs share these.
 #pragma once
 
 #include "templates/gemm/portable_pipeline.cuh"
@@ -7,7 +8,8 @@
 
 namespace kiln::device {
 
-// A matrix from a corner on. It reads as zeros from `end_row` on, and past the last column.
+// The part of a matrix from `corner` on. It reads as zeros from `end_row` on, and past the last
+// column.
 struct TileView {
   GridIndex corner;
   int end_row;
@@ -19,15 +21,16 @@ KILN_DEVICE T* address_in(const MatrixGrid& grid, const GridIndex& at) {
          at.batch * grid.batch.stride + at.head * grid.heads.stride;
 }
 
-// By the copy engine, on one thread. Unless the rows are packed, the excerpt ends with its matrix.
+// One thread calls this. Only packed rows can stop early (see tile_view.h): otherwise the view must
+// end where its matrix does.
 template <bool kPacked, class Staged>
-KILN_DEVICE void fetch_boxes(Staged& staged, const GridOperand& operand, const TileView& excerpt,
-                             Barrier* barrier) {
-  GridIndex at = excerpt.corner;
+KILN_DEVICE void tma_load_tile(Staged& staged, const GridOperand& operand, const TileView& view,
+                               Barrier* barrier) {
+  GridIndex at = view.corner;
   at.head = min(at.head, operand.grid.heads.extent - 1);  // An axis of extent 1 is broadcast.
   if constexpr (kPacked) {
-    const int rows = max(0, excerpt.end_row - at.row);
-    // The engine may touch a window's last row for the zeros too, so that must exist.
+    const int rows = max(0, view.end_row - at.row);
+    // TMA may touch a window's last row even when it only fills zeros, so that row must exist.
     at = {at.column, kWindowRows - rows, rows > 0 ? at.row + rows : 1, at.head};
   } else {
     at.batch = min(at.batch, operand.grid.batch.extent - 1);
@@ -38,7 +41,7 @@ KILN_DEVICE void fetch_boxes(Staged& staged, const GridOperand& operand, const T
              {at.column, at.row, at.batch, at.head, kPacked ? kWindowRows : 0}, barrier);
 }
 
-// 16 bytes of a row, an element at a time. All but the first `count` elements are zeros.
+// Loads 16 bytes of a row, an element at a time. All but the first `count` elements are zeros.
 template <class T>
 KILN_DEVICE Pack<T, kWidestAccess / sizeof(T)> gather_unit(const T* first, i64 stride, int count) {
   Pack<T, kWidestAccess / sizeof(T)> unit = {};
@@ -50,21 +53,21 @@ KILN_DEVICE Pack<T, kWidestAccess / sizeof(T)> gather_unit(const T* first, i64 s
   return unit;
 }
 
-// By the whole block, which then waits as for copy_async(). A grid may have any strides, unless
-// Spec::kAligned says that it would suit the copy engine.
+// The whole block calls this, and then waits as for copy_async(). With Spec::kAligned, which
+// promises TMA's alignment, it uses cp.async. Otherwise it uses plain loads, and takes any strides.
 template <class Spec, class Staged>
-KILN_DEVICE void fetch_units(Staged& staged, const MatrixGrid& grid, const TileView& excerpt) {
+KILN_DEVICE void copy_tile(Staged& staged, const MatrixGrid& grid, const TileView& view) {
   using T = typename Staged::Element;
-  for_each_unit<Spec::kThreads>(staged, [&](T* place, int box, int line, int position) {
-    GridIndex at = excerpt.corner;
+  for_each_unit<Spec::kThreads>(staged, [&](T* destination, int box, int line, int position) {
+    GridIndex at = view.corner;
     at.row += line;
     at.column += box * Staged::kLine + position;
-    const int count = at.row < excerpt.end_row ? max(grid.columns.extent - at.column, 0) : 0;
+    const int count = at.row < view.end_row ? max(grid.columns.extent - at.column, 0) : 0;
     const T* source = count > 0 ? address_in<T>(grid, at) : static_cast<T*>(grid.data);
     if constexpr (Spec::kAligned) {
-      copy_async(place, source, min<int>(count, kWidestAccess / sizeof(T)) * sizeof(T));
+      copy_async(destination, source, min<int>(count, kWidestAccess / sizeof(T)) * sizeof(T));
     } else {
-      *reinterpret_cast<Bits<kWidestAccess>*>(place) =
+      *reinterpret_cast<Bits<kWidestAccess>*>(destination) =
           gather_unit(source, grid.columns.stride, count).bits;
     }
   });
@@ -82,14 +85,15 @@ KILN_DEVICE void blank_rows_from(Fragment<kColumns>& fragment, int first, bool b
   }
 }
 
-// On a whole warp. With `in_vectors`, every row of the grid is whole, aligned vectors.
+// A whole warp calls this. `in_vectors` promises that every row of the grid is whole, aligned
+// vectors.
 template <class T, int kColumns>
 KILN_DEVICE void write_tile(Fragment<kColumns>& fragment, WarpBuffer& buffer,
-                            const MatrixGrid& grid, const TileView& excerpt, bool in_vectors) {
-  const int rows = excerpt.end_row - excerpt.corner.row;
-  const int columns = grid.columns.extent - excerpt.corner.column;
+                            const MatrixGrid& grid, const TileView& view, bool in_vectors) {
+  const int rows = view.end_row - view.corner.row;
+  const int columns = grid.columns.extent - view.corner.column;
   if (rows <= 0) return;
-  T* const corner = address_in<T>(grid, excerpt.corner);
+  T* const corner = address_in<T>(grid, view.corner);
   const auto start_of = [&](int row) { return corner + row * grid.rows.stride; };
   if (in_vectors) return write_vectors<T>(fragment, buffer, start_of, rows, columns);
   for_each_element(fragment, buffer, rows, columns, [&](int row, int column, float value) {

@@ -45,7 +45,7 @@ bool differs_by_score(const Node& node) {
   return is_score(node) || (is_leaf(node) && node.which <= kKey);
 }
 
-// Whether the subscripts of a read, or its being wanted, depend on such a node.
+// Whether any read's subscripts or condition depend on a node for which depends_on() holds.
 bool has_read_by(const Graph& graph, bool (*depends_on)(const Node&)) {
   const std::vector<bool> varies = graph.spread(depends_on);
   for (Id id = 0; id < graph.size(); ++id) {
@@ -88,7 +88,7 @@ std::string indented(const std::vector<std::string>& lines, std::size_t spaces) 
 
 }  // namespace
 
-// Writes one of the two. It has a copy of the graph, to which it adds.
+// Emits the source of score_mod or mask_mod. It adds nodes, so it works on a copy of the graph.
 class Modifiers::Writer {
  public:
   Writer(const Modifiers& owner, const Program& program)
@@ -99,7 +99,7 @@ class Modifiers::Writer {
                  [this](const Node& node) { return interval_of(node); }),
         results_{cheapen_(value_)} {}
 
-  // Returns whether it is other than 1.
+  // Adds the derivative with respect to the score. Returns whether it is other than the constant 1.
   bool add_derivative(bool is_needed) {
     const Id score = graph_.add({Node::Kind::kSymbol, Type::kFloat, kScore});
     const Id one = graph_.constant(1.0F);
@@ -120,7 +120,9 @@ class Modifiers::Writer {
     }
   }
 
-  // for_each() calls its argument on each score of a block, and use() hands the results back.
+  // In the emitted apply(), for_each() calls its argument on each score of a block, and use() hands
+  // that score's results to the kernel. What is invariant over the block is computed before the
+  // loop.
   std::string apply_function() {
     const std::vector<bool> varies = graph_.spread(differs_by_score);
     Emitter emitter(graph_, varies, std::bind_front(&Writer::leaf, this), cheapen_.narrow());

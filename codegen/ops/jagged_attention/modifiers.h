@@ -1,4 +1,6 @@
-// score_mod and mask_mod, from their text to the source that templates/attention/ calls.
+// Compiles the text of score_mod and mask_mod into the CUDA source that
+// templates/ops/jagged_attention/ calls: their values, score_mod's derivatives, and mask_mod's
+// bounds by interval arithmetic.
 #pragma once
 
 #include <array>
@@ -26,8 +28,8 @@ class Modifiers {
   // Whether a capture's subscripts differ within a block of scores.
   bool read_for_each_score() const;
 
-  // For each axis of the capture with this number, the one of kScoreSymbols that is its whole
-  // subscript in every read, or else "".
+  // For each axis of this capture, the name from kScoreSymbols that alone subscripts it in every
+  // read, or "" if there is none.
   std::vector<std::string_view> plain_subscripts(std::size_t capture) const;
 
   // What a kernel needs of score_mod.

@@ -18,10 +18,10 @@ constexpr int kGroupRows = 64;
 constexpr int kMaxStages = 4;
 constexpr int kPortableStages = 2;
 
-// That of swizzled tiles, and so of the size of the struct that holds them.
+// The alignment of swizzled tiles. The size of the struct that holds them is a multiple of it.
 constexpr int kSharedAlignment = 1024;
 
-// What a thread needs beside its sums and scores.
+// The registers that a thread needs beside its accumulators and scores.
 constexpr int kOtherRegisters = 32;
 
 int stage_bytes(const PassWork& work, const PassConfig& config) {
@@ -48,7 +48,8 @@ int registers_for(const PassWork& work, const PassConfig& config) {
   return (sums + work.own_operands() * config.step_rows) / 2 + kOtherRegisters;
 }
 
-// With two consumers it has what they can spare. With three, they have the least that they need.
+// The producer's setmaxnreg budget. Two consumer warpgroups can spare it some registers, but three
+// get only just what they need.
 int producer_registers(const PassWork& work, const PassConfig& config) {
   return config.tile_rows > 2 * kGroupRows ? 32 : work.owns_keys ? 40 : 56;
 }
@@ -65,13 +66,15 @@ bool fits(const PassWork& work, const PassConfig& config, const DeviceProfile& p
          registers_for(work, config) <= registers_in(work, config);
 }
 
-// The largest tiles that fit. A third consumer keeps the tensor cores busier, but only a forward
-// pass can spare it the registers, and a step of keys has each of its queries' facts to hold.
+// The largest tiles that fit. A third consumer warpgroup keeps the tensor cores busier, but only a
+// light forward pass has the registers for it. The keys pass takes short steps, as it also holds
+// the row stats of each query in a step.
 PassConfig for_warpgroups(const PassWork& work, const DeviceProfile& profile) {
   for (PassConfig config : {PassConfig{true, 192, 128}, {true, 128, 128}, {true, 128, 64}}) {
     if (config.tile_rows == 192 && !(work.is_forward && work.is_light)) continue;
     if ((config.step_rows == 128 && work.owns_keys) || !fits(work, config, profile, 2)) continue;
-    // Room for the next job's own rows is worth less than a third stage, but more than a fourth.
+    // Prefetching the next job's resident tile is worth less than a third stage, but more than a
+    // fourth.
     config.job_stages = 2;
     if (!fits(work, config, profile, 3)) config.job_stages = 1;
     return config;
@@ -111,7 +114,8 @@ bool can_use_warpgroups(const PassWork& work, const DeviceProfile& profile) {
 PassConfig PassConfig::heuristic(const PassWork& work, bool warpgroups,
                                  const DeviceProfile& profile) {
   if (warpgroups) return for_warpgroups(work, profile);
-  // The compiler unrolls a product of floats in full, and needs spare registers for one of halves.
+  // The compiler unrolls an fp32 GEMM in full, so its steps are short. A 16-bit one needs spare
+  // registers.
   constexpr int kSpareRegisters = 48;
   for (const auto& [tile_rows, step_rows] : {std::pair(64, 64), {64, 32}, {64, 16}, {32, 16}}) {
     const PassConfig config = {false, tile_rows, step_rows};
@@ -164,7 +168,8 @@ Launch pass_launch(KernelSpec kernel, const PassWork& work, const PassConfig& co
   kernel.set_number("kSharedBytes", kernel.dynamic_shared_bytes);
   kernel.set_number("kProducerRegisters", producer_registers(work, config));
 
-  // A block that is not resident at first finds no ticket left, and costs nothing.
+  // Overestimating the occupancy is harmless: a block that starts late finds no job left, and
+  // exits.
   constexpr int kMaxResident = 4;
   const int resident =
       config.warpgroups

@@ -1,4 +1,5 @@
-// How one pass of attention is tiled: the choices, their limits and the kernel that follows.
+// The tiling of one FlashAttention pass: its tunable sizes, their register and shared memory
+// budgets, and the resulting kernel.
 #pragma once
 
 #include <string>
@@ -8,13 +9,13 @@
 
 namespace kiln::codegen {
 
-// As templates/ops/jagged_attention/arguments.h describes.
+// What a pass computes. templates/ops/jagged_attention/arguments.h lists the passes.
 struct PassWork {
   DType dtype;
-  int head_size;  // Both are whole lines.
+  int head_size;  // Both are padded to whole 128-byte lines.
   int value_size;
   bool aligned;
-  bool is_light;  // Scores need few registers, as they have no dropout and no reads of their own.
+  bool is_light;  // Scores need few registers: no dropout, and no per-score reads of captures.
   bool is_forward = false;
   bool owns_keys = false;
   bool gives_first = true;    // For a backward pass: dQ or dK,
@@ -41,7 +42,7 @@ struct PassConfig {
 
   static PassConfig heuristic(const PassWork& work, bool warpgroups, const DeviceProfile& profile);
 
-  // The alternatives to this, with `prefix` before each name.
+  // The configurations that tuning may try instead, with `prefix` before each name.
   TuningSpace space(const std::string& prefix) const;
 };
 

@@ -11,7 +11,7 @@
 namespace kiln::runtime {
 namespace {
 
-// An expression of the product has one axis more.
+// The fallback, which evaluates the matmul as an expression, needs one more axis.
 constexpr int kMaxRank = JaggedTensor::kMaxRank - 2;
 
 // Refuses a tensor unless it has these logical extents, and is ragged along `ragged` if not 0.

@@ -1,4 +1,5 @@
-// The tensors of a product, laid over its axes: the batch, any other leading ones, M, K and N.
+// The tensors of a matmul, mapped onto one set of axes: the batch, any other leading axes, M, K and
+// N.
 #pragma once
 
 #include <cstdint>
@@ -11,21 +12,22 @@ namespace kiln::runtime {
 // The input, the other operand or the result, or the gradient of one of them.
 struct Factor {
   JaggedTensor tensor;
-  int lacks;             // Which of M, K and N it has not.
-  PerAxis extents = {};  // 1 along the axes that it has not.
+  int lacks;             // The one axis among M, K and N that it does not have.
+  PerAxis extents = {};  // 1 along the axes that it does not have.
   PerAxis strides = {};  // 0 where the extent is 1.
 
   bool is_jagged() const { return tensor.is_jagged(); }
 };
 
-// What the operands say of a product. Its constructor and methods refuse what does not agree.
+// The shape of a matmul, inferred from its operands. The constructor and methods refuse tensors
+// that do not match it.
 class Factors {
  public:
   explicit Factors(const kiln_jagged_matmul_args& args);
 
   int axes = 0;
   int ragged = 0;
-  PerAxis extents = {};  // Along the ragged axis, that of all the rows.
+  PerAxis extents = {};  // Along the ragged axis, the total number of rows.
   Factor input;
   Factor other;
 
@@ -35,7 +37,7 @@ class Factors {
   DType dtype() const { return input.tensor.values().dtype(); }
   const JaggedTensor& structure() const { return (input.is_jagged() ? input : other).tensor; }
 
-  // Of the result: its axis that is ragged, or 0, and its logical extents.
+  // The result's ragged axis, or 0 if it is dense, and its logical extents.
   int result_ragged_axis() const { return ragged == k() ? 0 : ragged == n() ? k() : ragged; }
   std::int64_t result_extent(int axis) const { return extents[axis == k() ? n() : axis]; }
 

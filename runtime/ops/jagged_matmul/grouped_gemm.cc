@@ -15,8 +15,9 @@ using codegen::ceil_div;
 using codegen::MatmulForm;
 using device::MatrixGrid;
 
-// A contraction with few tiles is split, into at most this many of the smallest tiles, which bounds
-// the workspace. A shorter split would spend more on its sums than on its rows.
+// A contraction with few tiles uses split-K. All its splits together make at most kMaxSplitTiles of
+// the smallest tiles, which bounds the workspace. A split shorter than kFewestSplitRows would spend
+// more time on its partial results than on its rows.
 constexpr std::int64_t kMaxSplitTiles = 264;
 constexpr std::int64_t kFewestSplitRows = 512;
 
@@ -28,7 +29,7 @@ struct MergedHeads {
   std::array<std::int64_t, 3> strides = {};
   bool is_summed = false;
 
-  // For a member of the trio.
+  // `member` indexes a Trio.
   MatrixGrid::Axis of(int member) const {
     return member == 2 && is_summed
                ? kAbsentAxis
@@ -36,7 +37,8 @@ struct MergedHeads {
   }
 };
 
-// All the axes but the batch and `taken`, if every factor can step through them by one stride.
+// Merges all the axes but the batch and `taken` into one, if each factor can step through them by a
+// single stride.
 std::optional<MergedHeads> merge_heads(const Factors& factors, const Trio& trio,
                                        std::initializer_list<int> taken) {
   FixedList<int, JaggedTensor::kMaxRank> axes;
@@ -81,7 +83,8 @@ std::optional<GroupedGemm> GroupedGemm::of(const Factors& factors, const Factor&
                                            const Factor& result, const Tensor& bias) {
   const bool contracts = !result.is_jagged();
   if (!contracts && x.is_jagged() && y.is_jagged()) return per_row(factors, x, y, result);
-  // A has the result's rows and lacks its columns, which are best adjacent.
+  // A has the result's M and lacks its N. Where there is a choice, N is the result's contiguous
+  // axis.
   const bool swaps = contracts ? result.strides[y.lacks] == 1 : !x.is_jagged();
   const Factor& a = swaps ? y : x;
   const Factor& b = swaps ? x : y;
@@ -117,7 +120,7 @@ std::optional<GroupedGemm> GroupedGemm::of(const Factors& factors, const Factor&
 
 std::optional<GroupedGemm> GroupedGemm::per_row(const Factors& factors, const Factor& x,
                                                 const Factor& y, const Factor& result) {
-  // As in of(), the result's columns are best adjacent.
+  // As in of(), N is the result's contiguous axis where possible.
   const bool swaps = result.strides[y.lacks] == 1;
   const Factor& a = swaps ? y : x;
   const Factor& b = swaps ? x : y;
@@ -140,7 +143,7 @@ std::optional<GroupedGemm> GroupedGemm::per_row(const Factors& factors, const Fa
   return gemm;
 }
 
-// Unless its rows are the packed ones.
+// Not for MatmulForm::kSegments, whose count of tiles depends on the offsets.
 std::int64_t GroupedGemm::tiles_of_result(int rows, int columns) const {
   const MatrixGrid& out = arguments_.out;
   return checked_jobs(
@@ -156,7 +159,7 @@ std::int64_t GroupedGemm::max_splits() const {
   return std::max<std::int64_t>(1, std::min(kMaxSplitTiles / tiles, rows / kFewestSplitRows));
 }
 
-// Contiguous, with rows of whole vectors.
+// The layout of split-K's partial results: contiguous, with rows padded to whole vectors.
 MatrixGrid GroupedGemm::sums_for(std::int64_t splits) const {
   MatrixGrid sums = arguments_.out;
   sums.columns.stride = 1;
@@ -182,7 +185,7 @@ void GroupedGemm::prepare(Executor& executor) {
         launch.tiles.max_workers / std::max<std::int64_t>(tiles, 1), 1, max_splits()));
     arguments_.max_jobs = checked_jobs(tiles, arguments_.splits);
   } else {
-    // Each segment and margin may end in part of a tile.
+    // Each segment and margin may end in a partial tile.
     const std::int64_t ends = (arguments_.merges ? 1 : arguments_.segments.count) + 3;
     arguments_.max_jobs =
         checked_jobs(arguments_.segments.rows / launch.rows_per_group + ends,

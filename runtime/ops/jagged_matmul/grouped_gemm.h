@@ -10,11 +10,12 @@
 
 namespace kiln::runtime {
 
-// One factor as the product of the other two, by the kernels of templates/matmul/.
+// One grouped GEMM, result = x * y, by the kernels of templates/ops/jagged_matmul/. Any two factors
+// give the third, so it serves the forward pass and both gradients.
 class GroupedGemm {
  public:
-  // There is none if the leading axes do not merge into one of heads, or if packed rows times a
-  // dense matrix are summed over them. `bias` may be absent.
+  // Returns nothing if the leading axes cannot merge into one axis of heads, or if jagged times
+  // dense would have to be summed over them. `bias` may be absent.
   static std::optional<GroupedGemm> of(const Factors& factors, const Factor& x, const Factor& y,
                                        const Factor& result, const Tensor& bias);
 

@@ -1,13 +1,14 @@
-// What the attention kernels are launched with. Both sides compile this file.
+// The arguments of the attention kernels. Host and device both compile this file.
 //
-// A pass keeps a tile of its *own* rows in shared memory, and streams the *other* rows past it.
+// A pass keeps one tile of its *resident* operands in shared memory, and *streams* the rest past
+// it.
 //
-//   Pass      Own         Other       Results
+//   Pass      Resident    Streamed    Results
 //   forward   Q           K, V        out
 //   queries   Q, dOut     K, V        dQ
 //   keys      K, V        Q, dOut     dK, dV
 //
-// So each result has one writer, which adds in a fixed order.
+// So each of these results has one writer, which adds in a fixed order and needs no atomics.
 #pragma once
 
 #include "templates/segments/arguments.h"
@@ -17,9 +18,9 @@ namespace kiln::device {
 
 inline constexpr int kMaxCaptures = 8;
 
-// A tensor or a number that an expression names.
+// A tensor or a scalar that score_mod or mask_mod reads.
 struct Capture {
-  const void* data;  // Null for a number. Otherwise it has an element, even if the tensor has none.
+  const void* data;  // Null for a scalar. Even an empty tensor has one readable element.
   union {
     i64 integer;
     float real;
@@ -29,8 +30,9 @@ struct Capture {
   int strides[kMaxSubscripts];
 };
 
-// Own position i sees the others from i - before to i + after. With `aligns_ends`, both are counted
-// from the ends of their segments.
+// The sliding window, which also expresses a causal mask: resident position i sees the streamed
+// positions from i - before to i + after. With `aligns_ends` (bottom-right alignment), both are
+// counted from the ends of their segments.
 struct Band {
   int before;
   int after;
@@ -39,7 +41,7 @@ struct Band {
 
 struct Dropout {
   u32 threshold;     // A weight is dropped if its random word is below this.
-  const i64* state;  // The seed and the offset, unless it is null.
+  const i64* state;  // If not null, the seed and the offset, in place of the next two.
   i64 seed;
   i64 offset;
 };
@@ -47,7 +49,7 @@ struct Dropout {
 struct AttentionArguments {
   GridOperand own[2];
   GridOperand other[2];
-  MatrixGrid results[2];  // Here and in the next two, null data is not wanted.
+  MatrixGrid results[2];  // Here and in the next two, null data means that it is not wanted.
   MatrixGrid lse;
   MatrixGrid statistics;  // Each query's largest score, and the log2 of its weights' sum.
   const float* deltas;    // [rows, query_heads]; see deltas.cuh.
@@ -55,18 +57,18 @@ struct AttentionArguments {
   Segments other_segments;
   Band band;
   int query_heads;
-  int group;  // Query heads that share a key head.
+  int group;  // Query heads per key head, for grouped-query attention (GQA).
   float scale;
-  float weight_scale;  // Dropout's included.
+  float weight_scale;  // Multiplies every weight. It includes dropout's 1 / (1 - p).
   Dropout dropout;
-  u32* tickets;  // It starts as 0, and deals out the jobs.
-  u32 max_jobs;  // More than a valid structure has.
+  u32* tickets;  // The atomic counter from which blocks draw jobs. It starts as 0.
+  u32 max_jobs;  // More than valid offsets can give.
   Fault* fault;
   Capture captures[kMaxCaptures];
 };
 
-// Shared memory for each query of a stage of the keys pass, for all the barriers and notes of the
-// warpgroup driver, and for the little that the portable one has in their place.
+// Bytes of shared memory: for each query's row stats in a stage of the keys pass, for the warpgroup
+// driver's barriers and notes, and for the portable driver's ticket.
 inline constexpr int kQueryFactBytes = 16;
 inline constexpr int kNoteBytes = 1024;
 inline constexpr int kTicketBytes = 64;

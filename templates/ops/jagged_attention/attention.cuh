@@ -1,4 +1,15 @@
-// An attention kernel: a pass, on one of two drivers.
+// FlashAttention over variable-length (jagged) sequences, with FlexAttention's score_mod and
+// mask_mod. For each segment and head:
+//
+//   out = softmax(mask(score_mod(scale * Q K^T))) V
+//
+// Q is [query rows, query heads, kHeadSize], K is [key rows, key heads, kHeadSize], and V is the
+// same with kValueSize. Scores exist only in registers, one tile at a time.
+//
+// A kernel is a *pass*, which is one warp's arithmetic (forward.cuh, backward.cuh), run by a
+// *driver*, which schedules tiles, loads them and issues the GEMMs (warpgroup_driver.cuh,
+// portable_driver.cuh). arguments.h lists the operands that each pass keeps resident and those that
+// it streams.
 #pragma once
 
 #include "templates/ops/jagged_attention/backward.cuh"

@@ -1,13 +1,14 @@
-// The gradient of a captured tensor, from one block of scores.
+// Accumulates the gradient of a tensor that score_mod reads, such as a learned bias, with atomic
+// adds.
 #pragma once
 
 #include "templates/common/lanes.cuh"
 
 namespace kiln::device {
 
-// Atomic additions to one element queue up, and neighbouring scores mostly share theirs: a slope,
-// or a clamped distance. So a thread sums a run of such terms first, and a warp its lanes' last
-// runs.
+// Atomics on one address serialise, and adjacent scores mostly read the same element, such as an
+// ALiBi slope or the bias of a clamped distance. So a thread sums each run of terms for one element
+// first, and a warp combines its lanes' last runs if they are all for the same element.
 class CaptureGradient {
  public:
   KILN_DEVICE explicit CaptureGradient(float* elements) : elements_(elements) {}
@@ -22,7 +23,7 @@ class CaptureGradient {
     sum_ += term;
   }
 
-  // On a whole warp.
+  // A whole warp calls this.
   KILN_DEVICE void finish() {
     const int highest = reduce_lanes<kWarpSize>(index_, [](int a, int b) { return max(a, b); });
     if (ballot(index_ >= 0 && index_ != highest) == 0) {

@@ -1,5 +1,10 @@
-// The term that the gradients of all a query's scores share: its output times that output's
-// gradient, less the gradient of its lse. It reads no offsets, and nothing reads what holes give.
+// The preprocessing kernel of FlashAttention's backward pass. For each query and head, it computes
+// the term that the gradients of all the query's scores share:
+//
+//   delta = dot(out, dOut) - dLse    out, dOut: [rows, heads, kValueSize]; delta: [rows, heads]
+//
+// kLanesPerDelta adjacent lanes share each dot product. It reads no offsets: rows in holes get
+// deltas too, which nothing reads.
 #pragma once
 
 #include "templates/ops/jagged_attention/arguments.h"

@@ -1,5 +1,6 @@
-// Which weights dropout keeps. Each has a random word of its own, so every pass finds the same ones
-// however its scores are laid out.
+// The dropout mask, from a counter-based generator (SplitMix64 and MurmurHash3, not Philox). A
+// weight's random word depends only on the seed, offset, query, head and key, so every pass
+// recomputes the same mask however its scores are laid out.
 #pragma once
 
 #include "templates/expression/functions.cuh"
@@ -7,7 +8,7 @@
 
 namespace kiln::device {
 
-// `row` counts through the packed queries.
+// The random word that all of a query's weights start from. `row` indexes the packed queries.
 KILN_DEVICE u32 dropout_word(const AttentionArguments& arguments, int row, int head) {
   const Dropout& dropout = arguments.dropout;
   const i64 seed = dropout.state != nullptr ? dropout.state[0] : dropout.seed;
@@ -16,8 +17,8 @@ KILN_DEVICE u32 dropout_word(const AttentionArguments& arguments, int row, int h
   return static_cast<u32>(random_bits(stream, i64{row} * arguments.query_heads + head));
 }
 
-// The query's word and the key's position go through MurmurHash3's finaliser, less its last shift,
-// which would not reach the high bits that decide.
+// Hashes the query's word and the key's position with MurmurHash3's finaliser. Its last shift is
+// left out, as it does not change the high bits, which decide the comparison.
 KILN_DEVICE bool survives(const Dropout& dropout, u32 query_word, int key) {
   u32 x = query_word + static_cast<u32>(key) * 0x9e3779b9U;
   x = (x ^ x >> 16) * 0x85ebca6bU;

@@ -1,4 +1,14 @@
-// The forward pass, for a warp's 16 queries: an online softmax, or SiLU.
+// FlashAttention's forward pass, with an online softmax. A warp has 16 queries, and keeps their
+// running max m, sum l and output O [16, kValueSize] in registers. For each tile of kStepRows keys:
+//
+//   S  = mask(score_mod(scale * Q K^T))    [16, kStepRows]
+//   m' = max(m, rowmax(S))
+//   P  = exp(S - m')
+//   l  = l * exp(m - m') + rowsum(P)
+//   O  = O * exp(m - m') + dropout(P) V
+//
+// At the end, out = weight_scale * O / l, and the log-sum-exp is m + log(l). Without
+// Spec::kSoftmax, P = silu(S) and nothing is normalised, as in HSTU.
 #pragma once
 
 #include "templates/ops/jagged_attention/score_block.cuh"
@@ -10,12 +20,12 @@ namespace kiln::device {
 template <class Spec>
 class ForwardPass {
  public:
-  // `row` is the position of the warp's first.
+  // `row` is the position of the warp's first query in its segment.
   KILN_DEVICE ForwardPass(const AttentionArguments& arguments, const Job& job, int row)
-      : arguments_(arguments), job_(job), place_{row} {
+      : arguments_(arguments), job_(job), coord_{row} {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int packed = job.own.start + place_.own_row(half);
+      const int packed = job.resident.start + coord_.own_row(half);
       dropout_words_[half] = RowStats::of<Spec>(arguments, packed, 0, job.head).dropout_word;
     }
   }
@@ -24,7 +34,7 @@ class ForwardPass {
   KILN_DEVICE void take(const Step& step, Operands& operands) {
     Scores weights;
     operands.template start_scores<0>(weights);
-    const Block block(arguments_, job_, place_.row, step);
+    const Block block(arguments_, job_, coord_.row, step);
     operands.finish_scores(weights);
     operands.template release<0>();
 
@@ -36,19 +46,19 @@ class ForwardPass {
     if constexpr (Spec::kDropout) drop(weights, block);
 
     operands.await_second();
-    operands.template start_sum<1>(out_, weights);
-    operands.finish_sums(out_);
+    operands.template start_accumulate<1>(out_, weights);
+    operands.finish_accumulate(out_);
     operands.template release<1>();
   }
 
   KILN_DEVICE void finish(WarpBuffer& buffer) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float sum = Spec::kSoftmax ? sum_lanes<4>(sums_[half]) : 1;
+      const float sum = Spec::kSoftmax ? sum_lanes<4>(row_sum_[half]) : 1;
       scale_row(half, sum == 0 ? 0 : arguments_.weight_scale * fast_reciprocal(sum));
       if constexpr (Spec::kSoftmax) write_statistics(half, sum);
     }
-    write_result<Spec>(out_, buffer, arguments_.results[0], job_, place_.row);
+    write_result<Spec>(out_, buffer, arguments_.results[0], job_, coord_.row);
   }
 
  private:
@@ -61,21 +71,22 @@ class ForwardPass {
     for (int j = 0; j < Out::kPerRow; ++j) out_.at(half, j) *= factor;
   }
 
-  // The top is subtracted exactly. Fused with the scaling, a huge one would leave a huge remainder.
+  // Subtracts the max before scaling, so that it cancels exactly. An FMA with the scaled max would
+  // leave that one's rounding error, which is huge for a huge max.
   KILN_DEVICE void exponentiate(Scores& scores) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float own_top = scores.template run<Scores::kPerRow>(half, 0).max();
-      const float top = reduce_lanes<4>(fmax(own_top, tops_[half]), fmax);
-      const float factor = fast_exp2((tops_[half] - top) * Block::kToLog2);
-      tops_[half] = top;
-      sums_[half] *= factor;
+      const float lane_max = scores.template run<Scores::kPerRow>(half, 0).max();
+      const float new_max = reduce_lanes<4>(fmax(lane_max, row_max_[half]), fmax);
+      const float factor = fast_exp2((row_max_[half] - new_max) * Block::kToLog2);
+      row_max_[half] = new_max;
+      row_sum_[half] *= factor;
       scale_row(half, factor);
     }
 #pragma unroll
     for (int i = 0; i < 2 * Scores::kPerRow; ++i) {
-      scores.sums[i] = fast_exp2((scores.sums[i] - tops_[i / 2 % 2]) * Block::kToLog2);
-      sums_[i / 2 % 2] += scores.sums[i];
+      scores.sums[i] = fast_exp2((scores.sums[i] - row_max_[i / 2 % 2]) * Block::kToLog2);
+      row_sum_[i / 2 % 2] += scores.sums[i];
     }
   }
 
@@ -87,27 +98,28 @@ class ForwardPass {
     }
   }
 
-  // A query that sees nothing gets a log2_sum that makes each of its weights 0.
+  // A fully masked query gets a log2_sum of +inf, so that the backward pass finds its weights to be
+  // 0.
   KILN_DEVICE void write_statistics(int half, float sum) const {
-    const int position = place_.own_row(half);
-    if (lane_index() % 4 != 0 || position >= job_.own.span) return;
+    const int position = coord_.own_row(half);
+    if (lane_index() % 4 != 0 || position >= job_.resident.span) return;
     const auto write = [&](const MatrixGrid& grid, int column, float value) {
       if (grid.data == nullptr) return;
-      *address_in<float>(grid, {column, job_.own.start + position, 0, job_.head}) =
-          position < job_.own.length ? value : blank_value(job_.own.bad);
+      *address_in<float>(grid, {column, job_.resident.start + position, 0, job_.head}) =
+          position < job_.resident.length ? value : blank_value(job_.resident.bad);
     };
     const float log_sum = natural_log(sum);
-    write(arguments_.lse, 0, tops_[half] * (Block::kToLog2 / kLog2E) + log_sum);
-    write(arguments_.statistics, 0, tops_[half]);
+    write(arguments_.lse, 0, row_max_[half] * (Block::kToLog2 / kLog2E) + log_sum);
+    write(arguments_.statistics, 0, row_max_[half]);
     write(arguments_.statistics, 1, sum == 0 ? infinity() : log_sum * kLog2E);
   }
 
   const AttentionArguments& arguments_;
   const Job& job_;
-  FragmentCoord place_;
+  FragmentCoord coord_;
   Out out_ = {};
-  float tops_[2] = {-kLargestFloat, -kLargestFloat};  // From -inf, a masked score differs by NaN.
-  float sums_[2] = {};                                // This lane's share.
+  float row_max_[2] = {-kLargestFloat, -kLargestFloat};  // Not -inf, as -inf - -inf is NaN.
+  float row_sum_[2] = {};                                // This lane's part of each row's sum.
   u32 dropout_words_[2];
 };
 

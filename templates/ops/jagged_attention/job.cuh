@@ -1,4 +1,5 @@
-// A job is one tile of own rows in one head. Blocks draw them by ticket, as their costs differ.
+// The tile scheduler. A *job* is one tile of resident rows in one head. Jobs differ in cost, so
+// persistent blocks draw them dynamically, by a ticket from an atomic counter.
 #pragma once
 
 #include "templates/ops/jagged_attention/arguments.h"
@@ -6,7 +7,7 @@
 
 namespace kiln::device {
 
-// Positions in a segment.
+// The positions [begin, end) of a segment.
 struct Span {
   int begin;
   int end;
@@ -15,26 +16,28 @@ struct Span {
 struct Job {
   int segment;
   int head;
-  int position;  // Of the tile's first row.
-  Rows own;      // It has no length if either structure is bad.
-  int other_start;
-  int other_length;
+  int position;   // Of the tile's first row.
+  Rows resident;  // Its length is 0 if the segment is bad on either side.
+  int streamed_start;
+  int streamed_length;
 
-  // What the band shows to own position `row`. It may be empty, or even reversed.
-  KILN_DEVICE Span seen_from(const Band& band, int row) const {
-    if (band.aligns_ends) row += other_length - own.length;
-    return {max(row - band.before, 0), min(row + band.after + 1, other_length)};
+  // The streamed positions in the window of resident position `row`. `end` may be at or before
+  // `begin`.
+  KILN_DEVICE Span seen_from(const Band& window, int row) const {
+    if (window.aligns_ends) row += streamed_length - resident.length;
+    return {max(row - window.before, 0), min(row + window.after + 1, streamed_length)};
   }
 
-  // What it shows to any of `count` positions from `row` on.
-  KILN_DEVICE Span seen_from(const Band& band, int row, int count) const {
-    if (row >= own.length) return {};
-    return {seen_from(band, row).begin, seen_from(band, min(row + count, own.length) - 1).end};
+  // The union of the windows of `count` positions from `row` on.
+  KILN_DEVICE Span seen_from(const Band& window, int row, int count) const {
+    if (row >= resident.length) return {};
+    return {seen_from(window, row).begin,
+            seen_from(window, min(row + count, resident.length) - 1).end};
   }
 };
 
-// For whole warps. A head's tiles are consecutive, so that they meet in the L2 cache, and those
-// that a causal mask leaves the most work come first.
+// Turns tickets into jobs, on a whole warp. A head's tiles are consecutive, so that they share
+// streamed rows in the L2 cache. Those with the most work under a causal mask come first.
 template <class Spec>
 class JobFinder {
  public:
@@ -43,10 +46,10 @@ class JobFinder {
     const u32 heads =
         Spec::kOwnsKeys ? arguments.query_heads / arguments.group : arguments.query_heads;
     if (ticket >= arguments.max_jobs) return false;
-    const Segments& own = arguments.own_segments;
+    const Segments& resident = arguments.own_segments;
     const SegmentTiles tiles =
-        cursor_.seek(ticket / heads, own.count, static_cast<int>(own.rows),
-                     [&](int number) { return segment(arguments, number).own; });
+        cursor_.seek(ticket / heads, resident.count, static_cast<int>(resident.rows),
+                     [&](int number) { return segment(arguments, number).resident; });
     if (tiles.count == 0) return false;
     const u32 index = ticket - tiles.first * heads;
     const u32 tile = index % tiles.count;
@@ -58,10 +61,10 @@ class JobFinder {
 
  private:
   KILN_DEVICE static Job segment(const AttentionArguments& arguments, int number) {
-    Rows own = rows_at(arguments.own_segments, number, arguments.fault);
-    const Rows other = rows_at(arguments.other_segments, number, arguments.fault);
-    if (other.bad) own = {own.start, 0, own.span, true};
-    return {number, 0, 0, own, other.start, other.length};
+    Rows resident = rows_at(arguments.own_segments, number, arguments.fault);
+    const Rows streamed = rows_at(arguments.other_segments, number, arguments.fault);
+    if (streamed.bad) resident = {resident.start, 0, resident.span, true};
+    return {number, 0, 0, resident, streamed.start, streamed.length};
   }
 
   TileCursor<Spec::kTileRows> cursor_;

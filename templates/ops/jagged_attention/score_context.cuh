@@ -1,4 +1,5 @@
-// One score, as the code generated from score_mod or mask_mod sees it.
+// What the code generated from score_mod and mask_mod calls to get one score, its indices and the
+// captured tensors' elements.
 #pragma once
 
 #include "templates/expression/ranges.cuh"
@@ -8,8 +9,9 @@
 
 namespace kiln::device {
 
-// A subscript out of range. It is reported after a block, to keep branches from between the scores.
-struct Stray {
+// A subscript out of range. It is reported after the block, to keep the loop over scores
+// branch-free.
+struct BadIndex {
   int query = -1;  // None.
   i64 subscript = 0;
 };
@@ -19,16 +21,16 @@ struct ScoreContext {
   const AttentionArguments& arguments;
   const Job& job;
   int query_head;
-  int own;
-  int other;
+  int resident;
+  int streamed;
   float scaled_score = 0;
   bool is_visible = false;
-  Stray* stray = nullptr;
-  bool* may_stray = nullptr;   // Whether a wanted read was out of range, visible or not.
-  bool* has_missed = nullptr;  // Whether any read was, wanted or not.
+  BadIndex* bad_index = nullptr;
+  bool* maybe_bad_index = nullptr;  // Set if a wanted read is out of range, even if it is masked.
+  bool* has_missed = nullptr;       // Set if any read is out of range, wanted or not.
 
-  KILN_DEVICE int query() const { return kOwnsKeys ? other : own; }
-  KILN_DEVICE int key() const { return kOwnsKeys ? own : other; }
+  KILN_DEVICE int query() const { return kOwnsKeys ? streamed : resident; }
+  KILN_DEVICE int key() const { return kOwnsKeys ? resident : streamed; }
 
   KILN_DEVICE auto score() const { return uniform(scaled_score); }
   KILN_DEVICE auto batch() const { return uniform<i64>(job.segment); }
@@ -36,10 +38,10 @@ struct ScoreContext {
   KILN_DEVICE auto q_idx() const { return uniform<i64>(query()); }
   KILN_DEVICE auto kv_idx() const { return uniform<i64>(key()); }
   KILN_DEVICE auto q_len() const {
-    return uniform<i64>(kOwnsKeys ? job.other_length : job.own.length);
+    return uniform<i64>(kOwnsKeys ? job.streamed_length : job.resident.length);
   }
   KILN_DEVICE auto kv_len() const {
-    return uniform<i64>(kOwnsKeys ? job.own.length : job.other_length);
+    return uniform<i64>(kOwnsKeys ? job.resident.length : job.streamed_length);
   }
 
   // A capture with no subscripts.
@@ -60,11 +62,12 @@ struct ScoreContext {
   KILN_DEVICE auto read(Values<bool, 1> wanted, const Keys&... keys) const {
     const Capture& capture = arguments.captures[kNumber];
     const Found found = find(capture, keys[0]...);
-    if (stray != nullptr && wanted[0] && is_visible && !found.exists)
-      *stray = {query(), found.stray};
-    if (may_stray != nullptr) *may_stray |= wanted[0] && !found.exists;
+    if (bad_index != nullptr && wanted[0] && is_visible && !found.exists)
+      *bad_index = {query(), found.bad_subscript};
+    if (maybe_bad_index != nullptr) *maybe_bad_index |= wanted[0] && !found.exists;
     if (has_missed != nullptr) *has_missed |= !found.exists;
-    // Choosing between addresses, and not values, leaves no condition to keep until the load ends.
+    // Selecting the address instead of the value keeps no predicate live while the load is in
+    // flight.
     static constexpr u64 kBlank = kSame<Wide<T>, float> ? 0x7fff7fff : 0;  // NaN in any float.
     const T* element = static_cast<const T*>(capture.data) + found.offset;
     return Stored<T, 1>::load(found.exists ? element : reinterpret_cast<const T*>(&kBlank)).widen();
@@ -75,7 +78,7 @@ struct ScoreContext {
     return CaptureGradient(arguments.captures[kNumber].gradient);
   }
 
-  // This score's share, for an element by which it has this derivative.
+  // Adds upstream * derivative to the gradient of the element with these subscripts.
   template <int kNumber, class... Keys>
   KILN_DEVICE void add_to(CaptureGradient& gradient, float upstream, Values<float, 1> derivative,
                           const Keys&... keys) const {
@@ -83,27 +86,28 @@ struct ScoreContext {
     gradient.add(found.index, is_visible && found.exists ? chained(upstream, derivative[0]) : 0);
   }
 
-  // The range of value(site). A read out of range proves nothing, so the scores that it decides are
-  // visited, and report it.
+  // The range of value(context). After a read out of range it could be anything, so the tile is not
+  // skipped, and its scores report the bad subscript.
   template <class Value>
   KILN_DEVICE Range range_of(Value value) const {
     bool missed = false;
-    ScoreContext site = *this;
-    site.has_missed = &missed;
-    auto result = value(site)[0];
+    ScoreContext context = *this;
+    context.has_missed = &missed;
+    auto result = value(context)[0];
     if (!missed) return Range::of(result);
     return kSame<decltype(result), bool> ? Range::any_bool() : Range::any_integer();
   }
 
-  // The same for one that depends on the position of the key, or else on the query's.
+  // The union of range_of(value) over these positions: of keys if kOfKeys, and otherwise of
+  // queries.
   template <bool kOfKeys, class Value>
   KILN_DEVICE Range range_over(const Range& positions, Value value) const {
-    ScoreContext site = *this;
-    int& position = kOfKeys == kOwnsKeys ? site.own : site.other;
+    ScoreContext context = *this;
+    int& position = kOfKeys == kOwnsKeys ? context.resident : context.streamed;
     Range range = {Range::any_integer().high, Range::any_integer().low};
 #pragma unroll 4
     for (position = static_cast<int>(positions.low); position <= positions.high; ++position)
-      range = range.with(site.range_of(value));
+      range = range.with(context.range_of(value));
     return range;
   }
 
@@ -111,8 +115,8 @@ struct ScoreContext {
   struct Found {
     bool exists = true;
     int offset = 0;
-    int index = 0;  // If the tensor were contiguous.
-    i64 stray = 0;
+    int index = 0;  // The offset if the tensor were contiguous, as its gradient is.
+    i64 bad_subscript = 0;
   };
 
   // A negative subscript counts from the end.
@@ -123,12 +127,12 @@ struct ScoreContext {
     [[maybe_unused]] const auto take = [&](auto subscript) {
       const u32 extent = capture.extents[dim];
       const int narrow = static_cast<int>(subscript);
-      const u32 place = min<u32>(narrow, narrow + extent);
-      const bool is_inside = narrow == subscript && place < extent;
+      const u32 wrapped = min<u32>(narrow, narrow + extent);
+      const bool is_inside = narrow == subscript && wrapped < extent;
       found = {found.exists && is_inside,
-               static_cast<int>(found.offset + place * capture.strides[dim++]),
-               static_cast<int>(static_cast<u32>(found.index) * extent + place),
-               is_inside ? found.stray : subscript};
+               static_cast<int>(found.offset + wrapped * capture.strides[dim++]),
+               static_cast<int>(static_cast<u32>(found.index) * extent + wrapped),
+               is_inside ? found.bad_subscript : subscript};
     };
     (take(subscripts), ...);
     return found;

@@ -1,4 +1,4 @@
-// The weights of the unnormalised form.
+// SiLU and its derivative, for attention whose weights are silu(score) with no softmax, as in HSTU.
 #pragma once
 
 #include "templates/expression/functions.cuh"

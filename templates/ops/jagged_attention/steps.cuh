@@ -1,4 +1,5 @@
-// A step is one tile of other rows. A job takes only those that its masks may show.
+// Block sparsity. A *step* is one tile of streamed rows, and a job skips the steps that lie outside
+// its sliding window, or that interval arithmetic on mask_mod proves to be fully masked.
 #pragma once
 
 #include "templates/ops/jagged_attention/score_context.cuh"
@@ -8,7 +9,7 @@ namespace kiln::device {
 struct Step {
   int position;  // Of its first row. Negative if there is no such step.
   int query_head;
-  bool is_unmasked;  // mask_mod holds throughout.
+  bool is_unmasked;  // mask_mod is true for the whole tile.
 
   KILN_DEVICE bool exists() const { return position >= 0; }
 
@@ -17,11 +18,11 @@ struct Step {
   }
 };
 
-// For whole warps. Each lane judges one of the next 32 steps.
+// Yields a job's steps, on a whole warp. It classifies 32 at a time, one in each lane.
 template <class Spec>
-class Steps {
+class StepIterator {
  public:
-  KILN_DEVICE Steps(const AttentionArguments& arguments, const Job& job)
+  KILN_DEVICE StepIterator(const AttentionArguments& arguments, const Job& job)
       : arguments_(arguments),
         job_(job),
         seen_(job.seen_from(arguments.band, job.position, Spec::kTileRows)),
@@ -32,7 +33,7 @@ class Steps {
 #pragma unroll 1
     while (kept_ == 0) {
       if (!advance()) return {-1};
-      judge();
+      classify();
     }
     const int lane = lowest_bit(kept_);
     kept_ &= kept_ - 1;
@@ -42,7 +43,7 @@ class Steps {
  private:
   static constexpr int kRowsAtOnce = kWarpSize * Spec::kStepRows;
 
-  // Keys meet each query head of their group in turn.
+  // With GQA, the keys pass streams the rows once for each query head of the group.
   KILN_DEVICE bool advance() {
     first_ += kRowsAtOnce;
     if (first_ < seen_.end) return true;
@@ -50,15 +51,16 @@ class Steps {
     return Spec::kOwnsKeys && first_ < seen_.end && ++head_ < (job_.head + 1) * arguments_.group;
   }
 
-  KILN_DEVICE void judge() {
+  KILN_DEVICE void classify() {
     const int position = first_ + lane_index() * Spec::kStepRows;
-    const Range own = {job_.position, min(job_.position + Spec::kTileRows, job_.own.length) - 1};
-    const Range other = {position, min(position + Spec::kStepRows, seen_.end) - 1};
+    const Range resident = {job_.position,
+                            min(job_.position + Spec::kTileRows, job_.resident.length) - 1};
+    const Range streamed = {position, min(position + Spec::kStepRows, seen_.end) - 1};
     Range shown = Range::of(0);
     if (position < seen_.end) {
-      const ScoreContext<Spec::kOwnsKeys> site{arguments_, job_, head_, 0, 0};
-      shown =
-          Spec::MaskMod::bound(site, Spec::kOwnsKeys ? other : own, Spec::kOwnsKeys ? own : other);
+      const ScoreContext<Spec::kOwnsKeys> context{arguments_, job_, head_, 0, 0};
+      shown = Spec::MaskMod::bound(context, Spec::kOwnsKeys ? streamed : resident,
+                                   Spec::kOwnsKeys ? resident : streamed);
     }
     kept_ = ballot(shown.high != 0);
     unmasked_ = ballot(shown.low != 0);

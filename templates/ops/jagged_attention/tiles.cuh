@@ -1,14 +1,14 @@
-// A pass's operands in shared memory, and where they come from and its results go.
+// A pass's tiles in shared memory, and their coordinates in global memory.
 //
-// A driver gives a pass the two operands of each side through an object with these, for whole
-// warps:
+// Each side has operands 0 and 1, in the order of the table in arguments.h. A driver gives a pass
+// an object with these methods, which whole warps call. The GEMMs may be asynchronous.
 //
-//   start_scores<n>(scores)      scores = own n * transposed other n
-//   finish_scores(scores...)     waits for them all; own operands may not be used after it
-//   start_sum<n>(sums, weights)  sums += weights * other n
-//   finish_sums(sums...)
-//   await_second()               comes before any use of other 1, or of facts()
-//   release<n>()                 comes once, after the last use of other n
+//   start_scores<n>(scores)            scores = resident[n] * streamed[n]^T
+//   finish_scores(scores...)           waits for them all; the step's last use of resident tiles
+//   start_accumulate<n>(acc, weights)  acc += weights * streamed[n]
+//   finish_accumulate(acc...)          waits for them all
+//   await_second()                     comes before any use of streamed[1] or row_stats()
+//   release<n>()                       comes once, after the last use of streamed[n]
 #pragma once
 
 #include "templates/ops/jagged_attention/row_stats.cuh"
@@ -19,7 +19,7 @@ namespace kiln::device {
 template <class Spec, int kRows, int kWidth>
 using HeadTile = StagedOperand<typename Spec::Element, kRows, false, kWidth>;
 
-// The first is as wide as a query, and the second as a value.
+// The tiles of operands 0 (Q or K) and, if kCount is 2, 1 (dOut or V).
 template <class Spec, int kRows, int kCount>
 struct HeadTiles : HeadTiles<Spec, kRows, 1> {
   HeadTile<Spec, kRows, Spec::kValueSize> second;
@@ -40,33 +40,34 @@ KILN_DEVICE auto& tile_of(Tiles& tiles) {
 }
 
 template <class Spec>
-using OwnTiles = HeadTiles<Spec, Spec::kTileRows, Spec::kOwnOperands>;
+using ResidentTiles = HeadTiles<Spec, Spec::kTileRows, Spec::kOwnOperands>;
 
 template <class Spec>
-using OtherTiles = HeadTiles<Spec, Spec::kStepRows, 2>;
+using StreamedTiles = HeadTiles<Spec, Spec::kStepRows, 2>;
 
 template <class Spec>
 using StepRowStats = StagedRowStats<Spec::kOwnsKeys ? Spec::kStepRows : 1>;
 
-// From a position in the job's segment on.
-KILN_DEVICE TileView own_excerpt(const Job& job, int position, int rows) {
-  return {{0, job.own.start + position, 0, job.head}, job.own.start + rows};
+// The resident rows from `position` of the job's segment up to position `rows`.
+KILN_DEVICE TileView resident_view(const Job& job, int position, int rows) {
+  return {{0, job.resident.start + position, 0, job.head}, job.resident.start + rows};
 }
 
 template <class Spec>
-KILN_DEVICE TileView other_excerpt(const AttentionArguments& arguments, const Job& job,
+KILN_DEVICE TileView streamed_view(const AttentionArguments& arguments, const Job& job,
                                    const Step& step) {
   const int head = Spec::kOwnsKeys ? step.query_head : step.query_head / arguments.group;
-  return {{0, job.other_start + step.position, 0, head}, job.other_start + job.other_length};
+  return {{0, job.streamed_start + step.position, 0, head},
+          job.streamed_start + job.streamed_length};
 }
 
 // Writes a warp's rows of a result, from position `row` on.
 template <class Spec, int kColumns>
-KILN_DEVICE void write_result(Fragment<kColumns>& sums, WarpBuffer& buffer, const MatrixGrid& grid,
-                              const Job& job, int row) {
-  blank_rows_from(sums, job.own.length - row, job.own.bad);
-  write_tile<typename Spec::Element>(sums, buffer, grid, own_excerpt(job, row, job.own.span),
-                                     Spec::kAligned);
+KILN_DEVICE void write_result(Fragment<kColumns>& accumulators, WarpBuffer& buffer,
+                              const MatrixGrid& grid, const Job& job, int row) {
+  blank_rows_from(accumulators, job.resident.length - row, job.resident.bad);
+  write_tile<typename Spec::Element>(accumulators, buffer, grid,
+                                     resident_view(job, row, job.resident.span), Spec::kAligned);
 }
 
 }  // namespace kiln::device

@@ -1,4 +1,4 @@
-// What the products over segments are launched with. Both sides compile this file.
+// The arguments of the grouped GEMM kernels. Host and device both compile this file.
 #pragma once
 
 #include "templates/segments/arguments.h"
@@ -6,13 +6,11 @@
 
 namespace kiln::device {
 
-// It is one of these:
+// A launch computes one of these, where s is a segment and r a packed row:
 //
-//   - A's packed rows times B, a dense matrix for each segment, which gives packed rows.
-//   - A contraction: transposed A times B, both packed, which gives dense matrices. Those are
-//   summed
-//     over the segments if `out` has a batch of 1.
-//   - A times transposed B for each packed row, which is the batch of all three.
+//   row_tiles.cuh         out[rows of s] = A[rows of s] * B[s] + bias
+//   contracted_tiles.cuh  out[s] = A[rows of s]^T * B[rows of s], summed over s if out's batch is 1
+//   per_row.cuh           out[r] = A[r] * B[r]^T, where r is the batch index of all three
 //
 // The last two are summed over the heads if `out` has one head.
 struct MatmulArguments {
@@ -20,20 +18,20 @@ struct MatmulArguments {
   GridOperand b;
   MatrixGrid out;
   MatrixGrid bias;  // One row.
-  MatrixGrid sums;  // fp32, with `splits` matrices in its batch for each in that of `out`.
+  MatrixGrid sums;  // Split-K's fp32 partial results: `splits` matrices for each of `out`.
   Segments segments;
   int heads;
-  int splits;           // The parts into which a contraction cuts its rows.
-  bool merges;          // The segments have no holes and share the dense matrix, so they are one.
+  int splits;           // The split-K factor of a contraction.
+  bool merges;          // The segments have no holes and share any dense matrix, so act as one.
   bool out_in_vectors;  // Its rows are whole, aligned vectors.
-  u32 max_jobs;         // No fewer than a valid structure has.
+  u32 max_jobs;         // No fewer than valid offsets can give.
   u32 workers;
   Fault* fault;
 };
 
 inline constexpr int kSumSplitsThreads = 256;
 
-// A warp's job in a product for each row is 16 rows of a result, this wide.
+// In per_row.cuh, a warp computes 16 rows of a result by this many columns.
 inline constexpr int kPerRowColumns = 64;
 inline constexpr int kPerRowThreads = 128;
 

@@ -1,4 +1,9 @@
-// The tiles of a product whose depth is the packed rows. Each sums one split of them.
+// The tile scheduler and epilogue of a grouped GEMM whose K is ragged, as in a weight gradient:
+//
+//   out[s] = A[rows of s]^T * B[rows of s]    A: [rows, M], B: [rows, N], out: [segments, M, N]
+//
+// If `out` has a batch of 1, K runs over every segment. With split-K, a job covers one share of K
+// and writes fp32 partial results, which sum_splits.cuh adds up.
 #pragma once
 
 #include "templates/gemm/rasterisation.cuh"
@@ -10,7 +15,7 @@ namespace kiln::device {
 template <class Spec>
 class ContractedTile {
  public:
-  // Calls visit(tile) for each of this block's, on whole warps.
+  // Calls visit(tile) for each of this block's tiles. Whole warps call this.
   template <class Visit>
   KILN_DEVICE static void for_each(const MatmulArguments& arguments, Visit visit) {
     const MatrixGrid& out = arguments.out;
@@ -29,7 +34,8 @@ class ContractedTile {
 
   KILN_DEVICE int steps() const { return steps_; }
 
-  // Calls fetch(A's excerpt, B's) for the next step: the same rows of each head, and then the next.
+  // Calls fetch(A's view, B's view) for the next K step. Where heads are summed, it goes through
+  // all of them before moving on to the next rows.
   template <class Fetch>
   KILN_DEVICE void next_step(Fetch fetch) {
 #pragma unroll 1
@@ -47,13 +53,13 @@ class ContractedTile {
                           WarpBuffer& buffer) const {
     for_each_strip(fragment, [&](Strip& strip, int column) {
       if (bad_) blank_rows_from(strip, 0, bad_);
-      const TileView place = {
+      const TileView view = {
           {corner_.column + column, corner_.row + row, corner_.batch, corner_.head},
           arguments_.out.rows.extent};
       if (arguments_.splits > 1) {
-        write_tile<float>(strip, buffer, arguments_.sums, place, /*in_vectors=*/true);
+        write_tile<float>(strip, buffer, arguments_.sums, view, /*in_vectors=*/true);
       } else {
-        write_tile<T>(strip, buffer, arguments_.out, place, arguments_.out_in_vectors);
+        write_tile<T>(strip, buffer, arguments_.out, view, arguments_.out_in_vectors);
       }
     });
   }
@@ -67,7 +73,7 @@ class ContractedTile {
     int end;
   };
 
-  // `corner` is in the sums.
+  // corner.batch counts splits too: it is out's batch index * splits + split.
   KILN_DEVICE ContractedTile(const MatmulArguments& arguments, const GridIndex& corner)
       : arguments_(arguments), corner_(corner) {
     const int split = corner.batch % arguments.splits;
@@ -92,7 +98,8 @@ class ContractedTile {
     return {start + min(split * each, length), start + min((split + 1) * each, length)};
   }
 
-  // Whatever the offsets hold, the splits between them read every segment, and so meet any bad one.
+  // Splits all the packed rows. Whatever the offsets hold, some split reads each segment, so a bad
+  // one is always noticed.
   KILN_DEVICE void take_split_of_all(int split) {
     const Segments& all = arguments_.segments;
     share_ = split_of(0, static_cast<int>(all.rows), split);
@@ -123,9 +130,9 @@ class ContractedTile {
 
   const MatmulArguments& arguments_;
   GridIndex corner_;
-  Run share_;     // This split's packed rows, holes and all.
-  Run run_ = {};  // What is left of the segment in hand.
-  int segment_;   // The next one.
+  Run share_;     // This split's packed rows, including holes.
+  Run run_ = {};  // What is left of the current segment.
+  int segment_;   // The next segment to read.
   int end_segment_;
   int heads_done_ = 0;
   int steps_;

@@ -1,4 +1,12 @@
-// Products over segments, on either pipeline. Each block works out its own tiles from the offsets.
+// A persistent grouped GEMM with one group per segment. Tile says which dimension is ragged:
+//
+//   RowTile         M    out[rows of s] = A[rows of s] * B[s] + bias
+//   ContractedTile  K    out[s] = A[rows of s]^T * B[rows of s], with split-K
+//
+// Each block derives its kTileRows x kTileColumns tiles from the offsets, which the host never
+// reads. On Hopper it uses warp specialisation: one producer thread loads stages by TMA, and two
+// consumer warpgroups run wgmma and the epilogue. In the portable pipeline, every warp both loads
+// and multiplies.
 #pragma once
 
 #include "templates/gemm/portable_pipeline.cuh"
@@ -43,8 +51,8 @@ class Matmul {
       for (int step = 0; step < steps && lane_index() == 0; ++step) {
         tile.next_step([&](const TileView& a, const TileView& b) {
           producer.fill([&](Stage<Spec>& stage, Barrier* full) {
-            fetch_boxes</*kPacked=*/true>(stage.a, arguments.a, a, full);
-            fetch_boxes</*kPacked=*/Spec::kContracts>(stage.b, arguments.b, b, full);
+            tma_load_tile</*kPacked=*/true>(stage.a, arguments.a, a, full);
+            tma_load_tile</*kPacked=*/Spec::kContracts>(stage.b, arguments.b, b, full);
           });
         });
       }
@@ -62,8 +70,8 @@ class Matmul {
   KILN_DEVICE static void multiply_portably(const Arguments& arguments, Tile& tile) {
     const auto fetch = [&](Stage<Spec>& stage) {
       tile.next_step([&](const TileView& a, const TileView& b) {
-        fetch_units<Spec>(stage.a, arguments.a.grid, a);
-        fetch_units<Spec>(stage.b, arguments.b.grid, b);
+        copy_tile<Spec>(stage.a, arguments.a.grid, a);
+        copy_tile<Spec>(stage.b, arguments.b.grid, b);
       });
     };
     PortablePipeline<Spec>::multiply(tile.steps(), fetch, finisher(tile));

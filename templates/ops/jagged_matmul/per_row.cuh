@@ -1,5 +1,10 @@
-// A product for each packed row. Such matrices are mostly far smaller than a block's tile, so a
-// warp takes one fragment of a result, and reads its operands straight from memory at any strides.
+// A batched GEMM of small matrices, one for each packed row r and head:
+//
+//   out[r] = A[r] * B[r]^T    A: [rows, M, K], B: [rows, N, K], out: [rows, M, N]
+//
+// The matrices are mostly far smaller than a block's tile, so each warp computes a 16 x
+// kPerRowColumns tile alone. It loads its operands straight from global memory into registers, at
+// any strides, and multiplies by mma, or for fp32 by FMAs.
 #pragma once
 
 #include "templates/ops/jagged_matmul/structure.cuh"
@@ -29,10 +34,10 @@ class PerRowMatmul {
 
  private:
   using T = typename Spec::Element;
-  using Sums = Fragment<kPerRowColumns>;
+  using Accumulators = Fragment<kPerRowColumns>;
   static constexpr int kWarps = kPerRowThreads / kWarpSize;
 
-  // An operand from some row on, with zeros all round it. Its columns are the depth.
+  // An operand from some row on, which reads as zeros out of bounds. Its columns are K.
   struct Reader {
     const MatrixGrid& grid;
     const T* first;
@@ -49,64 +54,66 @@ class PerRowMatmul {
 
     // This lane's two elements of an 8 x 8 block.
     KILN_DEVICE u32 block(int row, int depth) const {
-      const FragmentCoord place{row, depth};
-      return bits(place.own_row(0), place.own_column(0)) |
-             bits(place.own_row(0), place.own_column(1)) << 16;
+      const FragmentCoord coord{row, depth};
+      return bits(coord.own_row(0), coord.own_column(0)) |
+             bits(coord.own_row(0), coord.own_column(1)) << 16;
     }
   };
 
-  // The corner's batch is the packed row.
+  // corner.batch is the packed row.
   KILN_DEVICE static void work(const Arguments& arguments, const GridIndex& corner) {
     const int row = corner.batch;
     const Rows rows = rows_at(
         arguments, arguments.merges ? 0 : segment_with(arguments.segments, row, /*by_warp=*/true));
-    Sums sums = {};
-    if (rows.bad) blank_rows_from(sums, 0, rows.bad);
+    Accumulators accumulators = {};
+    if (rows.bad) blank_rows_from(accumulators, 0, rows.bad);
     const bool is_inside = row >= rows.start && row < rows.start + rows.length;
     const int end_head = arguments.out.heads.extent == 1 ? arguments.heads : corner.head + 1;
 #pragma unroll 1
     for (int head = corner.head; head < end_head && is_inside; ++head) {
-      multiply(sums, Reader(arguments.a.grid, {0, corner.row, row, head}),
+      multiply(accumulators, Reader(arguments.a.grid, {0, corner.row, row, head}),
                Reader(arguments.b.grid, {0, corner.column, row, head}));
     }
-    write_tile<T>(sums, static_cast<WarpBuffer*>(dynamic_shared())[warp_index()], arguments.out,
-                  {corner, arguments.out.rows.extent}, arguments.out_in_vectors);
+    write_tile<T>(accumulators, static_cast<WarpBuffer*>(dynamic_shared())[warp_index()],
+                  arguments.out, {corner, arguments.out.rows.extent}, arguments.out_in_vectors);
   }
 
-  KILN_DEVICE static void multiply(Sums& sums, const Reader& a, const Reader& b) {
+  KILN_DEVICE static void multiply(Accumulators& accumulators, const Reader& a, const Reader& b) {
 #pragma unroll 1
     for (int depth = 0; depth < a.grid.columns.extent; depth += kSame<T, float> ? 1 : 16) {
       if constexpr (kSame<T, float>) {
-        add_floats(sums, a, b, depth);
+        fma_step(accumulators, a, b, depth);
       } else {
-        add_squares(sums, a, b, depth);
+        mma_step(accumulators, a, b, depth);
       }
     }
   }
 
-  KILN_DEVICE static void add_floats(Sums& sums, const Reader& a, const Reader& b, int depth) {
-    const FragmentCoord place = {};
-    const float rows[] = {float_from_bits(a.bits(place.own_row(0), depth)),
-                          float_from_bits(a.bits(place.own_row(1), depth))};
+  KILN_DEVICE static void fma_step(Accumulators& accumulators, const Reader& a, const Reader& b,
+                                   int depth) {
+    const FragmentCoord coord = {};
+    const float rows[] = {float_from_bits(a.bits(coord.own_row(0), depth)),
+                          float_from_bits(a.bits(coord.own_row(1), depth))};
 #pragma unroll
-    for (int j = 0; j < Sums::kPerRow; ++j) {
+    for (int j = 0; j < Accumulators::kPerRow; ++j) {
       if (column_offset(j) >= b.rows) break;
-      const float column = float_from_bits(b.bits(place.own_column(j), depth));
-      sums.at(0, j) = multiply_add(rows[0], column, sums.at(0, j));
-      sums.at(1, j) = multiply_add(rows[1], column, sums.at(1, j));
+      const float column = float_from_bits(b.bits(coord.own_column(j), depth));
+      accumulators.at(0, j) = multiply_add(rows[0], column, accumulators.at(0, j));
+      accumulators.at(1, j) = multiply_add(rows[1], column, accumulators.at(1, j));
     }
   }
 
-  KILN_DEVICE static void add_squares(Sums& sums, const Reader& a, const Reader& b, int depth) {
-    const Bits<16> square = {
+  KILN_DEVICE static void mma_step(Accumulators& accumulators, const Reader& a, const Reader& b,
+                                   int depth) {
+    const Bits<16> a_fragment = {
         {a.block(0, depth), a.block(8, depth), a.block(0, depth + 8), a.block(8, depth + 8)}};
 #pragma unroll
     for (int column = 0; column < kPerRowColumns; column += 16) {
       if (column >= b.rows) break;
       const u32 blocks[] = {b.block(column, depth), b.block(column, depth + 8),
                             b.block(column + 8, depth), b.block(column + 8, depth + 8)};
-      mma<T>(&sums.sums[column / 2], square, blocks[0], blocks[1]);
-      mma<T>(&sums.sums[column / 2 + 4], square, blocks[2], blocks[3]);
+      mma<T>(&accumulators.sums[column / 2], a_fragment, blocks[0], blocks[1]);
+      mma<T>(&accumulators.sums[column / 2 + 4], a_fragment, blocks[2], blocks[3]);
     }
   }
 };

@@ -1,4 +1,9 @@
-// The tiles of packed rows times dense matrices. Those of holes are blank, and take an empty step.
+// The tile scheduler and epilogue of a grouped GEMM whose M is ragged:
+//
+//   out[rows of s] = A[rows of s] * B[s] + bias    A: [rows, K], B: [segments, K, N]
+//
+// Tiles cover the holes too, to write zeros there. A tile that is all hole takes one K step, of
+// zeros.
 #pragma once
 
 #include "templates/gemm/rasterisation.cuh"
@@ -10,7 +15,7 @@ namespace kiln::device {
 template <class Spec>
 class RowTile {
  public:
-  // Calls visit(tile) for each of this block's, on whole warps.
+  // Calls visit(tile) for each of this block's tiles. Whole warps call this.
   template <class Visit>
   KILN_DEVICE static void for_each(const MatmulArguments& arguments, Visit visit) {
     const u32 across = ceil_div(arguments.out.columns.extent, Spec::kTileColumns);
@@ -36,7 +41,7 @@ class RowTile {
     return shuffle(max(1, ceil_div(depth, kStepDepth)), 0);
   }
 
-  // Calls fetch(A's excerpt, B's) for the next step.
+  // Calls fetch(A's view, B's view) for the next K step.
   template <class Fetch>
   KILN_DEVICE void next_step(Fetch fetch) {
     const int column = corner_.column;
@@ -75,7 +80,7 @@ class RowTile {
     if constexpr (Spec::kBias) load_biases();
   }
 
-  // Ahead of the products, which hide their trip.
+  // Runs before the main loop, which hides the loads' latency.
   KILN_DEVICE void load_biases() {
 #pragma unroll
     for (int i = 0; i < Spec::kTileColumns / kWarpSize; ++i) {
@@ -95,12 +100,12 @@ class RowTile {
   }
 
   const MatmulArguments& arguments_;
-  GridIndex corner_;  // In the result, with the dense matrix's place in its batch.
+  GridIndex corner_;  // In the result, except that `batch` selects the matrix of B.
   int end_row_;
   int end_of_span_;
   bool bad_;
   int depth_ = 0;
-  T biases_[Spec::kTileColumns / kStrip][2];  // A lane has two neighbours in each strip.
+  T biases_[Spec::kTileColumns / kStrip][2];  // A lane has two adjacent columns per strip.
 };
 
 }  // namespace kiln::device

@@ -1,5 +1,5 @@
-// The segments as a product sees them: merged into one where that makes no difference, so that its
-// tiles are full however short they are.
+// The groups of a grouped GEMM. Where the segments' boundaries do not affect the result, they are
+// merged into one group, so that tiles are full however short the segments are.
 #pragma once
 
 #include "templates/ops/jagged_matmul/arguments.h"
@@ -11,7 +11,7 @@ KILN_DEVICE int count_segments(const MatmulArguments& arguments) {
   return arguments.merges ? 1 : arguments.segments.count;
 }
 
-// The margins are -1 and the count.
+// Numbers -1 and count_segments() give the margins.
 KILN_DEVICE Rows rows_at(const MatmulArguments& arguments, int number) {
   if (!arguments.merges) return rows_at(arguments.segments, number, arguments.fault);
   const Rows before = Rows::of(margin(arguments.segments, true));
@@ -23,7 +23,8 @@ KILN_DEVICE Rows rows_at(const MatmulArguments& arguments, int number) {
   return number < 0 ? before : number > 0 ? after : Rows{before.span, length, length, false};
 }
 
-// For a kernel that would not otherwise read every offset. It takes the whole grid.
+// Reports bad offsets, for a kernel that would not otherwise read them all. The whole grid calls
+// this.
 template <int kThreads>
 KILN_DEVICE void check_segments(const MatmulArguments& arguments) {
 #pragma unroll 1

@@ -1,4 +1,9 @@
-// Adds up the splits of a contraction, in order. A thread takes one element.
+// The split-K reduction for contracted_tiles.cuh:
+//
+//   out[b] = sum over i < splits of partial[b * splits + i]    each [heads, M, N]
+//
+// A thread adds up one element's fp32 partial results in a fixed order, so the sum is
+// deterministic.
 #pragma once
 
 #include "templates/ops/jagged_matmul/arguments.h"
