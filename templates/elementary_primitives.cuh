@@ -1,4 +1,4 @@
-// The primitives, with the elementary functions. Only expressions need those.
+// primitives.cuh plus the elementary functions, which only generated expressions need.
 #pragma once
 
 #include "templates/primitives.cuh"

@@ -1,4 +1,5 @@
-// The primitives that only matrix products need, apart so that other kernels do not parse them.
+// primitives.cuh plus mma, wgmma and TMA. They are separate so that kernels without a GEMM do not
+// parse them.
 #pragma once
 
 #include "templates/primitives.cuh"

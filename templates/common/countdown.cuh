@@ -1,17 +1,18 @@
-// Finds the last of a launch's parties to finish, with no kernel beforehand to clear a counter.
+// An arrival counter that tells the last of a launch's parties that it is last, as in a "last block
+// done" reduction, but with no earlier kernel to zero the counter.
 #pragma once
 
 #include "templates/common/numeric.cuh"
 
 namespace kiln::device {
 
-// The word may start as anything. It holds a count only under a mark, which the first party sets
-// and the last removes, so no finished launch leaves one behind.
+// The word may start as anything. It is a valid count only while its upper bits are kMark, which
+// the first party sets and the last clears, so a finished launch never leaves a stale count.
 class Countdown {
  public:
   static constexpr u32 kMaxParties = 255;
 
-  // Make it early, so that its round trip is hidden. A thread that is no party passes null.
+  // Construct it early, to hide the atomic's latency. A thread that is not a party passes null.
   KILN_DEVICE explicit Countdown(u64* word)
       : word_(word), seen_(word != nullptr ? atomic_compare_and_swap(word, 0, kMark) : 0) {}
 

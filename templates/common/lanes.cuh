@@ -1,4 +1,4 @@
-// Shuffles of whole values, and reductions over groups of lanes.
+// Warp shuffles of any type, and reductions and scans over lanes.
 #pragma once
 
 #include "templates/common/numeric.cuh"
@@ -35,7 +35,7 @@ KILN_DEVICE T shuffle_xor(T value, int mask) {
   }
 }
 
-// Combines the values of each aligned group of kLanes lanes. As `combine` commutes, every lane of
+// Butterfly reduction over each aligned group of kLanes lanes. As `combine` commutes, every lane of
 // a group gets the same bits.
 template <int kLanes, class T, class Combine>
 KILN_DEVICE T reduce_lanes(T value, Combine combine) {
@@ -44,7 +44,7 @@ KILN_DEVICE T reduce_lanes(T value, Combine combine) {
   return value;
 }
 
-// The sum of the values of this lane and of those before it.
+// Inclusive prefix sum over the warp.
 template <class T>
 KILN_DEVICE T running_sum(T value) {
 #pragma unroll

@@ -1,4 +1,4 @@
-// How a launch describes a matrix to a kernel. Both sides compile this file.
+// How a launch describes a matrix to a kernel. Shared by host and device code.
 #pragma once
 
 #include "templates/common/types.h"
@@ -35,15 +35,16 @@ struct GridIndex {
   int head;
 };
 
-// Tiles in shared memory are made of lines of this many bytes, which is once round its banks.
+// Tiles in shared memory are made of lines of this many bytes: the width of the swizzle, and of all
+// 32 banks.
 inline constexpr int kLineBytes = 128;
 
-// The columns come first, and then the rows.
+// Dimensions of a tensor map. The columns come first, and then the rows.
 inline constexpr int kMaxMapAxes = 5;
 
-// What the copy engine knows of a tensor of 16-bit elements: where it is, and how many lines make
-// one box. Its target makes it. Columns must be adjacent, and everything else must start and stride
-// by multiples of 16 bytes. Addresses wrap at 64 bits.
+// A TMA descriptor (CUtensorMap on a GPU) for a tensor of 16-bit elements: where it is, and how
+// many lines make one box. The target encodes it. Columns must be contiguous, and the start and all
+// other strides must be multiples of 16 bytes. Addresses wrap at 64 bits.
 struct alignas(128) TensorMap {
   u64 opaque[16];
 };

@@ -34,7 +34,7 @@ KILN_DEVICE To bit_cast(const From& from) {
   return to;
 }
 
-// A term with no weight counts for nothing, even if it is infinite.
+// weight * term, but 0 for a weight of 0 even if the term is infinite or NaN.
 KILN_DEVICE float weighted(float weight, float term) { return weight == 0 ? 0 : weight * term; }
 
 template <class T>

@@ -1,4 +1,4 @@
-// Reading the operands of operands.h.
+// Device-side access to the row views and scalars of operands.h, and fault reporting.
 #pragma once
 
 #include "templates/common/operands.h"
@@ -23,8 +23,7 @@ class RowIndex {
  public:
   KILN_DEVICE RowIndex(const RowShape& shape, u32 row) : RowIndex(shape, row, is_flat(shape)) {}
 
-  // A loop that has asked is_flat() once passes the answer, and keeps branches from between its
-  // loads.
+  // A loop can hoist is_flat() and pass the answer, so that no branch separates its loads.
   KILN_DEVICE RowIndex(const RowShape& shape, u32 row, bool flat)
       : shape_(shape), row_(row), flat_(flat) {}
 

@@ -1,4 +1,4 @@
-// How a launch describes its tensors to a kernel. Both sides compile this file.
+// How a launch describes its tensors to a kernel. Shared by host and device code.
 #pragma once
 
 #include "templates/common/types.h"

@@ -1,4 +1,4 @@
-// Runs of consecutive elements: as they lie in memory (Pack) and as arithmetic sees them (Floats).
+// Vectors of consecutive elements: as stored (Pack), and widened to fp32 for arithmetic (Floats).
 #pragma once
 
 #include "templates/common/numeric.cuh"
@@ -127,13 +127,13 @@ struct Pack {
 // Reads kCount elements from any address, in as few accesses as it allows.
 template <int kCount, class T>
 KILN_DEVICE Floats<kCount> load_floats(const T* address) {
-  constexpr int kPiece = min<int>(kCount, kWidestAccess / sizeof(T));
+  constexpr int kChunk = min<int>(kCount, kWidestAccess / sizeof(T));
   Floats<kCount> result;
 #pragma unroll
-  for (int first = 0; first < kCount; first += kPiece) {
-    const Floats<kPiece> piece = Pack<T, kPiece>::load_anywhere(address + first).unpack();
+  for (int first = 0; first < kCount; first += kChunk) {
+    const Floats<kChunk> chunk = Pack<T, kChunk>::load_anywhere(address + first).unpack();
 #pragma unroll
-    for (int i = 0; i < kPiece; ++i) result[first + i] = piece[i];
+    for (int i = 0; i < kChunk; ++i) result[first + i] = chunk[i];
   }
   return result;
 }
@@ -141,8 +141,8 @@ KILN_DEVICE Floats<kCount> load_floats(const T* address) {
 template <int kCount>
 struct Count {};
 
-// Deals `width` elements out to kMembers threads, in vectors while they last and then singly. It
-// calls visit(first, Count<n>) for each of this member's.
+// A strided loop of kMembers threads over `width` elements: whole vectors, and then a scalar tail.
+// It calls visit(first, Count<n>) for each of this member's.
 template <int kVector, int kMembers, class Visit>
 KILN_DEVICE void for_each_vector(int member, int width, Visit visit) {
   static_assert(kVector <= kMembers);

@@ -1,20 +1,21 @@
-// A team is the threads that share one piece of work: part of a warp, a block, or several blocks.
+// A thread group is the threads that share one piece of work, such as a row: part of a warp, a
+// block, or several blocks. This file has its indices and its all-reduce.
 #pragma once
 
 #include "templates/common/lanes.cuh"
 
 namespace kiln::device {
 
-// Teams of kSize threads, in blocks of kThreads. A team is at most a warp, or else whole blocks.
-template <int kThreads, int kTeamSize>
+// Groups of kSize threads, in blocks of kThreads. A group is at most a warp, or else whole blocks.
+template <int kThreads, int kGroupSize>
 struct ThreadGroup {
-  static constexpr int kSize = kTeamSize;
+  static constexpr int kSize = kGroupSize;
   static constexpr int kBlocks = ceil_div(kSize, kThreads);
   static constexpr int kWarpsPerBlock = ceil_div(min(kSize, kThreads), kWarpSize);
   static constexpr int kPerBlock = ceil_div(kThreads, kSize);
   static_assert(kSize <= kWarpSize ? kWarpSize % kSize == 0 : kSize % kThreads == 0);
 
-  // Which of the grid's teams this thread is in.
+  // Which of the grid's groups this thread is in.
   KILN_DEVICE static u32 index() {
     if constexpr (kPerBlock > 1) {
       return block_index() * kPerBlock + static_cast<u32>(thread_index()) / kSize;
@@ -34,14 +35,16 @@ struct ThreadGroup {
   }
 };
 
-// Merges one Partial from each member of a team, in a fixed order, and gives all of them the
-// result. Several blocks must be one cluster. Partial has `template <int kLanes> merge_lanes()`.
+// All-reduce of one Partial from each member of a group, in a fixed order: over lanes by shuffles,
+// over warps through shared memory, and over blocks through distributed shared memory. A group of
+// several blocks must be one cluster. Partial has `template <int kLanes> merge_lanes()`.
 //
 // Construct it at the top of the kernel and finish it once, on every thread.
 template <class ThreadGroup, class Partial>
 class GroupReduction {
  public:
-  // Says that this block is ready to receive. By the time its peers ask, nobody has to wait.
+  // Sets up this block's mailbox and arrives at the cluster barrier early, so that the wait in
+  // finish() does not stall.
   KILN_DEVICE GroupReduction() {
     if constexpr (ThreadGroup::kBlocks > 1) {
       if (thread_index() == 0) {
@@ -52,7 +55,8 @@ class GroupReduction {
     }
   }
 
-  // Memory that any member has used a value from before it may be overwritten after it.
+  // Also a barrier: after it, memory may be overwritten if every load from it was consumed before
+  // it.
   KILN_DEVICE Partial finish(Partial partial) const {
     partial.template merge_lanes<min(ThreadGroup::kSize, kWarpSize)>();
     if constexpr (ThreadGroup::kWarpsPerBlock > 1) {
@@ -65,11 +69,11 @@ class GroupReduction {
   }
 
  private:
-  static constexpr int kPieces = ceil_div(sizeof(Partial), kWidestAccess);
+  static constexpr int kChunks = ceil_div(sizeof(Partial), kWidestAccess);
 
   union alignas(kWidestAccess) Slot {
     Partial partial;
-    Bits<kWidestAccess> pieces[kPieces];
+    Bits<kWidestAccess> chunks[kChunks];
   };
 
   struct Mailbox {
@@ -93,16 +97,17 @@ class GroupReduction {
     return merge_slots<ThreadGroup::kWarpsPerBlock>(slots);
   }
 
-  // Each block sends to all the others, which is cheaper than a cluster's barrier and its fences.
-  // Nobody reads remote memory, so a block may exit as soon as it has its own mail.
+  // Each block pushes its partial to all blocks with st.async, which is cheaper than a cluster
+  // barrier and its fences. Nobody reads remote memory, so a block may exit as soon as its own
+  // mailbox is full.
   KILN_DEVICE static Partial merge_blocks(const Partial& partial) {
     Mailbox& box = mailbox();
     cluster_wait();  // Every block has set up its mailbox.
     if (thread_index() < ThreadGroup::kBlocks) {
       const Slot mine{partial};
 #pragma unroll
-      for (int i = 0; i < kPieces; ++i) {
-        send_to_block(&box.slots[ThreadGroup::block_rank()].pieces[i], mine.pieces[i], &box.filled,
+      for (int i = 0; i < kChunks; ++i) {
+        send_to_block(&box.slots[ThreadGroup::block_rank()].chunks[i], mine.chunks[i], &box.filled,
                       thread_index());
       }
     }

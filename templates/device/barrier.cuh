@@ -1,7 +1,8 @@
-// Barriers in shared memory that count arrivals and bytes, on sm_90 and later.
+// mbarrier: barriers in shared memory that count arrivals and transaction bytes, on sm_90 and
+// later.
 //
-// A phase ends when its arrivals have all come and the bytes they announced have all landed. The
-// next one then starts. Phases are known by their parity, and the first is even.
+// A phase completes when all its arrivals have come and all the bytes they expect have landed. The
+// next one then starts. Phases are identified by their parity, and the first is even.
 #pragma once
 
 #include "templates/device/cluster.cuh"
@@ -21,7 +22,7 @@ KILN_DEVICE u32 shared_address_in_block(const void* shared, int rank) {
   return remote;
 }
 
-// Other threads may use the barrier after a block's or a cluster's barrier, even a relaxed one.
+// Other threads may use the mbarrier after a block or cluster barrier, even a relaxed one.
 KILN_DEVICE void barrier_init(Barrier* barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)),
                "r"(arrivals)
@@ -49,7 +50,7 @@ KILN_DEVICE void barrier_arrive_expecting(Barrier* barrier, int bytes) {
       : "memory");
 }
 
-// Waits until the current phase is not of this parity. So a wait for 1 passes a new barrier.
+// Waits for the phase of this parity to complete. On a fresh barrier, parity 1 passes at once.
 KILN_DEVICE void barrier_wait(Barrier* barrier, u32 parity) {
   asm volatile(
       "{ .reg .pred over; again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1; @!over "

@@ -20,7 +20,7 @@ KILN_DEVICE float fast_tanh(float x) {
   return result;
 }
 
-// Unlike larger(), these give NaN if either is NaN.
+// Unlike fmax(), these give NaN if either is NaN.
 KILN_DEVICE float maximum(float a, float b) {
   float result;
   asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));

@@ -1,11 +1,12 @@
-// Entry points, thread identity and ordering between kernels. Grids and blocks have one dimension.
+// Entry points, thread indices and programmatic dependent launch (PDL). Grids and blocks have one
+// dimension.
 #pragma once
 
 #include "templates/common/types.h"
 
 #define KILN_DEVICE __device__ __forceinline__
 
-// For code that seldom runs, whose copies would only cost compile time.
+// For cold code, where inlining would only cost compile time.
 #define KILN_RARE __device__ __noinline__ inline
 
 // Defines the entry point `name`, which passes its one argument to Kernel<Spec>::run.
@@ -21,14 +22,14 @@ KILN_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
 KILN_DEVICE u32 block_index() { return blockIdx.x; }
 KILN_DEVICE void sync_block() { __syncthreads(); }
 
-// Lets the stream's next kernel start early, if it was launched to overlap this one.
+// Lets the stream's next kernel start early, if it was launched with PDL.
 KILN_DEVICE void pdl_launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-// A kernel launched to overlap its predecessor calls this before it reads what that one wrote.
+// A kernel launched with PDL calls this before it reads what its predecessor wrote.
 KILN_DEVICE void pdl_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -1,5 +1,5 @@
-// Arithmetic and conversions. Kernels are compiled without contraction, so a result's bits do not
-// depend on the code around it; a fused multiply-add is asked for by name.
+// Arithmetic and conversions. Kernels are compiled without FMA contraction, so a result's bits do
+// not depend on the code around it. multiply_add() is the explicit FMA.
 #pragma once
 
 #include "templates/device/kernel.cuh"
@@ -53,7 +53,7 @@ KILN_DEVICE FloatPair unpack_pair(u32 pair) {
   }
 }
 
-// larger() of each of the two 16-bit floats in `a` and its counterpart in `b`.
+// Elementwise fmax() of two pairs of 16-bit floats.
 template <class T>
 KILN_DEVICE u32 fmax_pair(u32 a, u32 b) {
   u32 pair;

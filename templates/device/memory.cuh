@@ -1,4 +1,5 @@
-// Global and shared memory. Every address must be a multiple of the size of its access.
+// Loads, stores, atomics, prefetches and cp.async. Every address must be a multiple of the size of
+// its access.
 #pragma once
 
 #include "templates/device/kernel.cuh"
@@ -31,7 +32,7 @@ KILN_DEVICE void store_global(void* address, const Bits<kBytes>& bits) {
   }
 }
 
-// The same for data that is not wanted again, which the caches then evict first.
+// Evict-first accesses, for data that is not used again.
 KILN_DEVICE Bits<16> load_streaming(const void* address) {
   Bits<16> bits;
   asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
@@ -52,7 +53,7 @@ KILN_DEVICE u64 atomic_compare_and_swap(u64* word, u64 expected, u64 desired) {
   return atomicCAS(word, expected, desired);
 }
 
-// These two see and are seen by the host. Whoever sees the store sees the thread's earlier ones.
+// A relaxed load and a release store at system scope, which includes the host.
 KILN_DEVICE u64 load_from_system(const u64* word) {
   u64 value;
   asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
@@ -63,8 +64,8 @@ KILN_DEVICE void release_to_system(u64* word, u64 value) {
   asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
 }
 
-// Adds 1, and returns what the word held before. A thread then sees all that those who counted
-// earlier wrote before they did.
+// Fetch-and-increment with acquire-release order: the caller sees all that earlier callers wrote
+// before their increments.
 KILN_DEVICE u64 count_in_order(u64* word) {
   u64 before;
   asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], 1;"
@@ -74,7 +75,7 @@ KILN_DEVICE u64 count_in_order(u64* word) {
   return before;
 }
 
-// These three order nothing, but see and are seen by the whole GPU.
+// These three are relaxed, at GPU scope.
 KILN_DEVICE u32 load_relaxed(const u32* word) {
   u32 value;
   asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
@@ -88,42 +89,43 @@ KILN_DEVICE void add_relaxed(u32* word, u32 value) {
 // Adds 1, and returns what the word held before.
 KILN_DEVICE u32 count_relaxed(u32* word) { return atomicAdd(word, 1); }
 
-// These order nothing either. Floats are added in no fixed order, and subnormals count as 0.
+// Relaxed too. Floats are added in no fixed order, and subnormals count as 0.
 KILN_DEVICE void atomic_add(float* sum, float value) { atomicAdd(sum, value); }
 KILN_DEVICE void atomic_add(i32* sum, i64 value) { atomicAdd(sum, static_cast<i32>(value)); }
 KILN_DEVICE void atomic_add(i64* sum, i64 value) {
   atomicAdd(reinterpret_cast<u64*>(sum), static_cast<u64>(value));
 }
 
-// Asks for a line to be brought into the L2 cache.
+// Prefetches a cache line into L2.
 KILN_DEVICE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// The same, and on into this multiprocessor's own.
+// Prefetches a cache line into L1.
 KILN_DEVICE void prefetch_nearby(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 
-// The block's uninitialised array of T. Each Tag names another array.
+// An uninitialised array of T in static shared memory. Each Tag names a distinct array.
 template <class T, int kCount, class Tag = T>
 KILN_DEVICE T* static_shared() {
   __shared__ alignas(T) unsigned char storage[sizeof(T) * kCount];
   return reinterpret_cast<T*>(storage);
 }
 
-// The block's uninitialised shared memory whose size the launch gave, aligned to 1024 bytes.
+// The block's dynamic shared memory, uninitialised and aligned to 1024 bytes.
 KILN_DEVICE void* dynamic_shared() {
   extern __shared__ __align__(1024) unsigned char dynamic_storage[];
   return dynamic_storage;
 }
 
-// What instructions take in place of a pointer to shared memory.
+// The 32-bit address that PTX instructions take for shared memory.
 KILN_DEVICE u32 shared_address(const void* shared) {
   return static_cast<u32>(__cvta_generic_to_shared(shared));
 }
 
-// Starts to copy 16 bytes from global to shared memory. They arrive by wait_for_copies().
+// cp.async: starts to copy 16 bytes from global to shared memory. They have arrived after
+// wait_for_copies().
 KILN_DEVICE void copy_async(void* shared, const void* global) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)),
                "l"(global)

@@ -1,8 +1,9 @@
-// The copy engine (TMA), on sm_90 and later.
+// TMA (Tensor Memory Accelerator) loads, on sm_90 and later.
 //
-// A box is consecutive rows of a matrix, one line of each. It lands swizzled: the 16-byte unit u of
-// line l is at unit u ^ (l % 8). What lies outside the matrix lands as zeros. The destination must
-// be aligned to eight lines, and all the box's bytes are counted at the barrier.
+// A box is one 128-byte line from each of some consecutive rows of a matrix. It lands with the
+// 128-byte swizzle: the 16-byte unit u of line l is at unit u ^ (l % 8). What lies outside the
+// matrix lands as zeros. The destination must be aligned to eight lines, and the mbarrier counts
+// all the box's bytes, zeros included.
 #pragma once
 
 #include "templates/common/matrix.h"
@@ -20,7 +21,7 @@ KILN_DEVICE void tma_load(void* shared, const TensorMap& map, int row, int colum
       : "memory");
 }
 
-// The same for a map with all its axes.
+// The same for a tensor map of kMaxMapAxes dimensions.
 KILN_DEVICE void tma_load(void* shared, const TensorMap& map, const int (&corner)[kMaxMapAxes],
                           Barrier* barrier) {
   asm volatile(
@@ -31,7 +32,8 @@ KILN_DEVICE void tma_load(void* shared, const TensorMap& map, const int (&corner
       : "memory");
 }
 
-// Reads the box once, for the same place and barrier in each of the cluster's `blocks`.
+// Reads the box once, and delivers it to the same address and mbarrier in each of the cluster's
+// `blocks`.
 KILN_DEVICE void tma_load_multicast(void* shared, const TensorMap& map, int row, int column,
                                     Barrier* barrier, int blocks) {
   asm volatile(
@@ -42,7 +44,7 @@ KILN_DEVICE void tma_load_multicast(void* shared, const TensorMap& map, int row,
       : "memory");
 }
 
-// Brings the box no further than the L2 cache.
+// Prefetches the box into L2.
 KILN_DEVICE void tma_prefetch(const TensorMap& map, int row, int column) {
   asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map),
                "r"(column), "r"(row));

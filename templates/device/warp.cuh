@@ -1,4 +1,4 @@
-// Exchanges within a warp. All 32 lanes must make the same call.
+// Warp shuffles and votes. All 32 lanes must make the same call.
 #pragma once
 
 #include "templates/device/kernel.cuh"

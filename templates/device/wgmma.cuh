@@ -1,5 +1,5 @@
-// Asynchronous matrix products by a warpgroup of four warps (wgmma), on sm_90a alone. All of its
-// threads must make the same calls.
+// wgmma: asynchronous matrix multiply-accumulate by a warpgroup of four warps, on sm_90a only. All
+// of its threads must make the same calls.
 #pragma once
 
 #include "templates/common/matrix.h"
@@ -8,15 +8,17 @@
 
 namespace kiln::device {
 
-// 16 deep, in swizzled boxes as tma_load() leaves them. Unless it is transposed, each line runs
-// along the depth. If it is, the lines are the depths, and the next 64 rows are `box_bytes` on.
+// A wgmma matrix descriptor: 16 of K of an operand, in swizzled boxes as tma_load() leaves them. If
+// the operand is K-major, each line runs along K. If it is transposed (MN-major), there is a line
+// for each k, and the next 64 of M or N are `box_bytes` further on.
 class SharedOperand {
  public:
-  // On whole warps. The shuffle shows the compiler that the lanes agree, as the instruction needs.
+  // Call it on whole warps. The shuffle proves to the compiler that the descriptor is warp-uniform,
+  // as the instruction needs.
   KILN_DEVICE SharedOperand(const void* start, int box_bytes)
       : low_(shuffle_word((box_bytes / 16) << 16 | (shared_address(start) & 0x3ffff) / 16, 0)) {}
 
-  // The one that starts this many bytes on.
+  // The operand that starts `bytes` further on.
   KILN_DEVICE SharedOperand operator+(u32 bytes) const {
     SharedOperand moved = *this;
     moved.low_ += bytes / 16;
@@ -33,7 +35,8 @@ class SharedOperand {
   u32 low_;
 };
 
-// Each warpgroup of a kernel calls one of these first, to move registers to where they are needed.
+// setmaxnreg. Each warpgroup of a warp-specialised kernel calls one of these first, to move
+// registers from the producer to the consumers.
 template <int kRegisters>
 KILN_DEVICE void give_up_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
@@ -44,7 +47,7 @@ KILN_DEVICE void take_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
-// A group of products lies between these two.
+// Each group of wgmmas goes between a fence and a commit.
 KILN_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 KILN_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
@@ -54,11 +57,12 @@ KILN_DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-// Call it after the wait and before reading the sums, which the compiler thinks were ready at once.
+// A compiler fence on the accumulators. Call it between wgmma_wait() and reading them: the compiler
+// does not know that wgmma writes them asynchronously.
 template <int kCount>
-KILN_DEVICE void warpgroup_collect(float (&sums)[kCount]) {
+KILN_DEVICE void warpgroup_collect(float (&acc)[kCount]) {
 #pragma unroll
-  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (float& value : acc) asm volatile("" : "+f"(value)::"memory");
 }
 
 // The instruction names each register, and inline assembly has no loops.
@@ -75,18 +79,18 @@ KILN_DEVICE void warpgroup_collect(float (&sums)[kCount]) {
 #define KILN_REGISTERS_128 KILN_REGISTERS_96 ", " \
   "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
   "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define KILN_SUMS_4(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
-#define KILN_SUMS_16(i) KILN_SUMS_4(i), KILN_SUMS_4((i) + 4), KILN_SUMS_4((i) + 8), KILN_SUMS_4((i) + 12)
-#define KILN_SUMS_32 KILN_SUMS_16(0), KILN_SUMS_16(16)
-#define KILN_SUMS_64 KILN_SUMS_32, KILN_SUMS_16(32), KILN_SUMS_16(48)
-#define KILN_SUMS_96 KILN_SUMS_64, KILN_SUMS_16(64), KILN_SUMS_16(80)
-#define KILN_SUMS_128 KILN_SUMS_96, KILN_SUMS_16(96), KILN_SUMS_16(112)
+#define KILN_ACC_4(i) "+f"(acc[i]), "+f"(acc[(i) + 1]), "+f"(acc[(i) + 2]), "+f"(acc[(i) + 3])
+#define KILN_ACC_16(i) KILN_ACC_4(i), KILN_ACC_4((i) + 4), KILN_ACC_4((i) + 8), KILN_ACC_4((i) + 12)
+#define KILN_ACC_32 KILN_ACC_16(0), KILN_ACC_16(16)
+#define KILN_ACC_64 KILN_ACC_32, KILN_ACC_16(32), KILN_ACC_16(48)
+#define KILN_ACC_96 KILN_ACC_64, KILN_ACC_16(64), KILN_ACC_16(80)
+#define KILN_ACC_128 KILN_ACC_96, KILN_ACC_16(96), KILN_ACC_16(112)
 #define KILN_WGMMA(type, width, count, a_, b_, adds_, a_transposed_, b_transposed_) \
   asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %" #adds_ ", 0;" \
                "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type \
                " {" KILN_REGISTERS_##count "}, %" #a_ ", %" #b_ ", adds, 1, 1," \
                " %" #a_transposed_ ", %" #b_transposed_ "; }" \
-               : KILN_SUMS_##count \
+               : KILN_ACC_##count \
                : "l"(a.descriptor()), "l"(b.descriptor()), "r"(int{adds}), \
                  "n"(int{kATransposed}), "n"(int{kBTransposed}))
 #define KILN_WGMMA_OF_WIDTH(type) \
@@ -94,24 +98,24 @@ KILN_DEVICE void warpgroup_collect(float (&sums)[kCount]) {
   if constexpr (kCount == 64) KILN_WGMMA(type, 128, 64, 64, 65, 66, 67, 68); \
   if constexpr (kCount == 96) KILN_WGMMA(type, 192, 96, 96, 97, 98, 99, 100); \
   if constexpr (kCount == 128) KILN_WGMMA(type, 256, 128, 128, 129, 130, 131, 132)
-#define KILN_HELD_WGMMA(type, width, count, operands, b_transposed_) \
+#define KILN_WGMMA_RS(type, width, count, operands, b_transposed_) \
   asm volatile("{ .reg .pred adds; setp.eq.b32 adds, 0, 0;" \
                "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type \
                " {" KILN_REGISTERS_##count "}, " operands ", adds, 1, 1, %" #b_transposed_ "; }" \
-               : KILN_SUMS_##count \
+               : KILN_ACC_##count \
                : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), \
                  "l"(b.descriptor()), "n"(int{kBTransposed}))
-#define KILN_HELD_WGMMA_OF_WIDTH(type) \
-  if constexpr (kCount == 32) KILN_HELD_WGMMA(type, 64, 32, "{%32, %33, %34, %35}, %36", 37); \
-  if constexpr (kCount == 64) KILN_HELD_WGMMA(type, 128, 64, "{%64, %65, %66, %67}, %68", 69); \
-  if constexpr (kCount == 96) KILN_HELD_WGMMA(type, 192, 96, "{%96, %97, %98, %99}, %100", 101); \
-  if constexpr (kCount == 128) KILN_HELD_WGMMA(type, 256, 128, "{%128, %129, %130, %131}, %132", 133)
+#define KILN_WGMMA_RS_OF_WIDTH(type) \
+  if constexpr (kCount == 32) KILN_WGMMA_RS(type, 64, 32, "{%32, %33, %34, %35}, %36", 37); \
+  if constexpr (kCount == 64) KILN_WGMMA_RS(type, 128, 64, "{%64, %65, %66, %67}, %68", 69); \
+  if constexpr (kCount == 96) KILN_WGMMA_RS(type, 192, 96, "{%96, %97, %98, %99}, %100", 101); \
+  if constexpr (kCount == 128) KILN_WGMMA_RS(type, 256, 128, "{%128, %129, %130, %131}, %132", 133)
 // clang-format on
 
-// Starts sums = A * transposed B, or += with `adds`. A has 64 rows, of which each warp gets 16, and
-// B has 2 * kCount. Each four sums are laid out as those of mma().
+// m64nNk16 with both operands in shared memory: starts acc = A * B^T, or += with `adds`. Each warp
+// gets 16 of the 64 rows, and N is 2 * kCount. Each four accumulators are laid out as in mma().
 template <class T, bool kATransposed, bool kBTransposed, int kCount>
-KILN_DEVICE void wgmma(float (&sums)[kCount], SharedOperand a, SharedOperand b, bool adds) {
+KILN_DEVICE void wgmma(float (&acc)[kCount], SharedOperand a, SharedOperand b, bool adds) {
   static_assert(kCount % 32 == 0 && kCount <= 128);
   if constexpr (kSame<T, BFloat16>) {
     KILN_WGMMA_OF_WIDTH("bf16");
@@ -121,15 +125,15 @@ KILN_DEVICE void wgmma(float (&sums)[kCount], SharedOperand a, SharedOperand b, 
   }
 }
 
-// Starts sums += A * transposed B, where each warp holds its rows of A as for mma().
+// The same with A in registers, laid out in each warp as for mma(). It always accumulates.
 template <class T, bool kBTransposed, int kCount>
-KILN_DEVICE void wgmma(float (&sums)[kCount], const Bits<16>& a, SharedOperand b) {
+KILN_DEVICE void wgmma(float (&acc)[kCount], const Bits<16>& a, SharedOperand b) {
   static_assert(kCount % 32 == 0 && kCount <= 128);
   if constexpr (kSame<T, BFloat16>) {
-    KILN_HELD_WGMMA_OF_WIDTH("bf16");
+    KILN_WGMMA_RS_OF_WIDTH("bf16");
   } else {
     static_assert(kSame<T, Half>);
-    KILN_HELD_WGMMA_OF_WIDTH("f16");
+    KILN_WGMMA_RS_OF_WIDTH("f16");
   }
 }
 

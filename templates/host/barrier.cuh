@@ -1,4 +1,4 @@
-// Barriers in shared memory that count arrivals and bytes.
+// Emulates mbarrier.
 #pragma once
 
 #include "templates/host/cluster.cuh"
@@ -14,7 +14,8 @@ struct alignas(8) Barrier {
 
 namespace host {
 
-// What poison leaves in a barrier's count, and more than any block has threads.
+// The count of a barrier that was never initialised, and so holds poison. No block has this many
+// threads.
 inline constexpr u16 kUninitialised = 0x7fff;
 
 KILN_DEVICE void count_at(Barrier* barrier, int arrivals, int bytes) {

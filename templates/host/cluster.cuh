@@ -1,4 +1,4 @@
-// Clusters of blocks.
+// Emulates thread block clusters.
 #pragma once
 
 #include "templates/host/kernel.cuh"

@@ -1,4 +1,4 @@
-// Entry points, thread identity and ordering between kernels.
+// Entry points, thread indices and programmatic dependent launch.
 #pragma once
 
 #include "templates/host/machine.cuh"

@@ -1,7 +1,8 @@
-// What the host's primitives are made of: failing, waiting, exchanging and deferring.
+// What the host's primitives are built from: reporting errors, waiting, warp exchanges and deferred
+// (asynchronous) work.
 //
-// Threads take turns on one stack, so, as on a GPU, a thread's locals are out of reach of others.
-// A thread keeps running until it waits, so shared memory needs no atomics.
+// Threads are coroutines that take turns on one stack, so, as on a GPU, a thread's locals are out
+// of reach of others. A thread keeps running until it waits, so shared memory needs no atomics.
 #pragma once
 
 #include "templates/host/port.h"

@@ -1,4 +1,4 @@
-// A warp's matrix instructions.
+// Emulates mma.sync and ldmatrix.
 #pragma once
 
 #include "templates/host/math.cuh"

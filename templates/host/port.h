@@ -1,4 +1,4 @@
-// How a kernel on the host talks to the machine that runs it. Both sides compile this file.
+// How a host kernel talks to the emulator that runs it. Both of them compile this file.
 //
 // A thread that needs something leaves a request in the port and switches to the scheduler, as a
 // program makes a system call. Members marked "Reply" are filled in before it resumes.

@@ -1,4 +1,4 @@
-// What a TensorMap holds on the host. Both sides compile this file.
+// What a TensorMap holds on the host. The emulator and its kernels both compile this file.
 #pragma once
 
 #include "templates/common/matrix.h"

@@ -1,4 +1,4 @@
-// The copy engine.
+// Emulates TMA loads.
 #pragma once
 
 #include "templates/host/barrier.cuh"

@@ -1,4 +1,4 @@
-// Exchanges within a warp.
+// Emulates warp shuffles and votes.
 #pragma once
 
 #include "templates/host/kernel.cuh"

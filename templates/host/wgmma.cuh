@@ -1,4 +1,5 @@
-// Asynchronous matrix products by a warpgroup. Each thread works out its own sums at the wait.
+// Emulates wgmma. The work is deferred to wgmma_wait(), where each thread computes its own
+// accumulators.
 #pragma once
 
 #include "templates/host/math.cuh"
@@ -30,7 +31,7 @@ KILN_DEVICE void read_row(SharedOperand operand, int row, float (&values)[kGemmD
     values[k] = unpack_pair<T>(*swizzled(first + (kTransposed ? k * kLine : k))).low;
 }
 
-// `rows` are this thread's two of A.
+// `rows` are the two rows of A that this thread has accumulators for.
 template <class T, bool kBTransposed>
 [[gnu::noinline]] void multiply_rows(float* sums, int count, const float (&rows)[2][kGemmDepth],
                                      SharedOperand b, bool adds) {
@@ -59,7 +60,7 @@ template <class T, bool kATransposed, bool kBTransposed>
   multiply_rows<T, kBTransposed>(sums, count, rows, b, adds);
 }
 
-// What a lane holds of A, and what the four lanes that share its rows do.
+// A from registers: one lane's words, and those of the four lanes that share its rows.
 struct HeldWords {
   u32 words[4];
 };
@@ -94,7 +95,7 @@ KILN_DEVICE void wgmma_commit() { host::commit(host::Queue::kGemms); }
 template <int kPending>
 KILN_DEVICE void wgmma_wait() {
   host::complete(host::Queue::kGemms, kPending);
-  sync_warp();  // On a GPU a warp's products end together, so one lane may speak for all.
+  sync_warp();  // On a GPU a warp's wgmmas end together, so one lane may signal for all.
 }
 
 template <int kCount>

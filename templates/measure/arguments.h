@@ -1,4 +1,4 @@
-// What the kernels that benchmarks need are launched with. Both sides compile this file.
+// Arguments of the benchmark support kernels. Shared by host and device code.
 #pragma once
 
 #include "templates/common/types.h"

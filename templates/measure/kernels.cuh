@@ -1,4 +1,4 @@
-// Kernels that benchmarks need beside the one being measured.
+// Support kernels for benchmarks: an empty launch, an L2 flush and a random fill.
 #pragma once
 
 #include "templates/common/pack.cuh"
@@ -13,7 +13,8 @@ struct Empty {
   KILN_DEVICE static void run(const Arguments& /*arguments*/) {}
 };
 
-// Fills the L2 cache with clean lines. Writing would leave the next kernel to write them back.
+// Flushes L2 by reading a buffer of zeros. Writing would leave dirty lines for the next kernel to
+// write back.
 template <class Spec>
 struct Flush {
   using Arguments = FlushArguments;
@@ -27,7 +28,7 @@ struct Flush {
   }
 };
 
-// Random elements, each a function of its index and the seed.
+// A counter-based generator: each element is a function of its index and the seed.
 template <class Spec>
 struct Fill {
   using Arguments = FillArguments;

@@ -1,4 +1,4 @@
-// Both sides compile this file.
+// Arguments of the scale kernel. Shared by host and device code.
 #pragma once
 
 #include "templates/common/operands.h"

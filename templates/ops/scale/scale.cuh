@@ -1,5 +1,9 @@
-// Multiplies a run of elements by one fp32 factor. Each block takes kVectors vectors a thread.
-// Zeros stay zeros, so that the gradient of an ignored row survives an upstream NaN.
+// Elementwise scale of a contiguous tensor by one fp32 factor, possibly in place:
+//
+//   out[i] = input[i] * factor
+//
+// Each thread takes kVectors 16-byte vectors. A partial or misaligned block goes element by
+// element. Zeros stay zeros, so that the gradient of an ignored row survives an upstream NaN.
 #pragma once
 
 #include "templates/common/operands.cuh"
