@@ -28,10 +28,10 @@ static_assert(kTiles.size() == names_of(Tiling{}).size());
 
 constexpr int kLinesPerSquareBox = 64;
 
-// For each block. Together they fill about half of the L2 cache.
+// Of B, for each block. All the blocks together fill about half of L2.
 constexpr int kPrefetchedBytes = 192 * 1024;
 
-// For barriers, and the padding that aligns the stages.
+// For mbarriers, and the padding that aligns the stages.
 constexpr int kBarrierBytes = 1024;
 
 bool has_warpgroups(const GemmWork& work, const DeviceProfile& profile) {
@@ -41,7 +41,7 @@ bool has_warpgroups(const GemmWork& work, const DeviceProfile& profile) {
 // One is multiplied while the next is filled.
 constexpr int kFewestStages = 2;
 
-// `usual` stands for 0.
+// If `stages` is 0, it takes `usual`.
 void set_stages(KernelSpec& kernel, int stages, int usual, int stage_bytes, int other_bytes,
                 const DeviceProfile& profile) {
   const int most = (profile.shared_bytes_per_block - other_bytes) / stage_bytes;
@@ -52,7 +52,7 @@ void set_stages(KernelSpec& kernel, int stages, int usual, int stage_bytes, int 
   kernel.set_number("kStages", stages);
 }
 
-// A third warpgroup feeds the two that multiply.
+// Two consumer warpgroups and a producer.
 void size_for_warpgroups(KernelSpec& kernel, int stages, int stage_bytes,
                          const DeviceProfile& profile) {
   constexpr int kOtherBytes = 8 * device::kWarpBufferBytes + kBarrierBytes;
@@ -61,8 +61,8 @@ void size_for_warpgroups(KernelSpec& kernel, int stages, int stage_bytes,
   set_stages(kernel, stages, usual, stage_bytes, kOtherBytes, profile);
 }
 
-// Two blocks to a multiprocessor if they fit, so that one's epilogue runs during the other's
-// products.
+// Two blocks to a multiprocessor if they fit, so that one's epilogue overlaps the other's main
+// loop.
 void size_for_warps(KernelSpec& kernel, DType dtype, int stages, int stage_bytes,
                     const DeviceProfile& profile) {
   const int warps = dtype == DType::kFloat32 ? 8 : 4;

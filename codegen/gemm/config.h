@@ -1,4 +1,4 @@
-// How a matrix product is tiled: the choices, their limits and the kernel that follows from them.
+// A GEMM's tile configuration: the choices, their limits and the kernel that follows from them.
 #pragma once
 
 #include <array>
@@ -12,8 +12,8 @@
 
 namespace kiln::codegen {
 
-// Rows by columns. With "turns" the two warpgroups take whole tiles in turn; otherwise they share
-// each. Only the portable one runs on any GPU, or takes fp32.
+// Tile M x N. In ping-pong ("turns") the two consumer warpgroups take alternate tiles; otherwise
+// they cooperate on each. Only the portable tiling runs on any GPU, or takes fp32.
 enum class Tiling : std::uint8_t {
   kPortable,
   k128x128,
@@ -32,7 +32,7 @@ constexpr auto names_of(Tiling /*tag*/) {
                                           "turns192x128"});
 }
 
-// Every tiling's columns are at least the first, and divide the second.
+// Every tiling's N is at least kNarrowestTile, and divides kColumnGranule.
 inline constexpr int kNarrowestTile = 128;
 inline constexpr int kColumnGranule = 768;
 
@@ -40,10 +40,10 @@ struct GemmWork {
   DType dtype;
   bool a_transposed = false;
   bool b_transposed = false;
-  bool splits = false;    // It may be split along its depth.
-  bool few_rows = false;  // They fit in one tile, so the time goes in reading B.
+  bool splits = false;    // It may use split-K.
+  bool few_rows = false;  // M fits in one tile, so reading B bounds the time.
   device::Masked masked = device::Masked::kNothing;
-  bool scatters = false;  // The rows of a stored result go where a list says.
+  bool scatters = false;  // The epilogue scatters rows by an index list.
 };
 
 struct GemmConfig {
@@ -64,21 +64,22 @@ struct GemmConfig {
     visit("stages", self.stages, "steps of the operands in shared memory; 0 for as many as fit");
   }
 
-  // Those of a cluster's tiles together.
+  // The M of a cluster's tiles together.
   int cluster_rows() const;
 
-  // The alternatives to this, with `prefix` before each name.
+  // The alternatives for the tuner to try, with `prefix` before each name.
   TuningSpace space(const std::string& prefix) const;
 
   // This, or the nearest that the device and the type allow.
   GemmConfig within(const GemmWork& work, const DeviceProfile& profile) const;
 };
 
-// Completes a kernel that is a Product with its constants and resources. Throws if it cannot run.
+// Adds the constants and resources of a device::Gemm to `kernel`. Throws if it cannot run.
 Launch gemm_launch(KernelSpec kernel, const GemmWork& work, const GemmConfig& config,
                    const DeviceProfile& profile);
 
-// The plain product, whose results are of type `out`, or stay in fp32 sums if that is none.
+// A GEMM with the storing epilogue. Its result has type `out`, or stays in fp32 partial sums if
+// that is kNone.
 Launch stored_gemm_launch(std::string entry_point, DType out, const GemmWork& work,
                           const GemmConfig& config, const DeviceProfile& profile);
 

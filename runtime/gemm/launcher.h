@@ -7,14 +7,16 @@
 
 namespace kiln::runtime {
 
-// The launches of a call that has matrix products among its kernels.
+// Launches the kernels of a call that includes GEMMs.
 class Launcher : public KernelSequence {
  public:
-  // Products take the two `paces` in turn. A kernel ahead of them must zero the first.
+  // Successive GEMMs alternate between the two `paces`, each zeroing the next one's. An earlier
+  // kernel must zero the first.
   Launcher(const LoadedPlan& plan, const Device& device, Stream stream, device::PaceCounters* paces)
       : KernelSequence(plan, stream), device_(device), pace_(paces), next_pace_(paces + 1) {}
 
-  // Fills in the tensor maps, the number of workers and their pace.
+  // Enqueues a GEMM, after filling in its TMA tensor maps, its number of persistent workers and its
+  // pace counters.
   template <class Role, class Epilogue>
   void multiply(Role role, const device::GemmArguments& gemm, const Epilogue& epilogue) {
     const codegen::Launch* found = find(role);

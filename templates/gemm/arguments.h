@@ -1,45 +1,47 @@
-// What a matrix product is launched with. Both sides compile this file.
+// Arguments of a GEMM, C[M, N] = A[M, K] * B[N, K]^T. Shared by host and device code.
 //
-// The product is A * transposed B: both are stored with a row for each row or column of the result
-// and the depth along it, unless their kernel says that they are transposed.
+// M, N and K are called rows, columns and depth. Both operands are K-major, unless the kernel's
+// Spec says that one is transposed. A step is one iteration of the main loop: 128 bytes of K.
 #pragma once
 
 #include "templates/common/matrix.h"
 
 namespace kiln::device {
 
-// A size that the device may decide: the part of *count that lies in [first, first + most). It is
-// `most` if `count` is null.
+// A size that may be known only on the device: clamp(*count - first, 0, most). It is `most` if
+// `count` is null.
 struct Extent {
   const int* count;
   int first;
   int most;
 };
 
-// A product reads on to a multiple of this past a depth that the device decides, so both operands
-// must hold zeros that far. Past the end of a matrix it supplies them itself.
+// If K is known only on the device, a GEMM reads on to the next multiple of this, so both operands
+// must hold zeros that far. Past the end of a matrix, the loads supply the zeros.
 inline constexpr int kDepthGranule = 64;
 
-// It must start and stride by multiples of 16 bytes.
+// Its start and stride must be multiples of 16 bytes.
 struct GemmOperand {
-  TensorMap map;  // Only for warpgroups.
+  TensorMap map;  // Only for the wgmma main loop.
   Matrix matrix;
 };
 
-// With too few tiles to keep the GPU busy, each is split along the depth into separate sums.
+// Split-K, for when there are too few tiles to fill the GPU. The kernel chooses the number of
+// splits and writes it to `chosen`. Each split leaves its own fp32 partial sums.
 struct SplitK {
-  int room_rows;  // For the sums of all splits together. 0 means no splitting.
-  int depth;      // What the choice assumes, so that launches that add to one another agree.
+  int room_rows;  // Rows available for all the splits' partial sums. 0 means no split-K.
+  int depth;      // The K that the choice assumes, so that launches that accumulate agree.
   int* chosen;
 };
 
 // What a kernel's BlockMask covers.
 enum class Masked { kNothing, kResult, kA };
 
-// Says which patches of a matrix count. The others are never read, or need not be written.
+// Block sparsity: a flag for each mask block of a matrix. Dropped blocks of A are never read, and
+// those of the result need not be written.
 struct BlockMask {
   struct Axis {
-    int shift;  // A patch is 2 to this power long.
+    int shift;  // log2 of a mask block's length along this axis.
     i64 stride;
   };
 
@@ -61,11 +63,11 @@ struct GemmArguments {
   int columns;
   Extent depth;
   SplitK split_k = {};
-  BlockMask mask = {};           // For A, a patch is as tall as a cluster's tiles together.
-  bool skips_empty = false;      // A tile with nothing kept is left alone, and does not get zeros.
-  int workers = 0;               // Clusters in the grid.
-  PaceCounters* pace = nullptr;  // Zeros.
-  PaceCounters* next_pace = nullptr;  // Made zeros, for the next product.
+  BlockMask mask = {};           // For A, a mask block is as tall as a cluster's tiles together.
+  bool skips_empty = false;      // A fully masked tile is left alone, and does not get zeros.
+  int workers = 0;               // Persistent clusters in the grid.
+  PaceCounters* pace = nullptr;  // Must be zero at launch.
+  PaceCounters* next_pace = nullptr;  // The kernel zeroes these for the next GEMM.
 };
 
 template <class EpilogueArguments>
@@ -74,18 +76,19 @@ struct GemmWith {
   EpilogueArguments epilogue;
 };
 
-// Where a product goes, if it may be one of several that make up a longer depth. Those before the
-// last leave their total in `sums`. The last is the one that reaches the device's count.
+// Arguments of the storing epilogue. A long K may be spread over several launches: all but the last
+// leave their running total in `sums`, and the last writes `out`. The last is the one whose K
+// extent reaches the count on the device.
 struct StoreArguments {
-  Matrix sums;         // fp32, in whole lines. Without it, every product is the last.
-  Matrix out;          // At any alignment. For a kernel that has none, no product is the last.
+  Matrix sums;         // fp32, with rows of whole lines. If null, every launch is the last.
+  Matrix out;          // At any alignment. Without Spec::kFinishes, no launch is the last.
   const float* scale;  // Applies to `out`, if the operands are fp16.
-  bool resumes;        // An earlier product has begun the total.
+  bool resumes;        // An earlier launch has begun the total.
   bool adds_to_out;
   const u32* out_rows = nullptr;  // Where each row goes in `out`, for a kernel that scatters.
 };
 
-// Each warp that holds sums has this much shared memory, to turn them into whole lines.
+// Shared memory for each warp's epilogue, which stages accumulators there to store whole lines.
 inline constexpr int kWarpBufferBytes = 16 * kLineBytes;
 
 }  // namespace kiln::device

@@ -1,4 +1,4 @@
-// Reading an Extent, which the previous kernel may have written.
+// Reads an Extent. Its count may come from the previous kernel, so call pdl_wait() first.
 #pragma once
 
 #include "templates/common/numeric.cuh"
@@ -11,6 +11,7 @@ KILN_DEVICE int size_of(const Extent& extent) {
                                  : max(0, min(*extent.count - extent.first, extent.most));
 }
 
+// Whether nothing of the count lies beyond this extent.
 KILN_DEVICE bool reaches_count(const Extent& extent) {
   return extent.count == nullptr || *extent.count - extent.first <= extent.most;
 }

@@ -1,10 +1,10 @@
-// What a main loop hands its epilogue. An epilogue is a class with:
+// Accumulator fragments, which a GEMM's main loop hands to its epilogue. An epilogue has:
 //
-//   Arguments                          its part of the launch
-//   static bool is_needless(arguments) whether the whole product can be left out
-//   static void prefetch(arguments, place)   called during the main loop, which can hide a miss
-//   Epilogue(arguments, place)
-//   void run(fragment, buffer)         on whole warps, for places that start below the rows' end
+//   Arguments                          its part of the kernel's arguments
+//   static is_needless(arguments)      whether the whole GEMM can be skipped
+//   static prefetch(arguments, coord)  called during the main loop, which hides the latency
+//   Epilogue(arguments, coord)
+//   run(fragment, buffer)              on whole warps, for each fragment that starts within M
 //                                      rounded up to kDepthGranule
 #pragma once
 
@@ -16,10 +16,10 @@ namespace kiln::device {
 
 inline constexpr int kFragmentRows = 16;
 
-// How far a thread's j-th value in a row lies from its first.
+// The column of a thread's j-th accumulator in a row, relative to that of its first.
 KILN_DEVICE constexpr int column_offset(int j) { return j / 2 * 8 + j % 2; }
 
-// Where a fragment lies in the result.
+// A fragment's first row and column in the result, its split-K index, and M.
 struct FragmentCoord {
   int row;
   int column;
@@ -28,14 +28,15 @@ struct FragmentCoord {
 
   KILN_DEVICE bool is_wanted() const { return row / kDepthGranule * kDepthGranule < result_rows; }
 
-  // This thread's two rows, and the column of its j-th value in each.
+  // This thread's two rows (`half` is 0 or 1), and the column of its j-th accumulator in each.
   KILN_DEVICE int own_row(int half) const { return row + lane_index() / 4 + 8 * half; }
   KILN_DEVICE int own_column(int j) const {
     return column + lane_index() % 4 * 2 + column_offset(j);
   }
 };
 
-// 16 rows of a tile, spread over a warp. Four neighbouring lanes share each row.
+// A warp's accumulators for 16 rows of a tile, in the layout of mma and wgmma. Four neighbouring
+// lanes share each row.
 template <int kColumns>
 struct Fragment {
   static constexpr int kPerRow = kColumns / 4;
@@ -50,8 +51,9 @@ struct Fragment {
   float sums[2 * kPerRow];
 };
 
-// Calls visit(fragment, index) for each. Registers cannot be indexed, so each fragment in turn is
-// moved into the first: that costs less than compiling and fetching an epilogue twice.
+// Calls visit(fragment, index) for each. Registers cannot be indexed at run time, so each fragment
+// in turn is moved into the first. That costs less than unrolling the epilogue, in compile time and
+// in instruction fetches.
 template <int kColumns, int kCount, class Visit>
 KILN_DEVICE void for_each_fragment(Fragment<kColumns> (&fragments)[kCount], Visit visit) {
 #pragma unroll 1
@@ -62,7 +64,8 @@ KILN_DEVICE void for_each_fragment(Fragment<kColumns> (&fragments)[kCount], Visi
   }
 }
 
-// A warp's place to trade a strip of a fragment, one line wide, for 16 consecutive bytes a lane.
+// A warp's staging buffer in shared memory. It rearranges a strip of a fragment, 16 rows of one
+// 128-byte line, from the accumulator layout into 16 consecutive bytes a lane for coalesced stores.
 class alignas(kLineBytes) WarpBuffer {
  public:
   // The values that a thread has in each of its rows of a strip of T.
@@ -78,15 +81,15 @@ class alignas(kLineBytes) WarpBuffer {
     }
   }
 
-  // The swizzle spreads both the puts and the vectors over all banks.
+  // The swizzle avoids bank conflicts both in put() and in store().
   template <class T>
   KILN_DEVICE T* at(int row, int byte) {
     const int unit = (row & 3) * 2 + (row >> 2 & 1);
     return reinterpret_cast<T*>(&bytes_[row][byte ^ unit * kWidestAccess]);
   }
 
-  // Writes the strip, 16 bytes to each lane, as far as `rows` and the vector that reaches
-  // `columns`. start_of(row) is where a row of it goes.
+  // Stores the strip's first `rows` rows, in 16-byte vectors up to the one that reaches `columns`.
+  // start_of(row) is a row's destination.
   template <class T, class StartOf>
   KILN_DEVICE void store(StartOf start_of, int rows, int columns) {
     constexpr int kVector = kWidestAccess / sizeof(T);

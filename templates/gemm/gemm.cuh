@@ -1,4 +1,12 @@
-// A matrix product: one of two main loops, with any epilogue.
+// Persistent tiled GEMM with a fused epilogue:
+//
+//   C[M, N] = A[M, K] * B[N, K]^T, accumulated in fp32
+//
+// Each block loops over output tiles of kTileRows x kTileColumns (tile_schedule.cuh) and hands the
+// accumulators to the epilogue (fragment.cuh). There are two main loops:
+//
+//   warpgroup_loop.cuh  Hopper, 16-bit operands: TMA and wgmma, with warp specialisation
+//   portable_loop.cuh   any GPU: cp.async with ldmatrix and mma, or with FMAs for fp32
 #pragma once
 
 #include "templates/gemm/portable_loop.cuh"

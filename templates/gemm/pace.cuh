@@ -1,8 +1,8 @@
-// Keeps the workers of a product in step.
+// A loose barrier along K that keeps the workers (persistent clusters) of a GEMM in step.
 //
-// They share their operands through the L2 cache, which holds a few dozen steps of them. But parts
-// of a GPU run at slightly different clocks, so left alone the workers drift apart and each fetches
-// its own copy. Only speed depends on this, and a worker that waits too long stops waiting.
+// They share operands through L2, which holds a few dozen steps of them. But parts of a GPU run at
+// slightly different clocks, so left alone the workers drift apart and each reads its own copy from
+// DRAM. Only speed depends on this, and a worker that waits too long gives up.
 #pragma once
 
 #include "templates/gemm/arguments.h"
@@ -10,8 +10,8 @@
 
 namespace kiln::device {
 
-// For one thread of each worker. Every kInterval steps it counts itself in at a checkpoint, and
-// waits until all have passed the one before. An interval of 0 turns that off.
+// Used by one thread of each worker. Every kInterval steps it arrives at a checkpoint, and waits
+// until all workers have passed the previous one. An interval of 0 turns pacing off.
 template <int kInterval>
 class Pace {
  public:
@@ -26,22 +26,22 @@ class Pace {
     // Checkpoints count from 1, and take the counters in turn.
     const u32 everyone = ((checkpoint - 2) / PaceCounters::kCount + 1) * workers_;
     for (int tries = 0; load_relaxed(counter(checkpoint - 1)) < everyone; ++tries) {
-      if (tries == kPatience) return leave();
+      if (tries == kMaxSpins) return leave();
     }
   }
 
-  // Nobody waits after this, as they could be waiting for this worker.
+  // Ends pacing for all workers, since any of them could be waiting for this one.
   KILN_DEVICE void leave() {
     if (!waits_) return;
     waits_ = false;
 #pragma unroll
-    for (int i = 0; i < PaceCounters::kCount; ++i) add_relaxed(counter(i), kPlenty);
+    for (int i = 0; i < PaceCounters::kCount; ++i) add_relaxed(counter(i), kReleaseAll);
   }
 
  private:
   static constexpr int kPeriod = kInterval > 0 ? kInterval : 1;
-  static constexpr int kPatience = 256;  // About 100 microseconds.
-  static constexpr u32 kPlenty = 1 << 24;
+  static constexpr int kMaxSpins = 256;  // About 100 microseconds.
+  static constexpr u32 kReleaseAll = 1 << 24;
 
   KILN_DEVICE u32* counter(u32 checkpoint) const {
     return &counters_->arrivals[checkpoint % PaceCounters::kCount];

@@ -1,4 +1,8 @@
-// The main loop of a dense product for every GPU, and for fp32.
+// The portable GEMM main loop, for any GPU and for fp32: persistent and multistage, with cp.async.
+//
+// There is no warp specialisation. All threads load A and B, with zeros past their edges. Each warp
+// then multiplies its own rows of the tile and runs the epilogue on them. The pipeline itself is in
+// portable_pipeline.cuh.
 #pragma once
 
 #include "templates/gemm/portable_pipeline.cuh"
@@ -25,8 +29,8 @@ class PortableLoop {
         fetch(stage.b, arguments.gemm.b.matrix, tile.column, step);
       };
       const auto finish = [&](Fragment<Spec::kTileColumns>& fragment, int row, WarpBuffer& buffer) {
-        const FragmentCoord place{tile.row + row, tile.column, tile.split, schedule.rows()};
-        if (place.is_wanted()) Epilogue(arguments, place).run(fragment, buffer);
+        const FragmentCoord coord{tile.row + row, tile.column, tile.split, schedule.rows()};
+        if (coord.is_wanted()) Epilogue(arguments, coord).run(fragment, buffer);
       };
       PortablePipeline<Spec>::multiply(tile.steps, fetch_next, finish);
     });
@@ -38,14 +42,14 @@ class PortableLoop {
   template <class Staged>
   KILN_DEVICE static void fetch(Staged& staged, const Matrix& matrix, int first_row, int step) {
     constexpr int kUnit = kWidestAccess / sizeof(T);
-    for_each_unit<Spec::kThreads>(staged, [&](T* place, int box, int line, int position) {
+    for_each_unit<Spec::kThreads>(staged, [&](T* destination, int box, int line, int position) {
       const auto corner = Staged::corner(box, first_row, step);
       const int row = corner.row + line;
       const int column = corner.column + position;
       const int count = row < matrix.rows ? min(matrix.columns - column, kUnit) : 0;
       const T* source =
           static_cast<const T*>(matrix.data) + (count > 0 ? row * matrix.stride + column : 0);
-      copy_async(place, source, max(count, 0) * sizeof(T));
+      copy_async(destination, source, max(count, 0) * sizeof(T));
     });
   }
 };

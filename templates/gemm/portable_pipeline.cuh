@@ -1,11 +1,13 @@
-// Tiles of a product on any GPU, and in fp32: all threads copy, and each warp multiplies its rows.
+// The multistage cp.async pipeline of the portable GEMM. All threads load each stage, and each warp
+// multiplies its own rows of the tile.
 #pragma once
 
 #include "templates/gemm/warp_gemm.cuh"
 
 namespace kiln::device {
 
-// Calls copy(place, box, line, position) for this thread's share of an operand's 16-byte units.
+// Calls copy(destination, box, line, position) for this thread's share of an operand tile's 16-byte
+// units.
 template <int kThreads, class Staged, class Copy>
 KILN_DEVICE void for_each_unit(Staged& staged, Copy copy) {
   constexpr u32 kUnitsPerLine = kLineBytes / kWidestAccess;
@@ -21,32 +23,33 @@ KILN_DEVICE void for_each_unit(Staged& staged, Copy copy) {
 template <class Spec>
 class PortablePipeline {
  public:
-  // On the whole block. It calls fetch(stage) for each step in turn, kStages - 1 ahead of the
-  // products, and then finish(fragment, its first row in the tile, buffer) on whole warps.
+  // Computes one tile, on the whole block. It calls fetch(stage) for each step, kStages - 1 steps
+  // ahead of the multiplies, and then finish(fragment, its first row in the tile, buffer) on whole
+  // warps.
   template <class Fetch, class Finish>
   KILN_DEVICE static void multiply(int steps, Fetch fetch, Finish finish) {
     constexpr int kAhead = Spec::kStages - 1;
     Shared& shared = *static_cast<Shared*>(dynamic_shared());
     const int first_row = warp_index() * kFragments * kFragmentRows;
-    Sums sums[kFragments] = {};
+    Accumulators acc[kFragments] = {};
 #pragma unroll 1
     for (int step = -kAhead; step < steps; ++step) {
       wait_for_copy_groups<kAhead - 1>();
-      sync_block();  // This step's stage is whole, and everyone has left the one to be refilled.
+      sync_block();  // This step's stage has landed, and all have left the one to be refilled.
       if (const int ahead = step + kAhead; ahead < steps)
         fetch(shared.stages[ahead % Spec::kStages]);
       commit_copies();
       if (step < 0) continue;
       Stage<Spec>& stage = shared.stages[step % Spec::kStages];
-      multiply_staged<kFragments>(sums, stage.a, first_row, stage.b);
+      multiply_staged<kFragments>(acc, stage.a, first_row, stage.b);
     }
-    for_each_fragment(sums, [&](Sums& fragment, int index) {
+    for_each_fragment(acc, [&](Accumulators& fragment, int index) {
       finish(fragment, first_row + index * kFragmentRows, shared.buffers[warp_index()]);
     });
   }
 
  private:
-  using Sums = Fragment<Spec::kTileColumns>;
+  using Accumulators = Fragment<Spec::kTileColumns>;
 
   static constexpr int kWarps = Spec::kThreads / kWarpSize;
   static constexpr int kFragments = Spec::kTileRows / kFragmentRows / kWarps;

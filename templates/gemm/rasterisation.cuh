@@ -1,4 +1,4 @@
-// An order for a product's tiles.
+// Grouped rasterisation (threadblock swizzle) of a GEMM's output tiles, for reuse in L2.
 #pragma once
 
 #include "templates/common/numeric.cuh"
@@ -10,8 +10,9 @@ struct TileIndex {
   u32 across;
 };
 
-// Tiles run down a band of kBand and then across, so that a wave covers a near square, whose
-// operands the L2 cache can share out.
+// Maps a linear index to one of `down` x `across` tiles. It runs down a band of kBand tiles along M
+// (Triton's GROUP_M) before it moves along N, so that a wave covers a near square and shares its
+// operands through L2.
 template <int kBand>
 KILN_DEVICE TileIndex in_bands(u32 index, u32 down, u32 across) {
   const u32 band_top = index / (kBand * across) * kBand;

@@ -1,4 +1,5 @@
-// A product's operands in shared memory, in the same layout for both kinds of main loop.
+// A GEMM's operand tiles in shared memory, and the ring of pipeline stages. Both main loops use
+// TMA's 128-byte swizzled layout.
 #pragma once
 
 #include "templates/common/matrix.h"
@@ -9,8 +10,8 @@ namespace kiln::device {
 template <class T>
 inline constexpr int kPerLine = kLineBytes / sizeof(T);
 
-// kRowCount rows of an operand, kDepthCount deep, in swizzled boxes that are one line wide. A box
-// has a line for each row, or, if the operand is transposed, for each depth.
+// An operand tile of kRowCount (M or N) by kDepthCount (K), in swizzled boxes that are one line
+// wide. A box has a line for each row, or, if the operand is transposed, for each k.
 template <class T, int kRowCount, bool kIsTransposed, int kDepthCount = kPerLine<T>>
 struct StagedOperand {
   using Element = T;
@@ -22,7 +23,7 @@ struct StagedOperand {
   static constexpr int kBoxLines = kTransposed ? kDepth : kRows;
   static constexpr int kBoxBytes = kBoxLines * kLineBytes;
 
-  // The same memory, with its rows as the depth.
+  // The same memory, with its rows taken as K.
   using Transposed = StagedOperand<T, kDepth, !kTransposed, kRows>;
 
   struct Corner {
@@ -30,13 +31,13 @@ struct StagedOperand {
     int column;
   };
 
-  // Where a box starts in the matrix as that is stored.
+  // Where a box starts in the matrix as it is stored in global memory.
   KILN_DEVICE static Corner corner(int box, int first_row, int step) {
     return kTransposed ? Corner{step * kDepth, first_row + box * kLine}
                        : Corner{first_row, step * kDepth + box * kLine};
   }
 
-  // How far a depth lies from the first, before swizzling.
+  // The byte offset of k = `depth`, before swizzling.
   KILN_DEVICE static constexpr int bytes_to(int depth) {
     return kTransposed ? depth * kLineBytes : depth / kLine * kBoxBytes + depth % kLine * sizeof(T);
   }
@@ -56,14 +57,14 @@ struct StagedOperand {
   alignas(8 * kLineBytes) T lines[kBoxes * kBoxLines][kLine];
 };
 
-// One step of a product.
+// One pipeline stage: the tiles of A and B for one step along K.
 template <class Spec>
 struct Stage {
   StagedOperand<typename Spec::Element, Spec::kTileRows, Spec::kATransposed> a;
   StagedOperand<typename Spec::Element, Spec::kTileColumns, Spec::kBTransposed> b;
 };
 
-// A place in a ring of kCount stages, with the parity of its barriers' phase.
+// Pipeline state: an index in a ring of kCount stages, and the phase parity of their mbarriers.
 template <int kCount>
 struct Ring {
   u32 stage = 0;

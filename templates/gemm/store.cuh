@@ -1,4 +1,10 @@
-// The plain product, which StoreArguments describes. Each split has its own rows of `sums`.
+// GEMM with a plain storing epilogue, for split-K and for a K that spans several launches:
+//
+//   total = A * B^T (+ sums, if it resumes)
+//   sums  = total                  in fp32, before the last launch; each split has its own M rows
+//   out   = scale * total (+ out)  in the last launch, with its rows optionally scattered
+//
+// Each warp stores its own fragments. See StoreArguments for the options and gemm.cuh for the rest.
 #pragma once
 
 #include "templates/gemm/gemm.cuh"
@@ -10,29 +16,29 @@ template <class Spec>
 class StoreEpilogue {
  public:
   using Arguments = StoreArguments;
-  using Sums = Fragment<Spec::kTileColumns>;
+  using Accumulators = Fragment<Spec::kTileColumns>;
 
   KILN_DEVICE static bool is_needless(const GemmWith<Arguments>& all) {
     return all.epilogue.resumes && size_of(all.gemm.depth) == 0;
   }
 
-  // Memory would otherwise be asked for what is added to a sector at a time, and all at once.
-  KILN_DEVICE static void prefetch(const GemmWith<Arguments>& all, const FragmentCoord& place) {
-    const StoreEpilogue epilogue(all, place);
+  // Prefetches what run() adds to, which would otherwise miss a sector at a time, all in one burst.
+  KILN_DEVICE static void prefetch(const GemmWith<Arguments>& all, const FragmentCoord& coord) {
+    const StoreEpilogue epilogue(all, coord);
     const StoreArguments& store = all.epilogue;
     if (store.resumes && store.sums.data != nullptr) {
       epilogue.prefetch_lines(epilogue.sums());
     } else if (Spec::kFinishes && store.adds_to_out) {
       epilogue.prefetch_lines(epilogue.out());
     }
-    if (Spec::kScatters && store.out_rows != nullptr && place.row < place.result_rows)
-      prefetch_nearby(store.out_rows + place.row);
+    if (Spec::kScatters && store.out_rows != nullptr && coord.row < coord.result_rows)
+      prefetch_nearby(store.out_rows + coord.row);
   }
 
-  KILN_DEVICE StoreEpilogue(const GemmWith<Arguments>& all, const FragmentCoord& place)
-      : all_(all), store_(all.epilogue), place_(place), columns_(all.gemm.columns - place.column) {}
+  KILN_DEVICE StoreEpilogue(const GemmWith<Arguments>& all, const FragmentCoord& coord)
+      : all_(all), store_(all.epilogue), coord_(coord), columns_(all.gemm.columns - coord.column) {}
 
-  KILN_DEVICE void run(Sums& fragment, WarpBuffer& buffer) const {
+  KILN_DEVICE void run(Accumulators& fragment, WarpBuffer& buffer) const {
     const bool has_sums = store_.sums.data != nullptr;
     if (has_sums && store_.resumes) add(fragment, sums());
     if constexpr (Spec::kFinishes) {
@@ -45,7 +51,7 @@ class StoreEpilogue {
   using Out = typename Spec::Out;
   static constexpr int kVector = kWidestAccess / sizeof(Out);
 
-  // Where the place's rows start in a matrix. Only the first `count` are in the result.
+  // Pointers to the fragment's rows in a matrix. Only the first `count` are in the result.
   template <class T>
   struct Rows {
     T* base;
@@ -60,18 +66,18 @@ class StoreEpilogue {
 
   template <class T>
   KILN_DEVICE Rows<T> rows_in(const Matrix& matrix, int first_row, const u32* order) const {
-    return {static_cast<T*>(matrix.data) + first_row * matrix.stride + place_.column, matrix.stride,
-            place_.result_rows - place_.row, order};
+    return {static_cast<T*>(matrix.data) + first_row * matrix.stride + coord_.column, matrix.stride,
+            coord_.result_rows - coord_.row, order};
   }
 
   KILN_DEVICE Rows<float> sums() const {
-    return rows_in<float>(store_.sums, place_.split * place_.result_rows + place_.row, nullptr);
+    return rows_in<float>(store_.sums, coord_.split * coord_.result_rows + coord_.row, nullptr);
   }
 
   KILN_DEVICE Rows<Out> out() const {
     return Spec::kScatters && store_.out_rows != nullptr
-               ? rows_in<Out>(store_.out, 0, store_.out_rows + place_.row)
-               : rows_in<Out>(store_.out, place_.row, nullptr);
+               ? rows_in<Out>(store_.out, 0, store_.out_rows + coord_.row)
+               : rows_in<Out>(store_.out, coord_.row, nullptr);
   }
 
   template <class T>
@@ -86,31 +92,31 @@ class StoreEpilogue {
     }
   }
 
-  // Four lanes read a sector of memory, so this needs no buffer.
+  // Adds `rows` to the accumulators. Four lanes read consecutive elements, a whole sector in fp32,
+  // so this needs no staging.
   template <class T>
-  KILN_DEVICE void add(Sums& fragment, const Rows<T>& rows) const {
-    const int first = place_.own_column(0) - place_.column;
+  KILN_DEVICE void add(Accumulators& fragment, const Rows<T>& rows) const {
+    const int first = coord_.own_column(0) - coord_.column;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int own = place_.own_row(half) - place_.row;
+      const int own = coord_.own_row(half) - coord_.row;
       const T* row = rows[own] + first;
       const int end = own < rows.count ? columns_ - first : 0;
 #pragma unroll
-      for (int j = 0; j < Sums::kPerRow; j += 2) {
+      for (int j = 0; j < Accumulators::kPerRow; j += 2) {
         const auto more =
             (column_offset(j) < end ? Pack<T, 2>::load(row + column_offset(j)) : Pack<T, 2>{})
                 .unpack();
         fragment.at(half, j) += more[0];
         fragment.at(half, j + 1) += more[1];
       }
-      sync_warp();  // Only so that the compiler does not start more loads than it has registers
-                    // for.
+      sync_warp();  // Only stops the compiler from hoisting more loads than fit in registers.
     }
   }
 
-  KILN_DEVICE void finish(Sums& fragment, WarpBuffer& buffer) const {
+  KILN_DEVICE void finish(Accumulators& fragment, WarpBuffer& buffer) const {
     if constexpr (kSame<typename Spec::Element, Half>) {
-      // Without the test, the compiler keeps the sums beside their multiples, and spills them.
+      // Without the branch, the compiler keeps scaled and unscaled accumulators live, and spills.
       if (const float scale = *store_.scale; scale != 1) {
 #pragma unroll
         for (float& sum : fragment.sums) sum *= scale;
@@ -118,7 +124,7 @@ class StoreEpilogue {
     }
     if (!Pack<Out, kVector>::is_aligned(static_cast<Out*>(store_.out.data)) ||
         (store_.out.stride | columns_) % kVector != 0) {
-      for_each_element(fragment, buffer, place_.result_rows - place_.row, columns_,
+      for_each_element(fragment, buffer, coord_.result_rows - coord_.row, columns_,
                        [&](int row, int column, float sum) {
                          Out* element = out()[row] + column;
                          Pack<Out, 1>::round({sum + (store_.adds_to_out ? to_float(*element) : 0)})
@@ -131,14 +137,14 @@ class StoreEpilogue {
   }
 
   template <class T>
-  KILN_DEVICE void write(Sums& fragment, WarpBuffer& buffer, const Rows<T>& rows) const {
+  KILN_DEVICE void write(Accumulators& fragment, WarpBuffer& buffer, const Rows<T>& rows) const {
     write_vectors<T>(fragment, buffer, [&](int row) { return rows[row]; }, rows.count, columns_);
   }
 
   const GemmWith<Arguments>& all_;
   const StoreArguments& store_;
-  FragmentCoord place_;
-  int columns_;  // From the place's first on.
+  FragmentCoord coord_;
+  int columns_;  // From the fragment's first column to N.
 };
 
 template <class Spec>

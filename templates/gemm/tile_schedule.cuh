@@ -1,4 +1,5 @@
-// The tiles of a product, in the order in which the grid's clusters take them.
+// The tile scheduler of a persistent GEMM. Cluster i takes work items i, i + workers and so on, in
+// rasterised order. It also chooses the split-K factor and skips what a BlockMask drops.
 #pragma once
 
 #include "templates/common/lanes.cuh"
@@ -8,16 +9,17 @@
 
 namespace kiln::device {
 
+// One work item: an output tile, and its steps along K.
 struct Tile {
   int row;
   int column;
   int split;
   int first_step;
   int steps;              // At least one.
-  bool has_gaps = false;  // The mask leaves out some of its depth.
+  bool has_gaps = false;  // The mask drops some of its steps.
 };
 
-// The blocks of a cluster take tiles one below the other. Construct it on whole warps.
+// The blocks of a cluster take tiles that are adjacent in M. Construct it on whole warps.
 template <class Spec>
 class TileSchedule {
  public:
@@ -27,12 +29,12 @@ class TileSchedule {
       : gemm_(gemm),
         rows_(size_of(gemm.rows)),
         steps_(ceil_div(size_of(gemm.depth), kStepDepth)),
-        down_(ceil_div(rows_, Spec::kTileRows * Spec::kCluster)),
-        across_(ceil_div(gemm.columns, Spec::kTileColumns)),
+        tiles_m_(ceil_div(rows_, Spec::kTileRows * Spec::kCluster)),
+        tiles_n_(ceil_div(gemm.columns, Spec::kTileColumns)),
         workers_(gemm.workers) {
     if constexpr (Spec::kSplits) splits_ = choose_splits(gemm.split_k);
     if constexpr (Spec::kMasked != Masked::kNothing) {
-      if (is_all_masked()) down_ = 0;
+      if (is_all_masked()) tiles_m_ = 0;
     }
   }
 
@@ -42,35 +44,35 @@ class TileSchedule {
   template <class Visit>
   KILN_DEVICE void for_each(Visit visit) const {
 #pragma unroll 1
-    for (u32 index = block_index() / Spec::kCluster; index < down_ * across_ * splits_;
+    for (u32 index = block_index() / Spec::kCluster; index < tiles_m_ * tiles_n_ * splits_;
          index += workers_) {
       Tile next = tile(index);
       if (apply_mask(next)) visit(next);
     }
   }
 
-  // The first of a tile's steps from `step` on. There must be one.
+  // The tile's first unmasked step from `step` on. There must be one.
   KILN_DEVICE int next_step(const Tile& tile, int step) const {
     if constexpr (Spec::kMasked == Masked::kA) {
       if (!tile.has_gaps || step == kStepBeyond) return step;
 #pragma unroll 1
-      while (!patch_at(gemm_.mask, tile.row, step * kStepDepth))
-        step = next_patch(gemm_.mask.across, step * kStepDepth) / kStepDepth;
+      while (!mask_flag(gemm_.mask, tile.row, step * kStepDepth))
+        step = next_mask_block(gemm_.mask.across, step * kStepDepth) / kStepDepth;
     }
     return step;
   }
 
  private:
-  // Further than any matrix is deep, so that a step there reads zeros.
+  // A step past any matrix's K, where loads give zeros. A tile with no work takes this one step.
   static constexpr int kStepBeyond = (1 << 30) / kStepDepth;
 
-  // Writing a split's sums and reading them back takes about as long as this many steps.
+  // Writing a split's partial sums and reading them back takes about as long as this many steps.
   static constexpr int kStepsPerSplit = 16;
 
-  // Each lane prices one number of splits.
+  // Lane i estimates the cost of i + 1 splits. The cheapest that fits the buffer wins.
   KILN_DEVICE u32 choose_splits(const SplitK& split_k) const {
     const int splits = lane_index() + 1;
-    const u64 waves = (down_ * across_ * splits + workers_ - 1) / workers_;
+    const u64 waves = (tiles_m_ * tiles_n_ * splits + workers_ - 1) / workers_;
     const u64 cost = waves * (ceil_div(split_k.depth, kStepDepth * splits) + kStepsPerSplit);
     const bool fits = i64{splits} * rows_ <= split_k.room_rows;
     const u64 best = reduce_lanes<kWarpSize>(fits ? cost * 64 + splits : ~u64{0},
@@ -81,9 +83,9 @@ class TileSchedule {
   }
 
   KILN_DEVICE Tile tile(u32 index) const {
-    const u32 split = Spec::kSplits ? index / (down_ * across_) : 0;
+    const u32 split = Spec::kSplits ? index / (tiles_m_ * tiles_n_) : 0;
     const auto [of_cluster, across] =
-        in_bands<Spec::kBand>(index - split * down_ * across_, down_, across_);
+        in_bands<Spec::kBand>(index - split * tiles_m_ * tiles_n_, tiles_m_, tiles_n_);
     const u32 down = of_cluster * Spec::kCluster + block_index() % Spec::kCluster;
     const int first = static_cast<int>(steps_ * split / splits_);
     const int steps = static_cast<int>(steps_ * (split + 1) / splits_) - first;
@@ -91,7 +93,7 @@ class TileSchedule {
             static_cast<int>(split), steps > 0 ? first : kStepBeyond, max(steps, 1)};
   }
 
-  // A lane to each row of patches, which is far quicker than finding every tile empty in turn.
+  // Each lane scans rows of the mask, which is far quicker than finding every tile empty in turn.
   KILN_DEVICE bool is_all_masked() const {
     const BlockMask& mask = gemm_.mask;
     if (mask.kept == nullptr || (Spec::kMasked == Masked::kA && !gemm_.skips_empty)) return false;
@@ -128,7 +130,7 @@ class TileSchedule {
 #pragma unroll 4
     for (int start = first & -length; start < end; start += length) {
       const int overlap = min(start + length, end) - max(start, first);
-      depth += patch_at(mask, tile.row, start) ? overlap : 0;
+      depth += mask_flag(mask, tile.row, start) ? overlap : 0;
     }
     return depth / kStepDepth;
   }
@@ -136,8 +138,8 @@ class TileSchedule {
   const GemmArguments& gemm_;
   int rows_;
   u32 steps_;
-  u32 down_;
-  u32 across_;
+  u32 tiles_m_;
+  u32 tiles_n_;
   u32 workers_;
   u32 splits_ = 1;
 };

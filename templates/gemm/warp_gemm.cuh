@@ -1,4 +1,5 @@
-// Products by one warp, for every GPU and for fp32. Each adds A * transposed B to fragments.
+// Warp-level GEMM on any GPU: acc += A * B^T, with ldmatrix and mma for 16-bit operands and FMAs
+// for fp32.
 #pragma once
 
 #include "templates/gemm/fragment.cuh"
@@ -7,9 +8,9 @@
 
 namespace kiln::device {
 
-// 16 x 16 of an operand, with its blocks down the left and then down the right.
+// Four 8 x 8 blocks of an operand, in column-major order.
 template <class Staged>
-KILN_DEVICE Bits<16> load_square(Staged& staged, int row, int depth) {
+KILN_DEVICE Bits<16> load_16x16(Staged& staged, int row, int depth) {
   const int line = lane_index() % 8;
   row += lane_index() / 8 % 2 * 8;
   depth += lane_index() / 16 * 8;
@@ -17,25 +18,25 @@ KILN_DEVICE Bits<16> load_square(Staged& staged, int row, int depth) {
                                                            : staged.at(row + line, depth));
 }
 
-// One square of A for each fragment, at this depth.
+// 16 of K, from `depth` on, with a 16 x 16 of A for each fragment. The fragments share each load of
+// B.
 template <int kCount, class B>
-KILN_DEVICE void multiply_squares(Fragment<B::kRows>* sums, const Bits<16> (&a)[kCount], B& b,
-                                  int depth) {
+KILN_DEVICE void mma_k16(Fragment<B::kRows>* acc, const Bits<16> (&a)[kCount], B& b, int depth) {
   using T = typename B::Element;
 #pragma unroll
   for (int column = 0; column < B::kRows; column += 16) {
-    const Bits<16> square = load_square(b, column, depth);
+    const Bits<16> b_words = load_16x16(b, column, depth);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      mma<T>(&sums[i].sums[column / 2], a[i], square.words[0], square.words[2]);
-      mma<T>(&sums[i].sums[column / 2 + 4], a[i], square.words[1], square.words[3]);
+      mma<T>(&acc[i].sums[column / 2], a[i], b_words.words[0], b_words.words[2]);
+      mma<T>(&acc[i].sums[column / 2 + 4], a[i], b_words.words[1], b_words.words[3]);
     }
   }
 }
 
-// 16 bytes of a row's depth.
+// Four consecutive k of one row of an fp32 operand.
 template <class Staged>
-KILN_DEVICE Floats<4> load_depths(Staged& staged, int row, int depth) {
+KILN_DEVICE Floats<4> load_k4(Staged& staged, int row, int depth) {
   if constexpr (Staged::kTransposed) {
     return Floats<4>::generate([&](int k) { return *staged.at(row, depth + k); });
   } else {
@@ -43,43 +44,43 @@ KILN_DEVICE Floats<4> load_depths(Staged& staged, int row, int depth) {
   }
 }
 
-// True fp32, in the same layout as the tensor cores leave their sums.
+// Full fp32 rather than TF32, with the accumulators laid out as for mma.
 template <class A, class B>
-KILN_DEVICE void multiply_floats(Fragment<B::kRows>& sums, A& a, int first_row, B& b) {
-  const FragmentCoord place{first_row, 0, 0, 0};
+KILN_DEVICE void multiply_floats(Fragment<B::kRows>& acc, A& a, int first_row, B& b) {
+  const FragmentCoord coord{first_row, 0, 0, 0};
 #pragma unroll 1
   for (int depth = 0; depth < A::kDepth; depth += 4) {
-    const Floats<4> rows[] = {load_depths(a, place.own_row(0), depth),
-                              load_depths(a, place.own_row(1), depth)};
+    const Floats<4> rows[] = {load_k4(a, coord.own_row(0), depth),
+                              load_k4(a, coord.own_row(1), depth)};
 #pragma unroll
     for (int j = 0; j < Fragment<B::kRows>::kPerRow; ++j) {
-      const Floats<4> column = load_depths(b, place.own_column(j), depth);
+      const Floats<4> column = load_k4(b, coord.own_column(j), depth);
 #pragma unroll
       for (int i = 0; i < 8; ++i)
-        sums.at(i % 2, j) = multiply_add(rows[i % 2][i / 2], column[i / 2], sums.at(i % 2, j));
+        acc.at(i % 2, j) = multiply_add(rows[i % 2][i / 2], column[i / 2], acc.at(i % 2, j));
     }
   }
 }
 
-// With both in shared memory. The fragments are consecutive rows of A, from `first_row` on.
+// With A and B in shared memory. The fragments cover consecutive rows of A, from `first_row` on.
 template <int kCount, class A, class B>
-KILN_DEVICE void multiply_staged(Fragment<B::kRows>* sums, A& a, int first_row, B& b) {
+KILN_DEVICE void multiply_staged(Fragment<B::kRows>* acc, A& a, int first_row, B& b) {
   if constexpr (kSame<typename A::Element, float>) {
     static_assert(kCount == 1);
-    multiply_floats(*sums, a, first_row, b);
+    multiply_floats(*acc, a, first_row, b);
   } else {
 #pragma unroll 1
     for (int depth = 0; depth < A::kDepth; depth += 16) {
-      Bits<16> squares[kCount];
+      Bits<16> a_words[kCount];
 #pragma unroll
       for (int i = 0; i < kCount; ++i)
-        squares[i] = load_square(a, first_row + i * kFragmentRows, depth);
-      multiply_squares(sums, squares, b, depth);
+        a_words[i] = load_16x16(a, first_row + i * kFragmentRows, depth);
+      mma_k16(acc, a_words, b, depth);
     }
   }
 }
 
-// 16 columns of a fragment, rounded to T, as a square of A.
+// 16 columns of accumulators, rounded to T, as the A operand of an mma or a wgmma.
 template <class T, int kColumns>
 KILN_DEVICE Bits<16> square_of(const Fragment<kColumns>& fragment, int column) {
   return Pack<T, 8>::round(
@@ -87,11 +88,11 @@ KILN_DEVICE Bits<16> square_of(const Fragment<kColumns>& fragment, int column) {
       .bits;
 }
 
-// With the result of another product as A.
+// With A in registers: the accumulators of an earlier GEMM, as in attention's P * V.
 template <class B>
-KILN_DEVICE void multiply_held(Fragment<B::kRows>& sums, Fragment<B::kDepth>& a, B& b) {
+KILN_DEVICE void multiply_held(Fragment<B::kRows>& acc, Fragment<B::kDepth>& a, B& b) {
   if constexpr (kSame<typename B::Element, float>) {
-    const FragmentCoord place = {};
+    const FragmentCoord coord = {};
 #pragma unroll 1
     for (int holder = 0; holder < 4; ++holder) {
 #pragma unroll
@@ -100,16 +101,16 @@ KILN_DEVICE void multiply_held(Fragment<B::kRows>& sums, Fragment<B::kDepth>& a,
         const float rows[] = {shuffle(a.at(0, k), source), shuffle(a.at(1, k), source)};
 #pragma unroll
         for (int j = 0; j < Fragment<B::kRows>::kPerRow; ++j) {
-          const float element = *b.at(place.own_column(j), holder * 2 + column_offset(k));
-          sums.at(0, j) = multiply_add(rows[0], element, sums.at(0, j));
-          sums.at(1, j) = multiply_add(rows[1], element, sums.at(1, j));
+          const float element = *b.at(coord.own_column(j), holder * 2 + column_offset(k));
+          acc.at(0, j) = multiply_add(rows[0], element, acc.at(0, j));
+          acc.at(1, j) = multiply_add(rows[1], element, acc.at(1, j));
         }
       }
     }
   } else {
 #pragma unroll
     for (int depth = 0; depth < B::kDepth; depth += 16)
-      multiply_squares(&sums, {square_of<typename B::Element>(a, depth)}, b, depth);
+      mma_k16(&acc, {square_of<typename B::Element>(a, depth)}, b, depth);
   }
 }
 

@@ -1,5 +1,11 @@
-// The main loop of a dense product on Hopper. The blocks of a cluster work on the same columns, and
-// each fetches part of B for all of them.
+// The Hopper GEMM main loop: persistent and warp-specialised, with TMA and wgmma.
+//
+//   warpgroups 0 and 1  consumers: wgmma over each stage, and then the epilogue
+//   warpgroup 2         producer: one thread issues the TMA loads of A and B
+//
+// The blocks of a cluster take tiles that are adjacent in M, so they share B: each loads a part of
+// it and multicasts that to all. With programmatic dependent launch, the set-up overlaps the
+// previous kernel. The pipeline itself is in warpgroup_pipeline.cuh.
 #pragma once
 
 #include "templates/gemm/pace.cuh"
@@ -21,7 +27,7 @@ class WarpgroupLoop {
     pdl_wait();
     if (block_index() == 0 && thread_index() == 0) *arguments.gemm.next_pace = {};
     const bool needed = !Epilogue::is_needless(arguments);
-    // Each side has a schedule of its own, or what they share would be spilled.
+    // Producer and consumers each build their own schedule, as a shared one would be spilled.
     specialise_warpgroups<Pipeline::kConsumers, kProducerRegisters>(
         [&] {
           const TileSchedule<Spec> schedule(arguments.gemm);
@@ -31,13 +37,13 @@ class WarpgroupLoop {
         [&](int group) {
           if (needed) consume(arguments, TileSchedule<Spec>(arguments.gemm), group);
         });
-    if constexpr (Spec::kCluster > 1) sync_cluster();  // No peer has more to send here.
+    if constexpr (Spec::kCluster > 1) sync_cluster();  // Peers may still be signalling this block.
   }
 
  private:
   using Pipeline = WarpgroupPipeline<Spec>;
 
-  // Finding the steps of a masked tile takes more.
+  // The producer needs more registers to walk a mask on A.
   static constexpr int kProducerRegisters = Spec::kMasked == Masked::kA ? 56 : 40;
 
   KILN_DEVICE static void sync_cluster() {
@@ -49,7 +55,7 @@ class WarpgroupLoop {
     }
   }
 
-  // Each of kSharers blocks fetches its share of the lines of every box.
+  // Each of kSharers blocks loads its share of the lines of every box, and multicasts it.
   template <int kSharers, class Staged>
   KILN_DEVICE static void fetch(Staged& staged, const TensorMap& map, int first_row, int step,
                                 Barrier* full) {
@@ -57,11 +63,11 @@ class WarpgroupLoop {
 #pragma unroll
     for (int box = 0; box < Staged::kBoxes; ++box) {
       const auto [row, column] = Staged::corner(box, first_row, step);
-      void* place = staged.lines[box * Staged::kBoxLines + line];
+      void* destination = staged.lines[box * Staged::kBoxLines + line];
       if constexpr (kSharers == 1) {
-        tma_load(place, map, row, column, full);
+        tma_load(destination, map, row, column, full);
       } else {
-        tma_load_multicast(place, map, row + line, column, full, kSharers);
+        tma_load_multicast(destination, map, row + line, column, full, kSharers);
       }
     }
   }
@@ -70,7 +76,7 @@ class WarpgroupLoop {
     typename Pipeline::Producer producer;
     Pace<Spec::kPace> pace(gemm, block_index() % Spec::kCluster == 0);
     schedule.for_each([&](const Tile& tile) {
-      if (tile.has_gaps) pace.leave();  // It no longer reads what the others do.
+      if (tile.has_gaps) pace.leave();  // Skipping steps puts it out of step with the others.
 #pragma unroll 1
       for (int left = tile.steps, step = tile.first_step; left > 0; --left, ++step) {
         step = schedule.next_step(tile, step);
@@ -84,8 +90,8 @@ class WarpgroupLoop {
     pace.leave();
   }
 
-  // With one tile down the rows, a block knows its first columns before it knows how many rows
-  // there are. It fetches those into the L2 cache while the kernels ahead of it finish.
+  // If M fits in one tile, a block knows its first tile of B before the previous kernel has written
+  // M. It prefetches that into L2 while the kernels ahead of it finish.
   KILN_DEVICE static void prefetch_first_tile(const GemmArguments& gemm) {
     using Staged = decltype(Stage<Spec>::b);
     for (int step = 0; step < Spec::kPrefetchedSteps; ++step) {
@@ -98,14 +104,14 @@ class WarpgroupLoop {
                                   int group) {
     typename Pipeline::Consumer consumer(group);
     schedule.for_each([&](const Tile& tile) {
-      const auto place = [&](int row) {
+      const auto coord = [&](int row) {
         return FragmentCoord{tile.row + row, tile.column, tile.split, schedule.rows()};
       };
       const auto prefetch = [&](int row) {
-        if (place(row).is_wanted()) Epilogue::prefetch(arguments, place(row));
+        if (coord(row).is_wanted()) Epilogue::prefetch(arguments, coord(row));
       };
       const auto finish = [&](Fragment<Spec::kTileColumns>& fragment, int row, WarpBuffer& buffer) {
-        if (place(row).is_wanted()) Epilogue(arguments, place(row)).run(fragment, buffer);
+        if (coord(row).is_wanted()) Epilogue(arguments, coord(row)).run(fragment, buffer);
       };
       consumer.multiply(tile.steps, prefetch, finish);
     });

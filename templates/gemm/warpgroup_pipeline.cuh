@@ -1,8 +1,10 @@
-// Tiles of a product on Hopper: one thread feeds a ring of stages through the copy engine, and two
-// warpgroups multiply them.
+// The producer-consumer pipeline of a Hopper GEMM. One thread fills a ring of stages by TMA, and
+// two warpgroups multiply them with wgmma. Each stage has a `full` and an `empty` mbarrier.
 //
-// The two either share each tile, or take tiles in turn, so that one's epilogue runs during the
-// other's products. In a cluster, a copy may fill the same stage of every block.
+//   cooperative  the two warpgroups split each tile along M
+//   ping-pong    they take alternate tiles, so one's epilogue overlaps the other's main loop
+//
+// In a cluster, a multicast load may fill the same stage of every block.
 #pragma once
 
 #include "templates/gemm/fragment.cuh"
@@ -11,16 +13,18 @@
 
 namespace kiln::device {
 
+// One wgmma covers a slab of 64 rows, 16 for each warp of the warpgroup, and 16 of K.
 inline constexpr int kGroupWarps = 4;
 inline constexpr int kSlabRows = kGroupWarps * kFragmentRows;
 inline constexpr int kGemmDepth = 16;
 
-// Divides a block of kConsumers + 1 warpgroups, which start with equal shares of the registers. The
-// first warp of the last calls produce(), and the other warpgroups consume(their number).
+// Warp specialisation for a block of kConsumers + 1 warpgroups, which start with equal shares of
+// the registers. The last hands registers to the others, and its first warp calls produce(). The
+// others call consume(their index).
 template <int kConsumers, int kProducerRegisters, class Produce, class Consume>
 KILN_DEVICE void specialise_warpgroups(Produce produce, Consume consume) {
   constexpr int kAllRegisters = 512 / (kConsumers + 1) / 8 * 8 * (kConsumers + 1);
-  // Through a shuffle, so that the compiler knows that a warp takes one branch.
+  // The shuffle proves to the compiler that the branch is warp-uniform.
   const int warp = shuffle(warp_index(), 0);
   if (warp >= kConsumers * kGroupWarps) {
     give_up_registers<kProducerRegisters>();
@@ -37,18 +41,19 @@ class WarpgroupPipeline {
   static constexpr int kConsumers = 2;
   static constexpr int kGroupsPerTile = Spec::kPingPong ? 1 : kConsumers;
 
-  // On one thread, ahead of a barrier of the whole cluster.
+  // Call it on one thread, ahead of a barrier of the whole cluster.
   KILN_DEVICE static void init() {
     for (Barrier& barrier : shared().full) barrier_init(&barrier, 1);
     for (Barrier& barrier : shared().empty)
       barrier_init(&barrier, kGroupsPerTile * kGroupWarps * Spec::kCluster);
-    for (Barrier& barrier : shared().turn) barrier_init(&barrier, kGroupWarps);
+    for (Barrier& barrier : shared().ping_pong) barrier_init(&barrier, kGroupWarps);
   }
 
-  // For one thread.
+  // Used by one thread.
   class Producer {
    public:
-    // Waits for the next stage, and has fetch(stage, barrier) start the copies that fill it.
+    // Waits until the next stage is empty, and has fetch(stage, barrier) issue the loads that fill
+    // it.
     template <class Fetch>
     KILN_DEVICE void fill(Fetch fetch) {
       Barrier* full = &shared().full[ring_.stage];
@@ -62,33 +67,36 @@ class WarpgroupPipeline {
     Ring<Spec::kStages> ring_;
   };
 
-  // For a warpgroup, which passes it every tile of the block.
+  // Used by a warpgroup, which calls multiply() for every tile of the block, even in ping-pong.
   class Consumer {
    public:
-    // Slabs are as tall as a transposed operand's boxes, so a slab starts at the same line in both.
+    // A slab is as tall as a transposed operand's box is wide, so it starts at the same line of the
+    // stage whether or not A is transposed.
     KILN_DEVICE explicit Consumer(int group)
         : group_(group),
           first_row_(Spec::kPingPong ? 0 : group * kSlabs * kSlabRows),
           a_(shared().stages[0].a.lines[first_row_], A::kBoxBytes),
           b_(shared().stages[0].b.lines, B::kBoxBytes) {}
 
-    // For each of a warp's fragments, it calls prefetch(its first row in the tile) during the
-    // products, and finish(fragment, that row, buffer) after them. There is at least one step.
+    // Computes one tile. For each of a warp's fragments, it calls prefetch(its first row in the
+    // tile) during the main loop, and finish(fragment, that row, buffer) after it. `steps` is at
+    // least 1.
     template <class Prefetch, class Finish>
     KILN_DEVICE void multiply(int steps, Prefetch prefetch, Finish finish) {
       if constexpr (Spec::kPingPong) {
         const int earlier = tiles_seen_++;
         if (earlier % 2 != group_) return ring_.skip(steps);
-        // Otherwise it could take a stage's parity from a lap ago for its own.
-        if (earlier > 0) barrier_wait(&shared().turn[group_], (earlier - 1) / 2 % 2);
+        // Waits for the other warpgroup's main loop. Running ahead of it, this one could mistake a
+        // stage's phase from an earlier lap of the ring for its own.
+        if (earlier > 0) barrier_wait(&shared().ping_pong[group_], (earlier - 1) / 2 % 2);
       }
       // The first step overwrites them. Left undefined, they make CUDA 12 serialise the wgmma.
-      Sums sums[kSlabs] = {};
-      multiply_steps(sums, steps, [&] {
+      Accumulators acc[kSlabs] = {};
+      multiply_steps(acc, steps, [&] {
 #pragma unroll
         for (int slab = 0; slab < kSlabs; ++slab) prefetch(row_of(slab));
       });
-      for_each_fragment(sums, [&](Sums& fragment, int slab) {
+      for_each_fragment(acc, [&](Accumulators& fragment, int slab) {
         finish(fragment, row_of(slab), shared().buffers[warp_index()]);
       });
     }
@@ -96,36 +104,37 @@ class WarpgroupPipeline {
    private:
     using A = decltype(Stage<Spec>::a);
     using B = decltype(Stage<Spec>::b);
-    using Sums = Fragment<Spec::kTileColumns>;
+    using Accumulators = Fragment<Spec::kTileColumns>;
     static constexpr int kSlabs = Spec::kTileRows / kSlabRows / kGroupsPerTile;
 
     KILN_DEVICE int row_of(int slab) const {
       return first_row_ + slab * kSlabRows + warp_index() % kGroupWarps * kFragmentRows;
     }
 
-    // A stage is released a step late, so that the tensor cores always have a group waiting.
+    // One wgmma group stays in flight to keep the tensor cores busy, so each stage is released a
+    // step late.
     template <class Prefetch>
-    KILN_DEVICE void multiply_steps(Sums (&sums)[kSlabs], int steps, Prefetch prefetch) {
-      // Late enough for the cache to keep it, and a warp at a time to spread the traffic.
+    KILN_DEVICE void multiply_steps(Accumulators (&acc)[kSlabs], int steps, Prefetch prefetch) {
+      // Late enough for the lines to stay cached, and staggered by warp to spread the traffic.
       const int prefetch_step = max(0, steps - 8 - 3 * warp_index());
       u32 previous = 0;
 #pragma unroll 1
       for (int step = 0; step < steps; ++step, ring_.next()) {
         barrier_wait(&shared().full[ring_.stage], ring_.parity);
-        multiply_stage(sums, step > 0);
+        multiply_stage(acc, step > 0);
         if (step == prefetch_step) prefetch();
         wgmma_wait<1>();
         if (step > 0) release(shared().empty[previous]);
         previous = ring_.stage;
       }
-      if (Spec::kPingPong && lane_index() == 0) barrier_arrive(&shared().turn[group_ ^ 1]);
+      if (Spec::kPingPong && lane_index() == 0) barrier_arrive(&shared().ping_pong[group_ ^ 1]);
       wgmma_wait<0>();
       release(shared().empty[previous]);
 #pragma unroll
-      for (Sums& slab : sums) warpgroup_collect(slab.sums);
+      for (Accumulators& slab : acc) warpgroup_collect(slab.sums);
     }
 
-    KILN_DEVICE void multiply_stage(Sums (&sums)[kSlabs], bool adds) const {
+    KILN_DEVICE void multiply_stage(Accumulators (&acc)[kSlabs], bool adds) const {
       const SharedOperand a = a_ + ring_.stage * sizeof(Stage<Spec>);
       const SharedOperand b = b_ + ring_.stage * sizeof(Stage<Spec>);
       wgmma_fence();
@@ -134,7 +143,7 @@ class WarpgroupPipeline {
 #pragma unroll
         for (int slab = 0; slab < kSlabs; ++slab) {
           wgmma<typename Spec::Element, Spec::kATransposed, Spec::kBTransposed>(
-              sums[slab].sums, a + (slab * kSlabRows * kLineBytes + A::bytes_to(depth)),
+              acc[slab].sums, a + (slab * kSlabRows * kLineBytes + A::bytes_to(depth)),
               b + B::bytes_to(depth), adds || depth > 0);
         }
       }
@@ -163,8 +172,8 @@ class WarpgroupPipeline {
     Stage<Spec> stages[Spec::kStages];
     WarpBuffer buffers[kConsumers * kGroupWarps];
     Barrier full[Spec::kStages];
-    Barrier empty[Spec::kStages];  // In every block of the cluster, since a copy fills them all.
-    Barrier turn[kConsumers];
+    Barrier empty[Spec::kStages];  // Counts the whole cluster's consumers, because of multicast.
+    Barrier ping_pong[kConsumers];
   };
 
   KILN_DEVICE static Shared& shared() { return *static_cast<Shared*>(dynamic_shared()); }

@@ -1,4 +1,5 @@
-// Writing a fragment to memory, as far as a number of rows and columns. All take whole warps.
+// Epilogue helpers that store an accumulator fragment, clipped to some rows and columns. Call them
+// on whole warps.
 #pragma once
 
 #include "templates/gemm/fragment.cuh"
@@ -8,8 +9,8 @@ namespace kiln::device {
 inline constexpr int kStrip = 64;
 using Strip = Fragment<kStrip>;
 
-// Calls visit(a copy of a strip, its first column) for each. Work with branches in it would keep
-// two versions of a whole fragment, which do not fit in the registers.
+// Calls visit(a copy of the strip, its first column) for each 64 columns. Code with branches would
+// otherwise keep two versions of the whole fragment live, and spill.
 template <int kColumns, class Visit>
 KILN_DEVICE void for_each_strip(const Fragment<kColumns>& fragment, Visit visit) {
 #pragma unroll
@@ -21,7 +22,7 @@ KILN_DEVICE void for_each_strip(const Fragment<kColumns>& fragment, Visit visit)
   }
 }
 
-// In vectors of 16 bytes, up to the one that reaches `columns`. start_of(row) must be aligned.
+// Stores 16-byte vectors, up to the one that reaches `columns`. start_of(row) must be aligned.
 template <class T, int kColumns, class StartOf>
 KILN_DEVICE void write_vectors(Fragment<kColumns>& fragment, WarpBuffer& buffer, StartOf start_of,
                                int rows, int columns) {
@@ -34,8 +35,8 @@ KILN_DEVICE void write_vectors(Fragment<kColumns>& fragment, WarpBuffer& buffer,
   }
 }
 
-// For a result at any alignment. It calls visit(row, column, sum) with a column to each lane. Only
-// taking a strip from the registers is unrolled.
+// The scalar path, for a result at any alignment. It calls visit(row, column, value) with a column
+// to each lane. To keep the code small, only reading the registers is unrolled.
 template <int kColumns, class Visit>
 KILN_DEVICE void for_each_element(Fragment<kColumns>& fragment, WarpBuffer& buffer, int rows,
                                   int columns, Visit visit) {

@@ -13,15 +13,17 @@ constexpr double kBytesPerSecond = 3e12;
 constexpr double kClusters = 66;
 constexpr int kLogitTile = 192;
 
-// Between the last full wave of one product and the first of the next.
+// Seconds between the last full wave of one GEMM and the first of the next.
 constexpr double kGemmStart = 8e-6;
 constexpr double kRowKernelStart = 4e-6;
 
-// A GPU at its power limit runs faster while part of it is idle, which wins back the rest.
+// The share of a partial wave's idle time that is lost. A GPU at its power limit clocks higher
+// while part of it is idle, which wins back the rest.
 constexpr double kCostOfIdling = 0.7;
 
 double moving(double bytes) { return bytes / kBytesPerSecond; }
 
+// Seconds for an M x N x K GEMM, with wave quantisation.
 double multiplying(std::int64_t rows, std::int64_t columns, std::int64_t depth, int tile_columns,
                    std::int64_t splits = 1) {
   const double waves =
@@ -68,7 +70,7 @@ double estimate_seconds(const LinearCrossEntropyProblem& problem, const LinearSi
                        [&](std::int64_t classes) { return block_seconds(rows, classes); });
   });
 
-  // What a block of rows after the first does again.
+  // The memory traffic that each block of rows after the first repeats.
   const auto row_blocks = static_cast<double>(ceil_div(all_rows, pass.block_rows));
   const auto class_blocks = static_cast<double>(ceil_div(sizes.classes, pass.block_classes));
   double again = moving(2 * elements(sizes.classes));

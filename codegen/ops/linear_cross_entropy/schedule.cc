@@ -22,13 +22,13 @@ constexpr int kFloatBytes = sizeof(float);
 // With this many rows in a block, adding to an fp32 gradient of the classifier costs little.
 constexpr std::int64_t kAmpleRows = 4096;
 
-// Narrow classifiers need more than that, as their products are short beside what else is done.
+// With few classes, a block needs more rows than that, or its GEMMs are short beside the overheads.
 constexpr std::int64_t kAmpleEntryBytes = std::int64_t{576} << 20;
 
 // A block a little narrower than the widest that fits may make whole waves of tiles.
 constexpr int kNarrowerTried = 4;
 
-// It keeps a product's tiles countable in 32 bits.
+// Keeps a GEMM's tile count within 32 bits.
 constexpr std::int64_t kMaxBlockEntries = std::int64_t{1} << 36;
 
 // The smallest multiple of `granule` that covers `total` in as few blocks as `most` does.
@@ -36,7 +36,7 @@ std::int64_t balanced(std::int64_t total, std::int64_t most, std::int64_t granul
   return round_up(ceil_div(total, ceil_div(total, most)), granule);
 }
 
-// Hands out regions one after another.
+// A bump allocator of offsets.
 struct Arena {
   std::size_t end;
 
@@ -190,14 +190,15 @@ class LinearSchedule::Builder {
     after_loss(input, classifier);  // For when not all the input's sums fit at once.
   }
 
-  // Unless they are streamed, stored exponentials are of no use until their row's sum is known.
+  // Unless the pass streams, stored exponentials are of no use until their softmax denominator is
+  // known, so a block must span all the classes.
   std::int64_t fewest_classes(const LinearPass& pass) const {
     return pass.summarises && pass.has_gradient() && !pass.streams
                ? sizes_.classes
                : std::min<std::int64_t>(sizes_.classes, kColumnGranule);
   }
 
-  // `split_bytes` is room to split the input's product, which helps only when it has few tiles.
+  // `split_bytes` is room for split-K in the dX GEMM, which helps only when that has few tiles.
   LinearPass lay_out(LinearPass pass, std::int64_t rows, std::int64_t classes,
                      std::int64_t split_bytes) const {
     const std::int64_t features = problem_.features;
@@ -216,7 +217,8 @@ class LinearSchedule::Builder {
     pass.bias_sums =
         arena.take(adds_up && problem_.grad_linear_bias != DType::kNone, 1, classes, kFloatBytes);
 
-    // With whole rows of entries, the summaries are done with before the input's sums begin.
+    // If a block spans all the classes, the summaries are dead before the dX sums begin, so the two
+    // share memory.
     Arena overlay = arena;
     pass.summaries =
         overlay.take(pass.summarises || (problem_.filter_eps && problem_.loss.backward),
@@ -234,6 +236,7 @@ class LinearSchedule::Builder {
     return pass;
   }
 
+  // The layout with generous room for split-K.
   LinearPass roomy(const LinearPass& pass, std::int64_t rows, std::int64_t classes) const {
     const std::int64_t entry_bytes = rows * classes * element_bytes_;
     return lay_out(

@@ -12,13 +12,13 @@
 
 namespace kiln::codegen {
 
-// What a call has beyond its problem.
+// The run-time sizes of a call, which its problem leaves open.
 struct LinearSizes {
   std::int64_t rows;
   std::int64_t slots;
   std::int64_t positions;
   std::int64_t classes;         // The valid ones, but at least 1.
-  bool converts_classifier;     // The products cannot take it as it is.
+  bool converts_classifier;     // The GEMMs cannot read it in place.
   bool has_statistics;          // The caller gives a tensor for them.
   std::int64_t max_block_rows;  // 0 means any.
   bool filters_input = false;   // The input's gradient is filtered, so it must wait for the loss.
@@ -30,16 +30,17 @@ struct Region {
   std::size_t offset = 0;
   std::int64_t rows = 0;  // 0 if it is not needed.
   std::int64_t stride = 0;
-  std::size_t copy_bytes = 0;  // From one block of rows' copy to the next, or 0 if they share one.
+  // Between the copies for successive row blocks, or 0 if they share one.
+  std::size_t copy_bytes = 0;
 };
 
 // One sweep over all the logits, a block at a time.
 struct LinearPass {
-  bool summarises = false;  // Otherwise it recomputes the logits for their gradient.
+  bool summarises = false;  // It finds the softmax statistics; otherwise it starts from them.
   bool grad_input = false;
   bool grad_classifier = false;  // Or the bias's.
   bool rows_outermost = true;
-  bool streams = false;     // It sums the input's gradient before the rows' sums are known.
+  bool streams = false;     // It accumulates dX before the softmax denominators are known.
   bool keeps_rows = false;  // With classes outermost, each block of rows is packed only once.
   bool borrows = false;     // Its buffers lie in the spare bytes, and not in the workspace.
   std::int64_t block_rows = 0;
@@ -88,7 +89,7 @@ class LinearSchedule {
   Region keys;     // Two rows, to sort from one into the other.
   Region classes;  // The order of the classes, and then its inverse.
   Region column_bias;
-  Region kept;  // A row of flags for each smallest patch across the classes.
+  Region kept;  // The BlockMask: a row of flags for each kSmallestMaskBlock classes.
   Region dropped_masses;
   Region outliers;
   Region crowded;

@@ -10,7 +10,8 @@ namespace {
 
 using enum codegen::LinearRole;
 
-// Along each axis, a patch is as long as the clusters of the product that runs down it are tall.
+// Along each axis, a mask block spans one cluster's tiles of the GEMM that has that axis as its M:
+// dX for the rows, and dW for the classes.
 int patch_shift(const codegen::Launch* gemm) {
   return std::countr_zero<unsigned>(gemm != nullptr ? gemm->rows_per_group
                                                     : device::kSmallestMaskBlock);

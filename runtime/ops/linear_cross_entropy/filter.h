@@ -1,4 +1,5 @@
-// The launches of gradient filtering, and the masks that they leave for the products.
+// Launches the kernels of gradient filtering, and gives the block masks that they leave for the
+// GEMMs.
 #pragma once
 
 #include "runtime/gemm/launcher.h"
@@ -13,18 +14,18 @@ class LinearFilter {
   LinearFilter(const codegen::LinearSchedule& schedule, LinearWorkspace workspace,
                Launcher& launcher);
 
-  // It also adds to `arguments` where the order is.
+  // Sorts the classes by mean logit, and points `arguments` at the permutation.
   void order_classes(device::LinearArguments& arguments) const;
 
-  // For the block in `arguments`, from the summaries of its tiles.
+  // Builds the mask for the block of logits in `arguments`, from the summaries of its tiles.
   void choose_blocks(device::LinearArguments arguments) const;
 
-  // After the pass that chooses the patches, and before one that recomputes the logits.
+  // Call it after the pass that builds the mask, and before one that recomputes the logits.
   void gather_outliers(device::LinearArguments arguments) const;
 
   void report(device::LinearArguments arguments) const;
 
-  // Of the logits from this row and column on. It keeps everything unless it `applies`.
+  // The mask of the logits from this row and column on. It keeps everything unless it `applies`.
   device::BlockMask mask(bool applies, int first_row, int first_class) const;
 
  private:

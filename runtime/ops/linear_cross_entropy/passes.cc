@@ -61,7 +61,7 @@ class Passes {
     return pass.borrows ? LinearWorkspace(work_.grad_classifier.data) : workspace_;
   }
 
-  // A row for each position, of a value for each class.
+  // Copies a per-class vector, one for each position, into the workspace as fp32.
   void convert(codegen::LinearRole role, const ClassRows& from, int first_class, const Region& to) {
     constexpr int kVector = device::kWidestAccess / sizeof(float);
     launcher_.launch(role, to.rows * codegen::ceil_div(classes_, kVector),
@@ -165,8 +165,8 @@ class Passes {
     arguments_.input_sums = buffers(pass).matrix(own_copy(pass.input_sums), arguments_.features);
   }
 
-  // Copies what the previous block did not leave in place. Returns the block's classes for the
-  // products.
+  // Packs whichever operands the previous block did not leave in place. Returns the block's part of
+  // the classifier, as the GEMMs take it.
   Matrix pack(const LinearPass& pass, const Block& block) {
     const std::optional<Block> previous = std::exchange(previous_, block);
     const bool same_position = previous && previous->position == block.position;
@@ -188,7 +188,8 @@ class Passes {
     return packed;
   }
 
-  // Whether dropped patches are known beforehand, and none of the pass's gradients needs them.
+  // Whether the logits' GEMM can skip dropped mask blocks: the mask is known beforehand, and none
+  // of the pass's gradients needs them.
   bool skips_logits(const LinearPass& pass) const {
     return !pass.summarises && !work_.problem.loss.backward &&
            (!pass.grad_input || sizes_.filters_input) &&
@@ -218,6 +219,7 @@ class Passes {
                        arguments_);
   }
 
+  // dX += G * W, with M = rows, N = features and K = classes.
   void add_input_gradient(const LinearPass& pass, const Block& block, const Matrix& classifier) {
     const bool resumes = block.first_class > 0 || block.position > 0;
     launcher_.multiply(
@@ -238,7 +240,8 @@ class Passes {
                                .adds_to_out = false});
   }
 
-  // An fp32 gradient needs no sums of its own, as each block of rows can add to it.
+  // dW += G^T * X, with M = classes, N = features and K = rows, and then the bias's gradient. An
+  // fp32 dW needs no partial sums of its own, as each block of rows can add to it.
   void add_classifier_gradient(const LinearPass& pass, const Block& block) {
     const bool resumes = block.first_row > 0;
     const float* scale = work_.problem.loss.dtype == DType::kFloat16

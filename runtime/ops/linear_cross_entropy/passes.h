@@ -1,4 +1,4 @@
-// Carrying out a LinearSchedule.
+// Enqueues the kernels of a LinearSchedule, pass by pass and block by block.
 #pragma once
 
 #include <cstdint>

@@ -11,7 +11,7 @@ namespace kiln::runtime {
 // The memory that a LinearSchedule's regions lie in.
 class LinearWorkspace {
  public:
-  // Buffers start at whole lines, so up to this many bytes of the memory given are passed over.
+  // Buffers are aligned to 128 bytes, so up to this many bytes of the given memory are skipped.
   static constexpr std::size_t kSlack = device::kLineBytes;
 
   explicit LinearWorkspace(void* memory)

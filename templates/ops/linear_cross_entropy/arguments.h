@@ -1,8 +1,12 @@
-// What the kernels of linear cross entropy are launched with. Both sides compile this file.
+// Arguments of the kernels of fused linear cross entropy. Shared by host and device code.
+//
+//   logits = X * W^T + bias   input X [rows, features], classifier W [classes, features]
+//   dX = G * W,  dW = G^T * X,  dbias = the column sums of G, where G is the logits' gradient
 //
 // A row is one hidden state. A slot is one prediction: a row that is not shifted out, at one of the
-// classifier's positions. The rows that have a slot to score are packed together, and a launch
-// works on a block of those and a block of the classes.
+// classifier's positions. A row is active if it has a slot that is not ignored. Active rows are
+// packed together, and a launch works on a block of those and a block of the classes. The entries
+// are that block of G, or the stored exponentials that stand in for it (summarise_logits.cuh).
 #pragma once
 
 #include "templates/gemm/arguments.h"
@@ -10,17 +14,17 @@
 
 namespace kiln::device {
 
-// What a backward call needs of a slot.
+// What the forward pass saves of a slot for the backward pass.
 struct SlotStatistics {
-  float reference;  // A logit near the largest, which plays its part in Softmax.
+  float reference;  // Subtracted before exp, in place of Softmax::max. Near the largest logit.
   float log_sum;
   float target_log_probability;
   float mass;
 };
 
-// What the products' epilogues need of a packed row. With p for the softmax and q for the target's
-// weights, the gradient of a logit is row_factor * (p * (p_factor - log_factor * ln p) - q_factor *
-// q).
+// What the GEMM epilogues need of a packed row. With p for the softmax and q for the target's
+// weights, the gradient of a logit is
+//   row_factor * (p * (p_factor - log_factor * ln p) - q_factor * q)
 struct alignas(16) PackedRow {
   int target;          // Its column, or -1 if it has none in this shard.
   float target_logit;  // After softcap, or -inf.
@@ -33,12 +37,12 @@ struct alignas(16) PackedRow {
   float q_factor;
 
   float log_factor;
-  float target_entry;         // The whole of the target's gradient, which takes more care.
+  float target_entry;         // The target logit's gradient, computed apart to avoid cancellation.
   const void* probabilities;  // Null for a row that does not count.
 };
 
-// Filtering keeps or drops the logits' gradient in patches. One block decides for a group of them,
-// which is made of whole patches and of whole tiles of the logits.
+// Gradient filtering keeps or drops G in mask blocks. One thread block decides for a group of
+// kGroupRows x kGroupClasses, which is made of whole mask blocks and of whole GEMM tiles.
 inline constexpr int kGroupRows = 256;
 inline constexpr int kGroupClasses = 768;
 inline constexpr int kSmallestMaskBlock = 128;
@@ -46,8 +50,8 @@ inline constexpr int kSmallestMaskBlock = 128;
 struct FilterArguments {
   float threshold;
   void* mean_input;
-  u64* keys;       // Room for two for each class.
-  u32* classes;    // The class in each column of the products. Null without filtering.
+  u64* keys;       // Sort keys, with room for two for each class.
+  u32* classes;    // The class in each column of the GEMMs. Null without filtering.
   u32* columns;    // The column of each class.
   BlockMask mask;  // From the launch's first row and class. It keeps all unless the launch filters.
   float* dropped_masses;  // [rows / kGroupRows][classes / kGroupClasses]
@@ -55,7 +59,7 @@ struct FilterArguments {
 
   // See gather_outliers.cuh. They are null unless the classes can still be moved.
   bool* outliers;  // For each column.
-  bool* crowded;   // For each patch across.
+  bool* crowded;   // For each column of mask blocks: whether more than outliers keep it.
 };
 
 // Scalars that one kernel leaves for another.
@@ -88,7 +92,7 @@ struct LinearArguments {
   u32 position;
   Matrix classifier;
   const float* bias;
-  float* column_bias;  // In the order of the products' columns.
+  float* column_bias;  // In the order of the GEMMs' columns.
   const float* class_weights;
 
   LinearState* state;
@@ -96,14 +100,14 @@ struct LinearArguments {
   Extent block_rows;
   int first_class;
   int block_classes;
-  int tile_columns;  // Of the product that summarises the logits.
+  int tile_columns;  // The tile N of the GEMM that summarises the logits.
 
   PackedRow* packed_rows;
   Matrix packed_input;
   Matrix packed_classifier;
-  // What the gradients' products take in place of the logits' gradient. May be null.
+  // The A operand of the gradient GEMMs: G, or exponentials in its place. May be null.
   Matrix entries;
-  bool streams;      // The input's product takes the entries before their rows' sums are known.
+  bool streams;      // The dX GEMM takes the entries before the softmax denominators are known.
   Matrix logits;     // fp32, for top-k.
   float* summaries;  // [tile][word][row], with as many rows as packed_input has.
   int summary_words;
@@ -112,7 +116,7 @@ struct LinearArguments {
   FilterArguments filter;
 };
 
-// One round of sorting the classes: it merges each kSortWays runs of `run` keys.
+// One round of a merge sort of the classes: it merges each kSortWays runs of `run` keys.
 inline constexpr int kSortWays = 8;
 
 struct SortArguments {

@@ -1,5 +1,9 @@
-// Sums each column of the entries, in a fixed order. A block takes one line of columns, and stores
-// them as a product with one row would.
+// The bias's gradient, as a deterministic column sum of the entries [rows, classes]:
+//
+//   dbias[class] = the sum over rows of row_factor[row] * entries[row, class]
+//
+// A block takes one 128-byte line of columns. Groups of eight lanes stride over the rows, and their
+// sums meet in shared memory. The result is stored or accumulated as StoreArguments describes.
 #pragma once
 
 #include "templates/gemm/block_mask.cuh"
@@ -41,7 +45,7 @@ class BiasGradient {
     Floats<kVector> sums{};
 #pragma unroll 4
     for (int row = thread_index() / kLanes; row < rows; row += kGroups) {
-      if (Spec::kFilters && mask.kept != nullptr && !patch_at(mask, row, column)) continue;
+      if (Spec::kFilters && mask.kept != nullptr && !mask_flag(mask, row, column)) continue;
       const auto values =
           Pack<Element, kVector>::load(entries + row * arguments.entries.stride).unpack();
       const float factor = arguments.packed_rows[row].row_factor;
@@ -50,7 +54,8 @@ class BiasGradient {
     return sums;
   }
 
-  // Each class is a row of `out`. Blocks of rows past the count add 0, so the host knows the last.
+  // Each class is a row of `out`. Blocks of rows past the active count add 0, so the host can pick
+  // the last launch without knowing that count: it is the one that has `out`.
   KILN_DEVICE static void store(const Arguments& arguments, int column, float total) {
     const StoreArguments& store = arguments.grad_bias;
     float* sums = static_cast<float*>(store.sums.data);

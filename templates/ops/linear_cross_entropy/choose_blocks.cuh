@@ -1,8 +1,9 @@
-// Decides which patches of the logits' gradient to keep, and bounds the probability that is
-// dropped.
+// Gradient filtering, as in Cut Cross-Entropy: builds the BlockMask that makes the gradient GEMMs
+// block-sparse, and bounds the probability that is dropped.
 //
-// A patch is kept if it holds a target, or meets a tile of the logits in which some probability is
-// not under the threshold. A block takes a group of patches, with a thread for each row.
+// A mask block of the logits' gradient is kept if it holds a target, or overlaps a GEMM tile in
+// which one of its rows has a probability of at least the threshold. That is read from the tiles'
+// summaries. A thread block takes kGroupRows x kGroupClasses, with a thread for each row.
 #pragma once
 
 #include "templates/common/thread_group.cuh"
@@ -27,13 +28,13 @@ class ChooseBlocks {
   static constexpr int kMaxTiles = kGroupClasses / kSmallestMaskBlock;
   static constexpr int kWarps = kGroupRows / kWarpSize;
 
-  // Less than a probability by more than its rounding errors.
-  static constexpr float kSurely = 1 - 0x1p-15F;
+  // A probability times this is a lower bound on it, whatever its rounding errors.
+  static constexpr float kRoundDown = 1 - 0x1p-15F;
 
-  // Sets of patches, with a bit for each one across the group.
+  // Sets of mask blocks, with a bit for each one across the group.
   struct Wanted {
     u32 any = 0;
-    u32 whole = 0;  // For more than a stray.
+    u32 whole = 0;  // Wanted for more than an outlier class (see gather_outliers.cuh).
 
     KILN_DEVICE Wanted operator|(Wanted other) const {
       return {any | other.any, whole | other.whole};
@@ -61,12 +62,12 @@ class ChooseBlocks {
   KILN_DEVICE void choose() const {
     const GroupReduction<ThreadGroup<kGroupRows, kGroupRows>, Mass> reduction;
     Floats<kMaxTiles> masses{};
-    const Wanted wanted = share_in_patch(active_ ? wanted_by_row(masses) : Wanted{});
+    const Wanted wanted = union_over_rows(active_ ? wanted_by_row(masses) : Wanted{});
     if (active_ && row_ % (1 << filter_.mask.down.shift) == 0) store(wanted);
     Mass dropped;
 #pragma unroll
     for (int tile = 0; tile < kMaxTiles; ++tile) {
-      if ((patches_of(tile) & ~wanted.whole) != 0) dropped.value += masses[tile];
+      if ((mask_blocks_of(tile) & ~wanted.whole) != 0) dropped.value += masses[tile];
     }
     dropped = reduction.finish(dropped);
     if (thread_index() != 0) return;
@@ -77,7 +78,7 @@ class ChooseBlocks {
 
   KILN_DEVICE u32 bit_of(int column) const { return 1U << (column >> filter_.mask.across.shift); }
 
-  KILN_DEVICE u32 patches_of(int tile) const {
+  KILN_DEVICE u32 mask_blocks_of(int tile) const {
     const int first = tile * arguments_.tile_columns;
     const int end = min(first + arguments_.tile_columns, width_);
     return first < end ? 2 * bit_of(end - 1) - bit_of(first) : 0;
@@ -89,13 +90,14 @@ class ChooseBlocks {
     return {bit_of(column), 0};
   }
 
-  // It leaves the probability in each tile, apart from any that is sure to be kept, in `masses`. A
-  // row whose gradient is NaN wants every patch, as that must show.
+  // The mask blocks that this thread's row needs. `masses` gets each tile's probability, less that
+  // of an outlier, which is sure to be kept. A row whose gradient is NaN needs every block, so that
+  // the NaN propagates.
   KILN_DEVICE Wanted wanted_by_row(Floats<kMaxTiles>& masses) const {
     const PackedRow row = arguments_.packed_rows[row_];
     const Softmax softmax{row.scale, row.reference, row.log_sum};
     const int tiles = ceil_div(width_, arguments_.tile_columns);
-    // Those past the end read the last again, which takes no branch between the loads.
+    // Tiles past the end read the last one again, so that no branch separates the loads.
     const auto summary = [&](int tile) {
       return StoredSummary(arguments_, left_ / arguments_.tile_columns + min(tile, tiles - 1),
                            row_);
@@ -112,20 +114,20 @@ class ChooseBlocks {
     for (int tile = 0; tile < kMaxTiles; ++tile) {
       const bool is_sound = masses[tile] == masses[tile] && row.p_factor == row.p_factor;
       if (tile >= tiles || (is_sound && peaks[tile] < filter_.threshold)) continue;
-      const float rest = masses[tile] - kSurely * peaks[tile];
+      const float rest = masses[tile] - kRoundDown * peaks[tile];
       if (is_sound && filter_.outliers != nullptr && peaks[tile] > 0 && rest < filter_.threshold) {
         masses[tile] = fmax(rest, 0.0F);
         wanted = wanted | want_one(tile * arguments_.tile_columns +
                                    static_cast<int>(summary(tile).peak_offset()));
       } else {
-        wanted = wanted | Wanted{patches_of(tile), patches_of(tile)};
+        wanted = wanted | Wanted{mask_blocks_of(tile), mask_blocks_of(tile)};
       }
     }
     return wanted;
   }
 
-  // The union over the rows of this thread's patches.
-  KILN_DEVICE Wanted share_in_patch(Wanted wanted) const {
+  // The union over all the rows that share this thread's mask blocks.
+  KILN_DEVICE Wanted union_over_rows(Wanted wanted) const {
     Wanted* by_warp = static_shared<Wanted, kWarps>();
     wanted = reduce_lanes<kWarpSize>(wanted, [](Wanted a, Wanted b) { return a | b; });
     if (lane_index() == 0) by_warp[warp_index()] = wanted;
@@ -137,8 +139,8 @@ class ChooseBlocks {
 
   KILN_DEVICE void store(Wanted wanted) const {
     const BlockMask& mask = filter_.mask;
-    for (int column = 0; column < width_; column = next_patch(mask.across, column)) {
-      patch_at(mask, row_, left_ + column) = (wanted.any & bit_of(column)) != 0;
+    for (int column = 0; column < width_; column = next_mask_block(mask.across, column)) {
+      mask_flag(mask, row_, left_ + column) = (wanted.any & bit_of(column)) != 0;
       if (filter_.crowded != nullptr && (wanted.whole & bit_of(column)) != 0)
         filter_.crowded[(left_ + column) >> mask.across.shift] = true;
     }

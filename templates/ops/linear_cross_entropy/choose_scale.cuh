@@ -1,5 +1,9 @@
-// Finds the power of two that brings the largest possible gradient of a logit just within fp16.
-// The small ones then keep their bits whatever the upstream factor. It is one block.
+// Loss scaling for fp16: finds the power of two that brings a bound on the logits' gradient G just
+// within fp16's range, so that small entries keep their bits whatever the upstream gradient.
+//
+//   entry_scale = 2^(14 - floor(log2(the largest bound on |G| of any slot)))
+//
+// One block, whose threads stride over the slots. The gradient GEMMs' results are scaled back.
 #pragma once
 
 #include "templates/common/thread_group.cuh"
@@ -35,7 +39,7 @@ class ChooseScale {
   static constexpr int kBias = 127;
   static constexpr int kTopExponent = 14;
 
-  // It keeps the scaled factors themselves within fp32.
+  // A floor on the probabilities in the bound, which keeps the scaled factors within fp32.
   static constexpr float kMinShare = 0x1p-60F;
 
   struct Bound {
@@ -49,8 +53,8 @@ class ChooseScale {
 
   KILN_DEVICE static float size(float x) { return fmax(x, -x); }
 
-  // Apart from the target's, no p is more than their sum. A slot whose gradient is not finite
-  // anyway is left out, so that it does not flush the others to zero.
+  // Bounds |G| over a slot, using p <= 1 - p[target] for every other class. A slot whose gradient
+  // is not finite anyway is left out, so that it does not flush the others to zero.
   KILN_DEVICE static float bound_of(const Slot<Spec>& slot) {
     const CrossEntropyArguments& slots = slot.arguments.slots;
     const SlotStatistics statistics = slot.arguments.statistics[slot.row.number()];
@@ -59,7 +63,7 @@ class ChooseScale {
                      .scale = inverse_temperature<Spec>(slots, slot.row, false)};
     slot.set_factors(packed, statistics, entropy, 1);
     const float others = -exp_minus_one(statistics.target_log_probability);
-    // It rises with p as far as 1/e, and the logarithm of kMinShare is above -42.
+    // Bounds -p ln p, which rises with p as far as 1/e. ln(kMinShare) is above -42.
     const float minus_p_log_p = min(1.0F, 42 * (others + kMinShare));
     const float spread = statistics.mass - slot.target().spike();
     const float bound =

@@ -1,4 +1,5 @@
-// Copies a matrix into another type, a vector to each thread.
+// Casts a strided matrix into an aligned, row-major one of another type, such as the bias into
+// fp32. Each thread writes one 16-byte vector, with zeros past the last column.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/slot.cuh"

@@ -1,5 +1,9 @@
-// Adds up the splits of each row's gradient, a warp to each, and puts it back in the row's place.
-// Rows that were left out get zeros, as do all in a shard with no classes.
+// The split-K reduction of dX = G * W, which also scatters the packed rows back:
+//
+//   grad_input[order[first + i], :] = row_factor[i] * the sum over splits of input_sums[split, i,
+//   :]
+//
+// One warp takes each row. Inactive rows get zeros, as do all rows in a shard with no classes.
 #pragma once
 
 #include "templates/common/thread_group.cuh"
@@ -25,8 +29,8 @@ struct FinishInputGradient {
     if (index >= active || arguments.slots.valid_classes == 0)
       return fill_with_zeros<Warp>(gradient, arguments.features);
 
-    // With several positions, the factor is the last one's, and the entries hold all there is to
-    // it.
+    // With several positions, row_factor is only the last one's, and the entries are already the
+    // whole gradient.
     const PackedRow row = arguments.packed_rows[index];
     const float row_factor = arguments.positions == 1 ? row.row_factor : 1;
     const float factor =
@@ -48,7 +52,8 @@ struct FinishInputGradient {
         });
   }
 
-  // Streamed entries give the sum of p times the classifier's rows, without the target's.
+  // A streaming pass leaves sum(p * W[class]) over the classes other than the target. This applies
+  // p_factor and adds the target's term.
   template <int kCount>
   KILN_DEVICE static Floats<kCount> add_target(const Arguments& arguments, const PackedRow& row,
                                                int first, const Floats<kCount>& others) {

@@ -1,5 +1,11 @@
-// Merges each row's summaries, a team to each, and writes all that is wanted of its slot. For a
-// shard of the classes, it writes what the other shards need instead.
+// The final reduction of the online softmax. It merges a row's per-tile summaries, adds the target,
+// and writes the slot's loss and other outputs. With a plain index target and z = logits:
+//
+//   loss = lse(z) - z[target]
+//
+// A thread group takes each row, and its threads stride over the tiles. If the exponentials were
+// stored, it readies them for the gradient GEMMs (stored_gradient.cuh). For a shard of the classes,
+// it writes a ShardSummary instead.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/slot_outputs.cuh"
@@ -16,20 +22,20 @@ class FinishRows {
 
   KILN_DEVICE static void run(const Arguments& arguments) {
     pdl_prologue();
-    const int index = static_cast<int>(Members::index());
+    const int index = static_cast<int>(Group::index());
     if (index >= arguments.block_rows.most) return;
     const u32 row = row_in_block(arguments, index);
     if (is_shifted_out(arguments, row)) return;
-    const FinishRows team(arguments, row, index);
+    const FinishRows group(arguments, row, index);
     if constexpr (Spec::kSummarisesShard) {
-      team.write_shard();
+      group.write_shard();
     } else {
-      team.write_outputs();
+      group.write_outputs();
     }
   }
 
  private:
-  using Members = ThreadGroup<Spec::kThreads, Spec::kThreadsPerRow>;
+  using Group = ThreadGroup<Spec::kThreads, Spec::kThreadsPerRow>;
   using Summary = RowSummary<Spec>;
 
   KILN_DEVICE FinishRows(const Arguments& arguments, u32 row, int index)
@@ -40,16 +46,16 @@ class FinishRows {
         index_(index) {}
 
   KILN_DEVICE void write_outputs() const {
-    if (slot_.index.ignored()) return SlotOutputs<Spec>::template write_ignored<Members>(slot_);
+    if (slot_.index.ignored()) return SlotOutputs<Spec>::template write_ignored<Group>(slot_);
     const PackedRow packed = arguments_.packed_rows[index_];
     const SlotOutputs<Spec> outputs(slot_, merge_tiles(packed), packed.scale);
     if constexpr (Spec::kMayStore) {
       if (arguments_.entries.data != nullptr)
-        StoredGradient<Spec, Members>(slot_, index_, packed).finish(outputs.statistics());
+        StoredGradient<Spec, Group>(slot_, index_, packed).finish(outputs.statistics());
     }
-    if constexpr (Spec::kTopK) outputs.write_top(Members::member(), find_top());
+    if constexpr (Spec::kTopK) outputs.write_top(Group::member(), find_top());
     for_each_given([&](int place, float logit) { outputs.write_given(place, logit); });
-    if (Members::member() != 0) return;
+    if (Group::member() != 0) return;
     outputs.write();
     if constexpr (Spec::kFilters) {
       arguments_.packed_rows[index_].reference = outputs.statistics().reference;
@@ -59,24 +65,24 @@ class FinishRows {
 
   KILN_DEVICE void write_shard() const {
     const ShardSummary<Spec> shard(slots_, slot_.row);
-    if (slot_.index.ignored()) return shard.template clear<Members>();
+    if (slot_.index.ignored()) return shard.template clear<Group>();
     const PackedRow packed = arguments_.packed_rows[index_];
     Summary summary = merge_tiles(packed);
     if (packed.target < 0) summary.target_logit = 0;
     if constexpr (Spec::kTopK) {
       const Ranked entry = find_top();
-      if (Members::member() < slots_.top_k) shard.store_top(Members::member(), entry);
+      if (Group::member() < slots_.top_k) shard.store_top(Group::member(), entry);
     }
     for_each_given([&](int place, float logit) { shard.given()[place] = logit; });
-    if (Members::member() == 0) shard.store(summary);
+    if (Group::member() == 0) shard.store(summary);
   }
 
   KILN_DEVICE Summary merge_tiles(const PackedRow& packed) const {
-    const GroupReduction<Members, Summary> reduction;
+    const GroupReduction<Group, Summary> reduction;
     Summary summary{decltype(Summary::sums)(packed.scale), packed.target_logit};
     const int tiles = ceil_div(slots_.valid_classes, arguments_.tile_columns);
 #pragma unroll 4
-    for (int tile = Members::member(); tile < tiles; tile += Members::kSize)
+    for (int tile = Group::member(); tile < tiles; tile += Group::kSize)
       summary.merge(StoredSummary(arguments_, tile, index_).load<Spec>(packed.scale));
     return reduction.finish(summary);
   }
@@ -86,18 +92,18 @@ class FinishRows {
     constexpr int kVector = 4;
     const float* logits =
         static_cast<const float*>(arguments_.logits.data) + index_ * arguments_.logits.stride;
-    TopK<Members> top(slots_.top_k);
+    TopK<Group> top(slots_.top_k);
     const auto load = [&](int column) {
       return column < slots_.valid_classes ? Pack<float, kVector>::load(logits + column)
                                            : Pack<float, kVector>{};
     };
-    int column = Members::member() * kVector;
+    int column = Group::member() * kVector;
     auto next = load(column);
 #pragma unroll 1
     for (int first = 0; first < slots_.valid_classes;
-         first += Members::kSize * kVector, column += Members::kSize * kVector) {
+         first += Group::kSize * kVector, column += Group::kSize * kVector) {
       const Floats<kVector> z = next.unpack();
-      next = load(column + Members::kSize * kVector);
+      next = load(column + Group::kSize * kVector);
       top.add(Chunk<kVector>{column < slots_.valid_classes, column, z.generate([&](int i) {
                                return column + i >= slots_.valid_classes ? not_a_number() : z[i];
                              })});
@@ -105,15 +111,15 @@ class FinishRows {
     return top.finish();
   }
 
-  // A warp works out each given class's logit, and its first lane calls visit(place, logit).
+  // A warp computes each given class's logit, and its first lane calls visit(place, logit).
   template <class Visit>
   KILN_DEVICE void for_each_given(Visit visit) const {
     if constexpr (Spec::kGivenClasses) {
       const auto* input =
           RowIndex(arguments_.rows, row_).in<const typename Spec::Element>(arguments_.input);
 #pragma unroll 1
-      for (int i = Members::member() / kWarpSize; i < slots_.given_count;
-           i += Members::kSize / kWarpSize) {
+      for (int i = Group::member() / kWarpSize; i < slots_.given_count;
+           i += Group::kSize / kWarpSize) {
         const float logit = given_logit<Spec>(
             slots_, slot_.row, i, lane_index() == 0,
             [&](int column) { return single_logit<Spec>(arguments_, input, column); });

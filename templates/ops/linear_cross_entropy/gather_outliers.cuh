@@ -1,10 +1,13 @@
-// Moves together the classes that would each keep a patch alone. It is one block.
+// Gradient filtering: permutes the classes so that outliers share a few mask blocks, rather than
+// each keeping one alive.
 //
-// A stray is a row's target, or the only class in a row of a tile that can be over the threshold. A
-// strip is a column of patches, and is sparse if only strays keep any of them. Far down the order
-// most strips are sparse, and their scattered patches would take longer than all the rest. So the
-// first few sparse strips are kept whole and trade their other classes for the strays of the
-// remainder, which are then dropped whole.
+// An outlier is a row's target, or the only class in a row of a tile that can be over the
+// threshold. A strip is a column of mask blocks, and is sparse if only outliers keep any of them.
+// Among the unlikely classes most strips are sparse, and their scattered blocks would take longer
+// than all the rest. So the first few sparse strips are kept whole and swap their other classes for
+// the outliers of the remaining ones, which are then dropped whole.
+//
+// One block. Each thread counts a run of strips, a prefix sum pairs up the columns, and all swap.
 #pragma once
 
 #include "templates/gemm/block_mask.cuh"
@@ -23,7 +26,7 @@ class GatherOutliers {
   }
 
  private:
-  // Of the sparse strips, and the strays in them.
+  // Of the sparse strips, and the outliers in them.
   struct Counts {
     int strips = 0;
     int outliers = 0;
@@ -38,14 +41,14 @@ class GatherOutliers {
 
   KILN_DEVICE void gather() const {
     Counts* counts = static_shared<Counts, Spec::kThreads>();
-    int* trades = static_shared<int, 1>();
+    int* swaps = static_shared<int, 1>();
     Counts own;
     for_each_sparse_strip([&](int first) {
       ++own.strips;
-      for_each_column(first, [&](int /*column*/, bool is_stray) { own.outliers += is_stray; });
+      for_each_column(first, [&](int /*column*/, bool is_outlier) { own.outliers += is_outlier; });
     });
     counts[thread_index()] = own;
-    if (thread_index() == 0) *trades = 0;
+    if (thread_index() == 0) *swaps = 0;
     sync_block();  // Every thread has counted its strips.
 
     Counts before;
@@ -54,30 +57,32 @@ class GatherOutliers {
       if (thread == thread_index()) before = all;
       all = {all.strips + counts[thread].strips, all.outliers + counts[thread].outliers};
     }
-    list_trades(before, all.outliers, *trades);
-    sync_block();  // The lists are whole.
-    for (int i = thread_index(); i < *trades; i += Spec::kThreads) trade(leaving_[i], entering_[i]);
+    list_swaps(before, all.outliers, *swaps);
+    sync_block();  // The lists are complete.
+    for (int i = thread_index(); i < *swaps; i += Spec::kThreads)
+      swap_columns(leaving_[i], entering_[i]);
   }
 
-  // The strays that enter are listed from the last, as their number is not yet known.
-  KILN_DEVICE void list_trades(Counts before, int outliers, int& trades) const {
+  // Lists the columns that leave the kept strips and the outliers that enter them. The latter are
+  // listed from the last, as their number is not yet known.
+  KILN_DEVICE void list_swaps(Counts before, int outliers, int& swaps) const {
     const int kept_strips = ceil_div(outliers, width_);
     for_each_sparse_strip([&](int first) {
       const bool is_kept = before.strips < kept_strips;
-      for_each_column(first, [&](int column, bool is_stray) {
-        if (is_kept && !is_stray)
+      for_each_column(first, [&](int column, bool is_outlier) {
+        if (is_kept && !is_outlier)
           leaving_[before.strips * width_ + column - first - before.outliers] = column;
-        if (!is_kept && is_stray) entering_[outliers - 1 - before.outliers] = column;
-        before.outliers += is_stray;
+        if (!is_kept && is_outlier) entering_[outliers - 1 - before.outliers] = column;
+        before.outliers += is_outlier;
       });
-      if (++before.strips == kept_strips) trades = outliers - before.outliers;
+      if (++before.strips == kept_strips) swaps = outliers - before.outliers;
       const i64 rows = arguments_.state->active_rows;
       for (i64 row = 0; row < rows; row += 1 << filter_.mask.down.shift)
-        patch_at(filter_.mask, static_cast<int>(row), first) = is_kept;
+        mask_flag(filter_.mask, static_cast<int>(row), first) = is_kept;
     });
   }
 
-  KILN_DEVICE void trade(int a, int b) const {
+  KILN_DEVICE void swap_columns(int a, int b) const {
     const u32 from_a = filter_.classes[a];
     const u32 from_b = filter_.classes[b];
     place(from_a, b);
@@ -90,7 +95,8 @@ class GatherOutliers {
     if (arguments_.bias != nullptr) arguments_.column_bias[column] = arguments_.bias[class_index];
   }
 
-  // Calls visit(its first column) for each in this thread's run. A last, narrower strip is left be.
+  // Calls visit(its first column) for each sparse strip in this thread's run. A last, narrower
+  // strip is left alone.
   template <class Visit>
   KILN_DEVICE void for_each_sparse_strip(Visit visit) const {
     const int strips = arguments_.slots.valid_classes / width_;
@@ -116,7 +122,7 @@ class GatherOutliers {
   const Arguments& arguments_;
   const FilterArguments& filter_;
   int width_;
-  int* leaving_;  // The columns that trade, in pairs.
+  int* leaving_;  // leaving_[i] swaps with entering_[i].
   int* entering_;
 };
 

@@ -1,6 +1,10 @@
-// The logits' product again, with an epilogue that forms their gradient from the statistics.
+// Recomputes the logits, X * W^T + bias (M = rows, N = classes, K = features), with an epilogue
+// that forms their gradient from the saved softmax statistics and stores it as the entries:
 //
-// A backward call that filters has not seen the logits before, so this summarises them for it too.
+//   G = softcap' * (p * (p_factor - log_factor * ln p) - q_factor * q)
+//
+// Each warp takes its own 16-row fragments. A backward call that filters has not seen the logits
+// before, so with kSummarises this also stores each tile's maximum and sum for ChooseBlocks.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/logit_tile.cuh"
@@ -11,12 +15,12 @@ namespace kiln::device {
 template <class Spec>
 class GradientEpilogue : public LogitTile<Spec> {
   using Base = LogitTile<Spec>;
-  using Base::arguments_, Base::place_, Base::rows_, Base::softcap_;
+  using Base::arguments_, Base::coord_, Base::rows_, Base::softcap_;
   using typename Base::Element, typename Base::Logits, typename Base::Run;
 
  public:
-  KILN_DEVICE GradientEpilogue(const GemmWith<LinearArguments>& all, const FragmentCoord& place)
-      : Base(all, place) {}
+  KILN_DEVICE GradientEpilogue(const GemmWith<LinearArguments>& all, const FragmentCoord& coord)
+      : Base(all, coord) {}
 
   KILN_DEVICE void run(Logits& logits, WarpBuffer& buffer) const {
     this->add_bias_and_cap(logits);
@@ -37,7 +41,7 @@ class GradientEpilogue : public LogitTile<Spec> {
             column >= arguments_.block_classes)
           continue;
         Element* row = static_cast<Element*>(arguments_.entries.data) +
-                       place_.own_row(half) * arguments_.entries.stride;
+                       coord_.own_row(half) * arguments_.entries.stride;
         Pack<Element, 1>::round({rows_[half].target_entry}).store(row + column);
       }
     }
@@ -46,7 +50,7 @@ class GradientEpilogue : public LogitTile<Spec> {
  private:
   // Only the launch's own tiles have summaries.
   KILN_DEVICE StoredSummary stored(int half) const {
-    return {arguments_, place_.column / Spec::kTileColumns, place_.own_row(half)};
+    return {arguments_, coord_.column / Spec::kTileColumns, coord_.own_row(half)};
   }
 
   KILN_DEVICE void note_peaks(Logits& logits) const {
@@ -68,7 +72,7 @@ class GradientEpilogue : public LogitTile<Spec> {
     }
   }
 
-  // It adds the class's probability to `mass`.
+  // One element of G. It also adds the class's probability to `mass`.
   KILN_DEVICE float entry(int half, float z, float q, float& mass) const {
     const PackedRow& row = rows_[half];
     const Softmax softmax{this->scale(half), row.reference, row.log_sum};

@@ -1,4 +1,4 @@
-// What both epilogues of the logits' product start from.
+// The base of both epilogues of the logits' GEMM: bias, softcap, masking and storing entries.
 #pragma once
 
 #include "templates/gemm/gemm.cuh"
@@ -13,34 +13,34 @@ class LogitTile {
 
   KILN_DEVICE static bool is_needless(const GemmWith<Arguments>& /*all*/) { return false; }
 
-  KILN_DEVICE static void prefetch(const GemmWith<Arguments>& all, const FragmentCoord& place) {
-    prefetch_nearby(all.epilogue.packed_rows + place.row + lane_index() % kFragmentRows);
+  KILN_DEVICE static void prefetch(const GemmWith<Arguments>& all, const FragmentCoord& coord) {
+    prefetch_nearby(all.epilogue.packed_rows + coord.row + lane_index() % kFragmentRows);
   }
 
  protected:
   using Element = typename Spec::Element;
   using Logits = Fragment<Spec::kTileColumns>;
 
-  // A thread's values in one row of a strip of entries.
+  // A run is a thread's values in one row of a strip, which is one 128-byte line of entries wide.
   static constexpr int kRun = WarpBuffer::kPerRow<Element>;
   using Run = Floats<kRun>;
 
-  KILN_DEVICE LogitTile(const GemmWith<Arguments>& all, const FragmentCoord& place)
-      : arguments_(all.epilogue), place_(place), softcap_(all.epilogue.slots.softcap) {
-    rows_[0] = arguments_.packed_rows[place.own_row(0)];
-    rows_[1] = arguments_.packed_rows[place.own_row(1)];
+  KILN_DEVICE LogitTile(const GemmWith<Arguments>& all, const FragmentCoord& coord)
+      : arguments_(all.epilogue), coord_(coord), softcap_(all.epilogue.slots.softcap) {
+    rows_[0] = arguments_.packed_rows[coord.own_row(0)];
+    rows_[1] = arguments_.packed_rows[coord.own_row(1)];
   }
 
-  KILN_DEVICE int class_of(int j) const { return arguments_.first_class + place_.own_column(j); }
-  KILN_DEVICE bool is_class(int j) const { return place_.own_column(j) < arguments_.block_classes; }
+  KILN_DEVICE int class_of(int j) const { return arguments_.first_class + coord_.own_column(j); }
+  KILN_DEVICE bool is_class(int j) const { return coord_.own_column(j) < arguments_.block_classes; }
   KILN_DEVICE float scale(int half) const { return Spec::kTemperature ? rows_[half].scale : 1; }
 
   KILN_DEVICE bool holds_target(int half) const {
-    return static_cast<u32>(rows_[half].target - arguments_.first_class - place_.column) <
+    return static_cast<u32>(rows_[half].target - arguments_.first_class - coord_.column) <
            Spec::kTileColumns;
   }
 
-  // This thread's values, from the j-th on, of a vector with one for each class.
+  // Reads a per-class vector at the columns of this thread's accumulators, from the j-th on.
   template <int kCount>
   KILN_DEVICE Floats<kCount> gather(const float* vector, int j) const {
     return Floats<kCount>::generate([&](int i) {
@@ -63,10 +63,10 @@ class LogitTile {
   }
 
   KILN_DEVICE void hide_target_and_padding(Logits& logits, int half) const {
-    if (!holds_target(half) && place_.column + Spec::kTileColumns <= arguments_.block_classes)
+    if (!holds_target(half) && coord_.column + Spec::kTileColumns <= arguments_.block_classes)
       return;
     const int target = rows_[half].target - class_of(0);
-    const int end = arguments_.block_classes - place_.own_column(0);
+    const int end = arguments_.block_classes - coord_.own_column(0);
 #pragma unroll
     for (int j = 0; j < Logits::kPerRow; ++j) {
       if (column_offset(j) == target || column_offset(j) >= end) logits.at(half, j) = -infinity();
@@ -79,7 +79,7 @@ class LogitTile {
                            [](float a, float b) { return fmax(a, b); });
   }
 
-  // The part of q that is spread over the row, and 0 at the target and past the classes.
+  // The dense part of the target's weights q. It is 0 at the target and past the last class.
   KILN_DEVICE Run spread(int half, int first) const {
     if constexpr (!RowTarget<Spec>::kHasSpread) return {};
     const float smoothing = Spec::kSmoothed ? arguments_.slots.label_smoothing : 0;
@@ -104,21 +104,21 @@ class LogitTile {
   KILN_DEVICE void for_each_run(WarpBuffer& buffer, bool stores, Entries entries) const {
 #pragma unroll
     for (int first = 0; first < Logits::kPerRow; first += kRun) {
-      const int column = place_.column + 4 * first;
+      const int column = coord_.column + 4 * first;
       const Run upper = entries(0, first);
       const Run lower = entries(1, first);
       if (!stores || column >= arguments_.block_classes) continue;
       buffer.put<Element>(0, upper);
       buffer.put<Element>(1, lower);
       const Matrix& matrix = arguments_.entries;
-      Element* corner = static_cast<Element*>(matrix.data) + place_.row * matrix.stride + column;
+      Element* corner = static_cast<Element*>(matrix.data) + coord_.row * matrix.stride + column;
       buffer.store<Element>([&](int row) { return corner + row * matrix.stride; }, kFragmentRows,
                             4 * kRun);
     }
   }
 
   const Arguments& arguments_;
-  FragmentCoord place_;
+  FragmentCoord coord_;
   Softcap<Spec::kSoftcap> softcap_;
   PackedRow rows_[2];
 };

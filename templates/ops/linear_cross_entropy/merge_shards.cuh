@@ -1,4 +1,9 @@
-// Merges what every shard knows of a slot, a warp to each, and writes the slot's outputs.
+// The second half of vocabulary-parallel linear cross entropy. It merges the shards' online softmax
+// statistics, [shards, slots, words], adds the target, and writes each slot's loss and other
+// outputs.
+//
+// One warp takes each slot. Every lane merges the statistics, and the lanes share out the top-k and
+// the given classes.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/slot_outputs.cuh"

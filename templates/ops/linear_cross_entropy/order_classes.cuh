@@ -1,5 +1,9 @@
-// Three kernels that order the classes by their mean logit, highest first. Likely classes then
-// share patches, and the others' can be dropped.
+// Vocabulary sorting for gradient filtering: orders the classes by mean logit, highest first.
+// Likely classes then share mask blocks, and the other blocks can be dropped.
+//
+//   MeanInput     x = the mean of a sample of the input's rows
+//   ScoreClasses  key[class] = W[class] . x + bias[class], a GEMV
+//   SortClasses   one round of a kSortWays-way merge sort of the keys
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/slot.cuh"
@@ -7,14 +11,15 @@
 
 namespace kiln::device {
 
-// The mean of evenly spaced active rows. A block takes a feature for each lane.
+// The mean of evenly spaced active rows. A block takes 32 features, one to a lane, and its warps
+// stride over the samples.
 template <class Spec>
 struct MeanInput {
   using Arguments = LinearArguments;
   using Element = typename Spec::Element;
   static constexpr int kWarps = Spec::kThreads / kWarpSize;
 
-  // They leave a class's mean logit within a few hundredths of its spread over the rows.
+  // Enough to put a class's mean logit within a few hundredths of its standard deviation over rows.
   static constexpr int kMaxSamples = 1024;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
@@ -39,7 +44,7 @@ struct MeanInput {
   }
 };
 
-// A warp to each class. The keys all differ, even if the logits are NaN.
+// One warp takes each class. A key includes its class, so all differ even if the logits are NaN.
 template <class Spec>
 struct ScoreClasses {
   using Arguments = LinearArguments;
@@ -54,7 +59,8 @@ struct ScoreClasses {
   }
 };
 
-// A thread to each key, whose place is the number of higher keys in the runs being merged.
+// One thread takes each key, whose new position is the number of higher keys in the runs being
+// merged.
 template <class Spec>
 struct SortClasses {
   using Arguments = SortArguments;
@@ -79,7 +85,7 @@ struct SortClasses {
     if (index % kSmallestMaskBlock == 0) arguments.crowded[index / kSmallestMaskBlock] = false;
   }
 
-  // The runs are searched side by side, so that their loads are in flight together.
+  // A binary search of each run. They go in lockstep, so that their loads are in flight together.
   KILN_DEVICE static int count_higher(const Arguments& arguments, i64 first, u64 key) {
     int higher[kSortWays] = {};
 #pragma unroll 1

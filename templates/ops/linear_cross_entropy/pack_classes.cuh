@@ -1,5 +1,9 @@
-// Copies a block of the classifier, a warp to each class, into the type, the alignment and the
-// order that the products take.
+// Gathers a block of the classifier into the type, the alignment and the class order that the GEMMs
+// take:
+//
+//   packed_classifier[i, :] = W[the class in column first_class + i, :]
+//
+// One warp takes each class. Classes that the mask drops for every row are skipped.
 #pragma once
 
 #include "templates/common/thread_group.cuh"
@@ -30,14 +34,14 @@ class PackClasses {
  private:
   using Element = typename Spec::Element;
 
-  // The copy may serve every block of rows, so the mask starts at the first.
+  // The copy may serve every block of rows, so this mask starts at row 0 and covers them all.
   KILN_DEVICE static bool is_needed(const Arguments& arguments, int column) {
     const BlockMask& mask = arguments.filter.mask;
     if (mask.kept == nullptr) return true;
     bool needed = false;
     for (i64 row = lane_index() << mask.down.shift; row < arguments.state->active_rows;
          row += kWarpSize << mask.down.shift)
-      needed |= patch_at(mask, static_cast<int>(row), column);
+      needed |= mask_flag(mask, static_cast<int>(row), column);
     return ballot(needed) != 0;
   }
 };

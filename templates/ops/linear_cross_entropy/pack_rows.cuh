@@ -1,5 +1,9 @@
-// Copies a block's active rows together, a warp to each, and describes each for the epilogues.
-// Zero rows follow as far as the products read.
+// Gathers a block's active rows into a dense GEMM operand, one warp to a row:
+//
+//   packed_input[i, :] = X[order[first + i], :], and zero rows up to a multiple of kDepthGranule
+//
+// The warp also fills in the row's PackedRow for the epilogues: the target's logit, as a dot
+// product, and with kFromStatistics the gradient factors.
 #pragma once
 
 #include "templates/common/thread_group.cuh"
@@ -21,7 +25,8 @@ class PackRows {
     Element* copy =
         static_cast<Element*>(arguments.packed_input.data) + index * arguments.packed_input.stride;
 
-    // Whatever the logits of such a row, its entries are finite and its row_factor is 0.
+    // For padding and ignored rows: whatever the logits, the entries are finite and row_factor is
+    // 0.
     PackedRow packed{
         .target = -1, .target_logit = -infinity(), .scale = 1, .reference = kLargestFloat};
     if (index < active) {

@@ -1,5 +1,8 @@
-// Orders the rows so that those with a slot to score come first. It is one block, in which each
-// warp takes a run of consecutive rows.
+// Stable partition (stream compaction) of the row indices into `order`, active rows first, so that
+// the GEMMs skip ignored rows. It also writes their count, which is the M of the logits' GEMM.
+//
+// One block, in which each warp takes a run of consecutive rows. The warps count their active rows
+// by ballot, take a prefix sum of the counts, and go over the rows again to scatter them.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/slot.cuh"

@@ -1,7 +1,11 @@
-// Makes a row's exponentials in a block of classes, and the input's sums from the blocks before it,
-// relative to one logit: the largest reference so far. A warp takes each row.
+// The rescaling step of online softmax, for a pass that accumulates dX while it streams over the
+// classes, as FlashAttention accumulates its output. With r the row's largest reference so far:
 //
-// That is nearly always the target's logit, and then there is nothing to do.
+//   the block's exponentials    *= exp((their tile's reference - r) / temperature)
+//   dX sums of earlier blocks   *= exp((the previous r - r) / temperature)
+//
+// One warp takes each row. Nearly always every reference is the target's logit, and nothing
+// changes.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/slot.cuh"
@@ -37,7 +41,7 @@ class ShareReference {
  private:
   using Warp = ThreadGroup<Spec::kThreads, kWarpSize>;
 
-  // The range of `before` and the references of the block's tiles.
+  // The minimum and maximum over `before` and the references of the block's tiles.
   KILN_DEVICE static FloatPair references(const Arguments& arguments, int index, float before) {
     const auto join = [](FloatPair a, FloatPair b) {
       return FloatPair{min(a.low, b.low), fmax(a.high, b.high)};

@@ -1,4 +1,5 @@
-// From packed rows to slots, and what a slot's statistics make of its gradient.
+// Helpers for all the kernels here: maps from packed rows to slots, a slot's gradient factors, and
+// single logits as dot products. arguments.h defines the terms.
 #pragma once
 
 #include "templates/common/lanes.cuh"
@@ -9,7 +10,8 @@
 
 namespace kiln::device {
 
-// Each kernel starts with this. They form a chain, so only launching the next may overlap.
+// Programmatic dependent launch. Each kernel needs the previous one's results from the start, so
+// only its launch overlaps.
 KILN_DEVICE void pdl_prologue() {
   pdl_launch_dependents();
   pdl_wait();
@@ -29,7 +31,7 @@ KILN_DEVICE u32 row_in_block(const LinearArguments& arguments, int index) {
   return arguments.order[arguments.block_rows.first + index];
 }
 
-// Filtering changes the order of the classes in the products.
+// Gradient filtering permutes the classes in the GEMMs.
 KILN_DEVICE int class_in_column(const LinearArguments& arguments, int column) {
   const u32* classes = arguments.filter.classes;
   return classes != nullptr ? static_cast<int>(classes[column]) : column;
@@ -43,12 +45,13 @@ struct Slot {
 
   KILN_DEVICE RowTarget<Spec> target() const { return {arguments.slots, row, index}; }
 
-  // Token scaling takes the target's probability for a constant.
+  // Token scaling multiplies the loss by the target's probability, detached from the gradient.
   KILN_DEVICE static float token_scale(const SlotStatistics& statistics) {
     return Spec::kTokenScaling ? fast_exp2(statistics.target_log_probability * kLog2E) : 1;
   }
 
-  // Fills in the factors of `packed`, which has its target and scale, times `entry_scale`.
+  // Fills in the gradient factors of `packed`, times `entry_scale`. Its target and scale must be
+  // set.
   KILN_DEVICE void set_factors(PackedRow& packed, const SlotStatistics& statistics, float entropy,
                                float entry_scale) const {
     const CrossEntropyArguments& slots = arguments.slots;
@@ -92,7 +95,7 @@ struct Slot {
   }
 };
 
-// Some of a class's features. A wider classifier is rounded, as it is for the products.
+// kCount features of one class. A wider classifier is rounded to Element, as it is for the GEMMs.
 template <class Spec, int kCount>
 KILN_DEVICE Floats<kCount> load_weights(const LinearArguments& arguments, int column, int first) {
   const auto* weights = static_cast<const typename Spec::Classifier*>(arguments.classifier.data) +
@@ -100,7 +103,7 @@ KILN_DEVICE Floats<kCount> load_weights(const LinearArguments& arguments, int co
   return Pack<typename Spec::Element, kCount>::round(load_floats<kCount>(weights + first)).unpack();
 }
 
-// The logit of one class, before softcap. A whole warp works it out, and every lane gets it.
+// The logit of one class, before softcap: a dot product by a whole warp. Every lane gets it.
 template <class Spec>
 KILN_DEVICE float single_logit(const LinearArguments& arguments,
                                const typename Spec::Element* input, int column) {

@@ -1,4 +1,5 @@
-// Writes what is wanted of a slot, from the summary of all its classes but the target.
+// Writes a slot's loss and other requested outputs, from the target's logit and a summary of all
+// the other classes.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/slot.cuh"
@@ -68,14 +69,15 @@ class SlotOutputs {
  private:
   using Target = RowTarget<Spec>;
 
-  // The sums are not relative to the largest logit itself, so a result near 0 can round past it.
+  // The reference need not be the largest logit, so a log-probability near 0 can round above 0.
   KILN_DEVICE static float at_most_zero(float x) { return x > 0 ? 0 : x; }
 
   KILN_DEVICE float log_probability(float z) const {
     return at_most_zero(softmax_.log_probability(z));
   }
 
-  // Having the others' sum apart from the target's 1 keeps a loss near 0 precise.
+  // Adds the target to the softmax. If it is the reference, its term is exactly 1, and log1p of the
+  // others' sum keeps a loss near 0 precise.
   KILN_DEVICE SlotStatistics add_target() {
     const float logit = summary_.target_logit;
     summary_.sums.expect(logit);

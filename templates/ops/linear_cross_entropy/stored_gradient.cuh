@@ -1,4 +1,5 @@
-// Turns a row of stored exponentials into what the gradient products need.
+// Turns a row of stored exponentials e into the operand of the gradient GEMMs, once its softmax
+// denominator is known. Away from the target, G = e * p_factor / sum(e).
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/slot.cuh"
@@ -17,8 +18,9 @@ class StoredGradient {
         entries_(static_cast<Element*>(arguments_.entries.data) +
                  index * arguments_.entries.stride) {}
 
-  // Usually one factor makes the row right. It goes into the packed input for the classifier's
-  // gradient, and FinishInputGradient applies it to the input's.
+  // Usually G is e times one factor, and only the target's entry is rewritten. For dW the factor is
+  // folded into the packed input, and for dX FinishInputGradient applies it. Otherwise the whole
+  // row is rewritten as G.
   KILN_DEVICE void finish(const SlotStatistics& statistics) {
     slot_.set_factors(packed_, statistics, 0, 1);
     const float inverse_sum = fast_exp2(-statistics.log_sum * kLog2E);
@@ -31,7 +33,7 @@ class StoredGradient {
       write_gradient();
       factor = 1;
     }
-    // The member that would have rewritten it, so that the two stores are in order.
+    // The thread that may have rewritten the target's vector goes on, so the stores are ordered.
     if (ThreadGroup::member() != max(packed_.target, 0) / kVector % ThreadGroup::kSize) return;
     arguments_.packed_rows[index_].row_factor = factor;
     if (packed_.target >= 0)
@@ -42,7 +44,8 @@ class StoredGradient {
   using Element = typename Spec::Element;
   static constexpr int kVector = kWidestAccess / sizeof(Element);
 
-  // The entries have been summed already, and FinishInputGradient does the rest.
+  // When streaming, the dX GEMM has consumed the entries already. FinishInputGradient applies
+  // these.
   KILN_DEVICE void leave_factors(float inverse_sum) const {
     if (ThreadGroup::member() != 0) return;
     PackedRow& row = arguments_.packed_rows[index_];

@@ -1,9 +1,14 @@
-// The logits' product, with an epilogue that summarises each row of each tile.
+// The forward GEMM, logits = X * W^T + bias (M = rows, N = classes, K = features), with an online
+// softmax epilogue. For each row of each tile, with z after softcap and the target left out:
 //
-// Its exponentials are relative to the target's logit, which is known beforehand and is the same
-// for all tiles. So if they are stored, they are the logits' gradient but for one factor a row, and
-// the two gradient products can take them as they are. A tile with a logit too far above the
-// target's is relative to that logit instead, and a row kernel mends the row.
+//   e = exp((z - reference) / temperature),  summary = (reference, sum(e), ...)
+//
+// Each warp reduces its own 16-row fragments, four lanes to a row. FinishRows merges the tiles.
+//
+// The reference is the target's logit rather than the maximum, as it is known beforehand and is the
+// same for all tiles. Stored, e is then the logits' gradient up to one factor a row, and the two
+// gradient GEMMs can take it as it is. A tile with a logit too far above the target's uses its own
+// maximum instead, and FinishRows or ShareReference rescales that row.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/logit_tile.cuh"
@@ -14,13 +19,13 @@ namespace kiln::device {
 template <class Spec>
 class SummaryEpilogue : public LogitTile<Spec> {
   using Base = LogitTile<Spec>;
-  using Base::arguments_, Base::place_, Base::rows_, Base::softcap_;
+  using Base::arguments_, Base::coord_, Base::rows_, Base::softcap_;
   using typename Base::Logits, typename Base::Run;
   using Summary = RowSummary<Spec>;
 
  public:
-  KILN_DEVICE SummaryEpilogue(const GemmWith<LinearArguments>& all, const FragmentCoord& place)
-      : Base(all, place) {}
+  KILN_DEVICE SummaryEpilogue(const GemmWith<LinearArguments>& all, const FragmentCoord& coord)
+      : Base(all, coord) {}
 
   KILN_DEVICE void run(Logits& logits, WarpBuffer& buffer) const {
     this->add_bias_and_cap(logits);
@@ -40,12 +45,12 @@ class SummaryEpilogue : public LogitTile<Spec> {
   }
 
  private:
-  // LogSumExp up to e^32 leave room for a row's sum, and for its inverse times the input.
+  // Exponentials up to e^32 leave range for a row's sum, and for its inverse times the input.
   static constexpr float kHeadroom = 32;
 
   KILN_DEVICE StoredSummary stored(int half) const {
-    return {arguments_, (arguments_.first_class + place_.column) / Spec::kTileColumns,
-            place_.own_row(half)};
+    return {arguments_, (arguments_.first_class + coord_.column) / Spec::kTileColumns,
+            coord_.own_row(half)};
   }
 
   KILN_DEVICE void store_logits(Logits& logits) const {
@@ -54,7 +59,7 @@ class SummaryEpilogue : public LogitTile<Spec> {
       const int half = i % 2;
       const int j = i - half;
       float* row = static_cast<float*>(arguments_.logits.data) +
-                   place_.own_row(half) * arguments_.logits.stride;
+                   coord_.own_row(half) * arguments_.logits.stride;
       if constexpr (Spec::kFilters) {
 #pragma unroll
         for (int k = j; k < j + 2; ++k) {
@@ -67,9 +72,9 @@ class SummaryEpilogue : public LogitTile<Spec> {
     }
   }
 
-  // The target takes part with the product's own logit, so that equal classes tie.
+  // The target competes with the GEMM's logit, not the precomputed one, so that equal classes tie.
   KILN_DEVICE Ranked best_class(Logits& logits, int half) const {
-    const int end = arguments_.block_classes - place_.own_column(0);
+    const int end = arguments_.block_classes - coord_.own_column(0);
     float best = -infinity();
     int offset = -1;
 #pragma unroll
@@ -97,12 +102,12 @@ class SummaryEpilogue : public LogitTile<Spec> {
 #pragma unroll
     for (int j = 0; j < Logits::kPerRow; ++j)
       offset = logits.at(half, j) == peak ? column_offset(j) : offset;
-    offset = reduce_lanes<4>(offset + place_.own_column(0) - place_.column,
+    offset = reduce_lanes<4>(offset + coord_.own_column(0) - coord_.column,
                              [](int a, int b) { return max(a, b); });
     if (lane_index() % 4 == 0) stored(half).peak_offset() = static_cast<float>(offset);
   }
 
-  // Masks what does not count, ranks the rest and chooses the reference.
+  // Masks the target and the padding, ranks the rest and chooses the reference.
   KILN_DEVICE Summary begin_row(Logits& logits, int half) const {
     const PackedRow& row = rows_[half];
     Summary summary{decltype(Summary::sums)(this->scale(half)), row.target_logit};

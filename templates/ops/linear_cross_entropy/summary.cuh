@@ -1,4 +1,5 @@
-// What is known of a row from some of its classes, with the target's left out.
+// The partial softmax statistics that a GEMM epilogue stores for each row of each tile. They leave
+// out the target's class.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/arguments.h"
@@ -32,7 +33,7 @@ class StoredSummary {
   KILN_DEVICE float& reference() const { return word(0); }
   KILN_DEVICE float& sum() const { return word(1); }
 
-  // Only filtering keeps these: the largest logit, and in a forward call its place in the tile.
+  // Only for filtering: the largest logit, and in a forward call its column in the tile.
   KILN_DEVICE float& peak() const { return word(words_ - 1); }
   KILN_DEVICE float& peak_offset() const { return word(words_ - 2); }
 
@@ -44,8 +45,8 @@ class StoredSummary {
   float* first_;
 };
 
-// A team replaces each vector of a row's stored exponentials in the launch's block of classes by
-// rewrite(its first column, its tile's reference, its values).
+// A thread group replaces each vector of a row's stored exponentials, in the launch's block of
+// classes, by rewrite(its first column, its tile's reference, its values).
 template <class Element, class ThreadGroup, class Rewrite>
 KILN_DEVICE void rewrite_entries(const LinearArguments& arguments, int row, Rewrite rewrite) {
   constexpr int kVector = kWidestAccess / sizeof(Element);
