@@ -44,7 +44,7 @@ bool fits_shared(const RowWork& work, const RowConfig& config, const DeviceProfi
   return staged_bytes(work, config) <= profile.shared_bytes_per_block - kStaticSharedBytes;
 }
 
-// Whether some rows have elements outside their whole vectors.
+// Whether some rows have a scalar head or tail outside their whole vectors.
 bool has_fringe(const RowWork& work, int vector) {
   return vector > 1 &&
          (work.alignment != Alignment::kAligned || work.padded || work.columns % vector != 0);
@@ -66,22 +66,23 @@ int threads_for(int vectors, int steps, int most) {
   return std::clamp(power_of_two_above(ceil_div(vectors, steps)), 2 * kWarpSize, most);
 }
 
-// The blocks that hold a row between two passes. A multiprocessor needs room for two blocks, so
-// that one moves data while the other computes, and for three if they also wait for their cluster.
+// How many blocks it takes to hold a row in shared memory between two passes. A multiprocessor
+// needs room for two blocks, so that one moves data while the other computes, and for three if they
+// also wait for their cluster.
 int blocks_to_hold(int vectors, const DeviceProfile& profile) {
   const int room = profile.shared_bytes_per_block / kWidestAccess * 15 / 16;
   return vectors <= room / 2 ? 1 : power_of_two_above(ceil_div(vectors, room / 3));
 }
 
-// The blocks that a row is spread over so that a few rows keep the whole GPU busy.
+// How many blocks to spread a row over so that a few rows keep the whole GPU busy.
 int blocks_to_fill(int vectors, RowBucket rows, const DeviceProfile& profile) {
   constexpr int kFewestVectors = 512;
   const int idle = power_of_two_below(std::max(1, 2 * profile.multiprocessors / rows.size()));
   return std::min(idle, power_of_two_above(ceil_div(vectors, kFewestVectors)));
 }
 
-// The blocks that a row is spread over so that the last of them end together. A cluster of more
-// than 8 costs more than that saves.
+// How many blocks to spread a row over to keep the last wave short (the tail effect). A cluster of
+// more than 8 costs more than it saves.
 int blocks_to_even_out(int vectors, int max_vectors) {
   return std::min(8, power_of_two_above(ceil_div(vectors, max_vectors)));
 }
@@ -108,8 +109,8 @@ RowConfig wide_rows(const RowWork& work, const DeviceProfile& profile, int vecto
 }
 
 RowConfig heuristic(const RowWork& work, DeviceProfile profile) {
-  // What decides the order of sums is chosen as for a loss over many rows. That takes no cluster,
-  // which a device might refuse for one call and not for another.
+  // For batch invariance, all that affects the order of sums is chosen as for a loss over many
+  // rows, and with no cluster, which a device might refuse for one call and not for another.
   RowWork shape = work;
   if (work.batch_invariant && work.passes != RowPasses::kMap) {
     shape.rows = RowBucket();

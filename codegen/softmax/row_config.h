@@ -1,4 +1,5 @@
-// How a row kernel spreads rows over threads: the choice, its limits and the heuristic for it.
+// How a row kernel (softmax cross entropy) maps rows to threads: the configuration, its limits and
+// the heuristic that chooses it.
 #pragma once
 
 #include <array>
@@ -28,7 +29,7 @@ using device::Residence;
 
 enum class RowPasses : std::uint8_t {
   kReduce,
-  kMap,  // Needs no exchange, so a row's blocks need not be a cluster.
+  kMap,  // No reduction, so a row's blocks need not be a cluster.
   kReduceThenMap,
 };
 
@@ -74,10 +75,10 @@ struct RowConfig {
 RowConfig choose_row_config(const RowWork& work, const DeviceProfile& profile,
                             const Settings& overrides);
 
-// The alternatives to `config`.
+// The alternatives to `config` for the tuner to try.
 TuningSpace row_space(const RowWork& work, const RowConfig& config, const DeviceProfile& profile);
 
-// Completes a kernel that uses RowSlice with its constants and resources.
+// Adds the constants and resources that RowSlice needs to `kernel`.
 Launch row_launch(KernelSpec kernel, const RowWork& work, const RowConfig& config);
 
 }  // namespace kiln::codegen

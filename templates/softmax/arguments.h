@@ -1,4 +1,4 @@
-// What every cross-entropy kernel is launched with. Both sides compile this file.
+// Arguments of every cross-entropy kernel. Shared by host and device code.
 #pragma once
 
 #include "templates/common/operands.h"
@@ -13,7 +13,7 @@ struct Divisors {
   float z_loss;
 };
 
-// What comes before the best and the given classes in a shard's summary of a row.
+// The words before the top-k and the given classes in a shard's summary of a row.
 inline constexpr int kShardHeadWords = 8;
 
 // Pointers are to contiguous tensors. A kernel reads only the members that its options name.
@@ -31,7 +31,7 @@ struct CrossEntropyArguments {
   float z_loss;
   RowScalar temperature;
 
-  RowView target_logit;  // For partial lse values: read at the target times this stride.
+  RowView target_logit;  // If the input is partial lse values: read at the target times the stride.
   i64 target_logit_stride;
 
   const float* saved_statistics;
@@ -58,7 +58,7 @@ struct CrossEntropyArguments {
   RowView given_classes;
   float* given_log_probs;
 
-  float* shard_summaries;  // This shard's to write, or those of all the shards to merge.
+  float* shard_summaries;  // Output: this shard's. Or, for a merge, input: those of all the shards.
   int shards;
 
   Fault* fault;

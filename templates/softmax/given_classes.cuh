@@ -1,4 +1,4 @@
-// The logits of classes that the caller lists for each row.
+// Gathers the logits of the classes that the caller lists for each row.
 #pragma once
 
 #include "templates/common/numeric.cuh"
@@ -6,8 +6,8 @@
 
 namespace kiln::device {
 
-// read(column) for a class of this shard, and 0 for another's. If there is no such class it is NaN,
-// and one thread `reports` that.
+// Returns read(column) for a class of this shard, 0 for another shard's, and NaN for one out of
+// range. `reports` is true on the one thread that records that fault.
 template <class Spec, class Read>
 KILN_DEVICE float given_logit(const CrossEntropyArguments& arguments, const RowIndex& row,
                               int place, bool reports, Read read) {

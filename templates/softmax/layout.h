@@ -1,23 +1,23 @@
-// The choices that a planner makes for a row kernel. Both sides compile this file.
+// Compile-time layout choices of a row kernel. Shared by host and device code.
 #pragma once
 
 namespace kiln::device {
 
 // Where the rows of a kernel's input and output start, relative to 16-byte boundaries.
 enum class Alignment {
-  kAligned,  // On one.
+  kAligned,  // On a boundary.
   kShifted,  // Anywhere, but at the same place in the input and the output.
   kAny,
 };
 
-// Where a row waits between two passes over it.
+// Where a row is kept between two passes over it.
 enum class Residence {
-  kMemory,  // Nowhere: each pass reads it again.
+  kMemory,  // Each pass reads it from global memory.
   kRegisters,
   kShared,
 };
 
-// A warp's lanes hold the best classes, one each.
+// Top-k keeps one class in each lane of a warp.
 inline constexpr int kMaxTopK = 32;
 
 }  // namespace kiln::device

@@ -1,4 +1,5 @@
-// The statistics of a softmax, gathered in one pass and merged between threads.
+// Online softmax: a running maximum and a sum of exponentials, gathered in one pass and merged
+// between threads. When the maximum rises, the sum is rescaled by exp(old max - new max).
 #pragma once
 
 #include "templates/common/lanes.cuh"
@@ -6,8 +7,8 @@
 
 namespace kiln::device {
 
-// softmax(z * scale), known by its maximum and the log of its sum. The two stay apart because
-// their total would lose the second beside a large first.
+// softmax(z * scale), given by max(z) and the log of the sum of exponentials. They are not folded
+// into one lse, as a large maximum would swamp the low bits of log_sum.
 struct Softmax {
   float scale;
   float max;
@@ -22,20 +23,20 @@ struct Softmax {
   }
 };
 
-// Every sum is relative to the largest element so far, and moves with it. kEntropy adds the
-// softmax's own entropy, and kCross its cross entropy against a weight q for each element.
+// Every sum is relative to the running maximum. kEntropy adds the softmax's own entropy, and kCross
+// its cross entropy against a weight q for each element.
 template <bool kEntropy, bool kCross>
 class OnlineSoftmax {
  public:
   KILN_DEVICE explicit OnlineSoftmax(float scale) : scale_(scale) {}
 
-  // Call it with the largest of some elements before they are added.
+  // Raises the running maximum. Call it with the largest of some elements before adding them.
   KILN_DEVICE void expect(float max) { raise_max(fmax(max_, max)); }
 
-  // Returns each element's exponential, relative to the largest so far.
+  // Returns each element's exponential, relative to the running maximum.
   template <int kCount>
   KILN_DEVICE Floats<kCount> add(const Floats<kCount>& z, const Floats<kCount>& q) {
-    // Summing the chunk apart keeps the running sums' chains of roundings short.
+    // Summing the chunk separately limits the rounding error of the running sums.
     OnlineSoftmax part = {scale_, max_};
     const auto powers =
         Floats<kCount>::generate([&](int i) { return part.add_element(z[i], q[i]); });
@@ -49,7 +50,7 @@ class OnlineSoftmax {
     add_sums(other);
   }
 
-  // Calls visit(float&) for each number that a copy in memory needs.
+  // For serialising: calls visit(float&) for each word of the state.
   template <class Visit>
   KILN_DEVICE void for_each_word(Visit visit) {
     visit(max_);
@@ -107,7 +108,7 @@ class OnlineSoftmax {
   // Subtracting first keeps the difference exact when the elements share a large offset.
   KILN_DEVICE float exponent(float z) const { return (z - max_) * (scale_ * kLog2E); }
 
-  // The power of anything lower is 0 as well, and 0 times -inf would be NaN.
+  // Clamps where 2^exponent is 0 anyway, because 0 times -inf would be NaN.
   KILN_DEVICE static float finite(float exponent) { return fmax(exponent, -256.0F); }
 
   KILN_DEVICE void raise_max(float max) {
@@ -121,7 +122,7 @@ class OnlineSoftmax {
   }
 
   float scale_;
-  float max_ = -kLargestFloat;  // Not -inf, from which a masked element would differ by NaN.
+  float max_ = -kLargestFloat;  // Not -inf: a masked element would give -inf - -inf = NaN.
   float sum_ = 0;               // Of 2^exponent.
   float moment_ = 0;            // Of exponent * 2^exponent.
   float mass_ = 0;

@@ -1,4 +1,4 @@
-// Ordering a row's elements: by value, and by lowest column among equal values.
+// Argmax and top-k over a row. Ties go to the lowest column.
 #pragma once
 
 #include "templates/common/thread_group.cuh"
@@ -6,7 +6,8 @@
 
 namespace kiln::device {
 
-// An element as one integer that is larger the better it ranks. The default is no element.
+// A value and its column, packed into a sort key that is larger the better it ranks. The default
+// key is empty, and ranks last.
 struct Ranked {
   u64 key = 0;
 
@@ -26,7 +27,7 @@ struct Ranked {
     return chunk.present && position >= 0 ? of(max, chunk.column + position) : Ranked{};
   }
 
-  // No element has column -1 and value NaN.
+  // The empty key has column -1 and value NaN.
   KILN_DEVICE int column() const { return static_cast<int>(~static_cast<u32>(key)); }
   KILN_DEVICE float value() const {
     const auto ordered = static_cast<u32>(key >> 32);
@@ -75,8 +76,8 @@ class TopK {
     return true;
   }
 
-  // Gathers the team's lists, after a GroupReduction has shown that all its blocks are running.
-  // Member i < k gets the i-th best of the row.
+  // Merges the warps' lists. Call it after a GroupReduction, which ensures that all the group's
+  // blocks are running. Member i < k gets the i-th best of the row.
   KILN_DEVICE Ranked finish() {
     static_assert(ThreadGroup::kSize >= kWarpSize);
     if constexpr (ThreadGroup::kWarpsPerBlock > 1) {
@@ -100,8 +101,8 @@ class TopK {
   struct WarpLists;
   struct BlockLists;
 
-  // The better of each lane's entry and the other list's mirrored one are the best 32 of the two,
-  // in bitonic order, which five exchanges sort.
+  // Bitonic merge. The elementwise maximum of one list and the other reversed is the best 32 of the
+  // two, in bitonic order, which five exchanges sort.
   KILN_DEVICE void merge_others(const Ranked* lists, int count) {
 #pragma unroll 1
     for (int list = 1; list < count; ++list) {

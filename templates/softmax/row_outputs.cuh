@@ -1,4 +1,4 @@
-// Writes what is wanted of a row, once its summary covers all the classes.
+// Writes a row's loss, lse and other requested outputs, from a summary of all its classes.
 #pragma once
 
 #include "templates/softmax/row_summary.cuh"
@@ -6,7 +6,7 @@
 
 namespace kiln::device {
 
-// A mean keeps the two apart, as they have different divisors.
+// For a mean, the loss and the z-loss are stored apart, as they have different divisors.
 template <class Spec>
 KILN_DEVICE void store_losses(const CrossEntropyArguments& arguments, i64 row, float loss,
                               float z_loss) {

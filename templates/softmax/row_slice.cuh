@@ -1,8 +1,8 @@
-// One thread's share of a row.
+// One thread's share of a row, with vectorised access.
 //
-// A row is a body of whole vectors, dealt out to the team in turn, and a fringe of single elements
-// before and after it. The body starts at a vector boundary, so odd widths and offset views move
-// whole vectors too, and no access strays outside the row.
+// A row is a body of whole vectors, strided over the thread group, and a fringe: a scalar head and
+// tail. The head is peeled so that the body starts at a vector boundary. Odd widths and offset
+// views therefore move whole vectors too, and no access falls outside the row.
 #pragma once
 
 #include "templates/common/pack.cuh"
@@ -23,11 +23,11 @@ struct Chunk {
 
 template <class Spec, class T>
 class RowSlice {
-  using Members = ThreadGroup<Spec::kThreads, Spec::kThreadsPerRow>;
+  using Group = ThreadGroup<Spec::kThreads, Spec::kThreadsPerRow>;
   static constexpr int kVector = Spec::kVector;
   using Vector = Pack<T, kVector>;
 
-  static constexpr int kSteps = max(1, ceil_div(Spec::kColumns / kVector, Members::kSize));
+  static constexpr int kSteps = max(1, ceil_div(Spec::kColumns / kVector, Group::kSize));
   static constexpr int kBatch =
       Spec::kResidence == Residence::kRegisters ? kSteps : min(kSteps, Spec::kUnroll);
 
@@ -37,11 +37,11 @@ class RowSlice {
   static constexpr bool kLoadsAligned = kStoresAligned && Spec::kAlignment != Alignment::kAny;
   static constexpr bool kHasFringe = kVector > 1 &&
                                      (kPeels || Spec::kPadded || Spec::kColumns % kVector != 0);
-  static_assert(!kHasFringe || Members::kSize >= 2 * kVector, "one fringe element a thread");
+  static_assert(!kHasFringe || Group::kSize >= 2 * kVector, "one fringe element a thread");
 
  public:
-  // Starts to fetch the first `width` elements of `row`. The body follows the alignment of
-  // `anchor`, which is the output row if there is one: unaligned loads cost less than such stores.
+  // Starts to load the first `width` elements of `row`. The body follows the alignment of `anchor`,
+  // which is the output row if there is one: unaligned loads cost less than unaligned stores.
   KILN_DEVICE RowSlice(const T* row, const T* anchor, int width) {
     if constexpr (kPeels) {
       head_ = min(width, static_cast<int>(-reinterpret_cast<u64>(anchor) / sizeof(T) % kVector));
@@ -51,21 +51,22 @@ class RowSlice {
     if constexpr (Spec::kResidence == Residence::kRegisters) fetch_batch(0, held_);
     if constexpr (Spec::kResidence == Residence::kShared) stage();
     if constexpr (kHasFringe) {
-      const int member = Members::member();
+      const int member = Group::member();
       fringe_column_ = member < head_ ? member : member + vectors_ * kVector;
       has_fringe_ = fringe_column_ < width;
       if (has_fringe_) fringe_ = Pack<T, 1>::load(row + fringe_column_);
     }
   }
 
-  // Calls visit(chunk) for each of this thread's chunks, as often on every member of the team.
+  // Calls visit(chunk) for each of this thread's chunks, equally often on every thread of the
+  // group.
   template <class Visit>
   KILN_DEVICE void for_each(Visit visit) const {
     for_each([](float) {}, visit);
   }
 
-  // The same, in batches, with preview(its largest element) before each. As that needs the whole
-  // batch, the compiler cannot put off a load until its chunk's turn.
+  // The same, in batches, with preview(the batch's maximum) before each. As that needs the whole
+  // batch, the compiler cannot sink each load to its use, and the loads stay in flight together.
   template <class Preview, class Visit>
   KILN_DEVICE void for_each(Preview preview, Visit visit) const {
     if constexpr (Spec::kResidence == Residence::kRegisters) {
@@ -73,8 +74,8 @@ class RowSlice {
     } else {
       // A thread reads only the slots that it filled itself, so this needs no barrier.
       if constexpr (Spec::kResidence == Residence::kShared) wait_for_copies();
-      // Teams that share a warp take the same number of steps, whatever their widths.
-      const int steps = Members::kSize < kWarpSize ? kSteps : ceil_div(vectors_, Members::kSize);
+      // Groups that share a warp take the same number of steps, whatever their widths.
+      const int steps = Group::kSize < kWarpSize ? kSteps : ceil_div(vectors_, Group::kSize);
 #pragma unroll 1
       for (int first = 0; first < steps; first += kBatch) {
         Vector batch[kBatch];
@@ -93,7 +94,7 @@ class RowSlice {
   KILN_DEVICE bool holds(int column) const {
     const u32 vector = static_cast<u32>(column - head_) / kVector;
     if (kHasFringe && vector >= static_cast<u32>(vectors_)) return column == fringe_column_;
-    return static_cast<int>(vector % Members::kSize) == Members::member();
+    return static_cast<int>(vector % Group::kSize) == Group::member();
   }
 
   // Writes the results for the chunk at `column` into the row that was the anchor.
@@ -108,7 +109,7 @@ class RowSlice {
   }
 
  private:
-  KILN_DEVICE static int vector_at(int step) { return step * Members::kSize + Members::member(); }
+  KILN_DEVICE static int vector_at(int step) { return step * Group::kSize + Group::member(); }
   KILN_DEVICE bool present(int step) const { return vector_at(step) < vectors_; }
   KILN_DEVICE int column(int step) const { return head_ + vector_at(step) * kVector; }
 
@@ -117,9 +118,7 @@ class RowSlice {
   }
 
   // Written so that the step becomes a constant offset in the instruction.
-  KILN_DEVICE const T* address(int step) const {
-    return first_ + step * (Members::kSize * kVector);
-  }
+  KILN_DEVICE const T* address(int step) const { return first_ + step * (Group::kSize * kVector); }
 
   KILN_DEVICE Vector load(int step) const {
     return kLoadsAligned ? Vector::load(address(step)) : Vector::load_anywhere(address(step));
@@ -166,7 +165,7 @@ class RowSlice {
   Pack<T, 1> fringe_ = Pack<T, 1>::lowest();
 };
 
-// The team zeroes `count` elements from any address.
+// The group zeroes `count` elements from any address.
 template <class ThreadGroup, class T>
 KILN_DEVICE void fill_with_zeros(T* start, int count) {
   constexpr int kVector = kWidestAccess / sizeof(T);

@@ -1,4 +1,5 @@
-// Everything that the first pass learns about a row.
+// What the first pass reduces a row to: online softmax statistics, the argmax and the target's
+// rank.
 #pragma once
 
 #include "templates/softmax/online_softmax.cuh"
@@ -10,7 +11,8 @@ namespace kiln::device {
 template <class Spec>
 struct RowSummary {
   OnlineSoftmax<Spec::kEntropy, RowTarget<Spec>::kHasSpread> sums;
-  // Nothing merges it. It rides along so that its load is over before the reduction is.
+  // Not reduced. It is carried along so that its load completes before the reduction does, after
+  // which the logits may be overwritten.
   float target_logit;
   int above_target = 0;
   Ranked best = {};
@@ -26,7 +28,7 @@ struct RowSummary {
     }
   }
 
-  // Nothing is above a NaN, but that does not make it the best.
+  // Ranks start at 1. No logit compares above a NaN, but a NaN's rank is 0.
   KILN_DEVICE int rank_of(float logit) const { return logit == logit ? above_target + 1 : 0; }
 
   KILN_DEVICE void merge(const RowSummary& other) {
@@ -35,7 +37,7 @@ struct RowSummary {
     above_target += other.above_target;
   }
 
-  // Calls visit(float&) for each word of a copy in memory, apart from the target's logit.
+  // For serialising: calls visit(float&) for each word, apart from the target's logit.
   template <class Visit>
   KILN_DEVICE void for_each_word(Visit visit) {
     sums.for_each_word(visit);

@@ -1,7 +1,8 @@
-// What a row is scored against.
+// A row's target distribution.
 //
-// Every kind of target is a weight q for each class, and the loss is the sum of -q ln p. q has a
-// spike at an index target, and a part spread over the row by smoothing or probability targets.
+// Every kind of target is a weight q for each class, and the loss is -sum(q * ln p). q has two
+// parts: the spike, which is one-hot at an index target, and the spread, which is dense and comes
+// from label smoothing or probability targets. Its mass is sum(q).
 #pragma once
 
 #include "templates/common/operands.cuh"
@@ -16,7 +17,8 @@ KILN_DEVICE bool is_in_shard(const CrossEntropyArguments& arguments, i64 class_i
          static_cast<u64>(arguments.valid_classes);
 }
 
-// A row's index target, checked. Other kinds of target leave it without one.
+// A row's index target, with its range check. With other kinds of target, it is never ignored,
+// usable or bad.
 template <class Spec>
 struct IndexTarget {
   i64 value = 0;
@@ -56,7 +58,8 @@ struct IndexTarget {
   const CrossEntropyArguments& arguments_;
 };
 
-// A bad temperature gives NaN, and so do the row's results. One thread `reports` it.
+// A bad temperature gives NaN, and so do the row's results. `reports` is true on the one thread
+// that records the fault.
 template <class Spec>
 KILN_DEVICE float inverse_temperature(const CrossEntropyArguments& arguments, const RowIndex& row,
                                       bool reports) {

@@ -1,10 +1,10 @@
-// What one shard of the classes tells the others about a row.
+// Vocabulary parallelism: what one shard of the classes sends the others about a row.
 //
-// Its words are the target's logit, a RowSummary, the k best classes and the given classes' logits.
-// A logit is 0 in every shard but its own, so that merging is a sum.
+// The head holds the target's logit and a RowSummary. The k best classes and the given classes'
+// logits follow. A logit is 0 in every shard but its own, so that merging is a sum.
 //
-// The last word of the head is fingerprint(the shard's end) - fingerprint(its start). Over shards
-// that cover each class once, those add up to the fingerprint of the number of classes.
+// The last word of the head is a checksum, fingerprint(the shard's end) - fingerprint(its start).
+// Over shards that cover each class once, those telescope to fingerprint(the number of classes).
 #pragma once
 
 #include "templates/softmax/row_summary.cuh"
@@ -47,7 +47,7 @@ class ShardSummary {
 
   KILN_DEVICE float* given(int shard = 0) const { return top(shard, arguments_.top_k); }
 
-  // The shards are taken in order, so all of them find the same bits.
+  // The shards are merged in a fixed order, so every shard's result has the same bits.
   KILN_DEVICE Summary merge(float scale) const {
     const Summary empty{decltype(Summary::sums)(scale), 0};
     Summary whole = empty;
@@ -85,11 +85,11 @@ class ShardSummary {
   }
 
  private:
-  // These three together fill the head.
+  // These three options together fill the head, and leave no word for the checksum.
   static constexpr bool kHasFingerprint =
       !(Spec::kEntropy && Spec::kArgmax && RowTarget<Spec>::kHasSpread);
 
-  // One to one, and far from linear. That of 0 is 0.
+  // A bijective, nonlinear hash that maps 0 to 0.
   KILN_DEVICE static u32 fingerprint(u32 edge) {
     const u32 scaled = edge * 0x9e3779b9U;
     return (scaled ^ scaled >> 16) * 0x85ebca6bU;

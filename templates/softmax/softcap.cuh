@@ -1,4 +1,4 @@
-// z = cap * tanh(logit / cap), or the logit itself when kEnabled is false.
+// Logit soft-capping: z = cap * tanh(logit / cap), or the logit itself when kEnabled is false.
 #pragma once
 
 #include "templates/common/pack.cuh"

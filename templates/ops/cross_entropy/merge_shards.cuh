@@ -1,4 +1,10 @@
-// Merges what every shard knows of a row, a warp to each, and writes the row's outputs.
+// The second half of vocabulary-parallel cross entropy. It merges the shards' online softmax
+// statistics, [shards, rows, words], and writes each row's loss and other outputs:
+//
+//   max = max_s(max_s),  sum = sum_s(sum_s * exp((max_s - max) / temperature))
+//
+// One warp takes each row. Every lane merges the statistics, and the lanes share out the top-k and
+// the given classes.
 #pragma once
 
 #include "templates/softmax/row_outputs.cuh"

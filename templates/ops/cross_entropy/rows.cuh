@@ -1,9 +1,14 @@
-// Cross entropy, one team of threads to a row.
+// Fused softmax cross entropy and its gradient, by online softmax, over logits [rows, classes]:
 //
-// A first pass summarises the row, and a second writes its gradient. Between them the row stays on
-// the chip if the plan found room, so each logit crosses the memory bus once. A backward kernel is
-// the second pass alone, starting from saved statistics. For a shard of the classes, the first pass
-// ends with its summary. With kSums, the warp that finishes the last row totals them all.
+//   z = softcap(logits) / temperature,  p = softmax(z),  q = the target's weights (row_target.cuh)
+//   loss = -sum(q * ln p) + z_loss * lse(z)^2
+//   dz   = upstream * ((sum(q) + 2 * z_loss * lse(z)) * p - q)
+//
+// A thread group, from part of a warp to several blocks, takes each row. Pass 1 reduces the row and
+// pass 2 writes its gradient. Between them the row stays in registers or shared memory if the plan
+// found room, so each logit is read from DRAM once. A backward kernel is pass 2 alone, from saved
+// statistics. For a shard of the classes, pass 1 ends by storing its summary. With kSums, the warp
+// that finishes the last row totals the losses.
 #pragma once
 
 #include "templates/common/countdown.cuh"
@@ -35,10 +40,10 @@ class CrossEntropyRows {
 
  private:
   using Logit = typename Spec::Logit;
-  using Members = ThreadGroup<Spec::kThreads, Spec::kThreadsPerRow>;
+  using Group = ThreadGroup<Spec::kThreads, Spec::kThreadsPerRow>;
   using Slice = RowSlice<Spec, Logit>;
   using Summary = RowSummary<Spec>;
-  using Reduction = GroupReduction<Members, Summary>;
+  using Reduction = GroupReduction<Group, Summary>;
 
   KILN_DEVICE static bool forward_finishes_last(const Arguments& arguments) {
     const Reduction reduction;
@@ -46,15 +51,15 @@ class CrossEntropyRows {
     Countdown countdown(row.leads() ? arguments.finished_rows : nullptr);
     row.forward(reduction);
     const bool is_last = countdown.arrive(arguments.shape.rows);
-    sync_warp();  // What the last row's leader sees, its warp does too.
+    sync_warp();  // Orders the whole warp's reads after the leader's acquire.
     return ballot(is_last) != 0;
   }
 
-  // Teams past the last row still take part in their warp's shuffles, with an empty slice.
+  // Groups past the last row still take part in their warp's shuffles, with an empty slice.
   KILN_DEVICE explicit CrossEntropyRows(const Arguments& arguments)
       : arguments_(arguments),
-        active_(Members::kPerBlock == 1 || Members::index() < arguments.shape.rows),
-        row_(arguments.shape, active_ ? Members::index() : 0),
+        active_(Group::kPerBlock == 1 || Group::index() < arguments.shape.rows),
+        row_(arguments.shape, active_ ? Group::index() : 0),
         index_(arguments, row_),
         logits_(row_.in<const Logit>(arguments.logits)),
         gradient_(Spec::kGradient ? row_.in<Logit>(arguments.grad_logits) : nullptr),
@@ -66,13 +71,13 @@ class CrossEntropyRows {
   KILN_DEVICE int classes() const {
     return Spec::kPadded ? arguments_.valid_classes : Spec::kColumns;
   }
-  KILN_DEVICE bool leads() const { return active_ && Members::member() == 0; }
+  KILN_DEVICE bool leads() const { return active_ && Group::member() == 0; }
 
   KILN_DEVICE bool holds_target() const {
     return index_.column() >= 0 && slice_.holds(index_.column());
   }
 
-  // Waiting for the target before fetching the row pays only when there are many rows.
+  // Skipping an ignored row makes the loads wait for the target, which pays only with many rows.
   KILN_DEVICE bool needs_logits() const {
     constexpr bool kDescribesRow = Spec::kEntropy || Spec::kTopK || Spec::kGivenClasses;
     if constexpr (!Spec::kSkipsIgnored || kDescribesRow) return active_;
@@ -93,8 +98,9 @@ class CrossEntropyRows {
       report_fault(arguments_.fault, FaultKind::kTarget, row_, index_.value);
   }
 
-  // Their logits wait in the output until the row's softmax is known, so that there can be any
-  // number of them and the row can be overwritten meanwhile. Each thread returns to its own.
+  // The given classes' logits are parked in the output until the row's softmax is known. So there
+  // can be any number of them, and the gradient can overwrite the row meanwhile. Each thread visits
+  // the same ones every time.
   template <class Visit>
   KILN_DEVICE void for_each_given(Visit visit) const {
     if (!Spec::kGivenClasses || !active_) return;
@@ -102,7 +108,7 @@ class CrossEntropyRows {
                         ? ShardSummary<Spec>(arguments_, row_).given()
                         : arguments_.given_log_probs + row_.number() * arguments_.given_count;
 #pragma unroll 1
-    for (int i = Members::member(); i < arguments_.given_count; i += Members::kSize)
+    for (int i = Group::member(); i < arguments_.given_count; i += Group::kSize)
       visit(i, logits[i]);
   }
 
@@ -114,7 +120,7 @@ class CrossEntropyRows {
                                 [&](int column) { return to_float(logits_[column]); });
     });
 
-    TopK<Members> top(arguments_.top_k);
+    TopK<Group> top(arguments_.top_k);
     slice_.for_each([&](float max) { summary.sums.expect(softcap_(max)); },
                     [&]<int kCount>(const Chunk<kCount>& chunk) {
                       if constexpr (Spec::kTopK) top.add(chunk);
@@ -132,23 +138,22 @@ class CrossEntropyRows {
     check_target();
   }
 
-  KILN_DEVICE void write_shard(const Summary& summary, TopK<Members>& top) const {
+  KILN_DEVICE void write_shard(const Summary& summary, TopK<Group>& top) const {
     const ShardSummary<Spec> shard(arguments_, row_);
     if constexpr (Spec::kTopK) {
       const Ranked entry = top.finish();
-      if (active_ && Members::member() < arguments_.top_k)
-        shard.store_top(Members::member(), entry);
+      if (active_ && Group::member() < arguments_.top_k) shard.store_top(Group::member(), entry);
     }
     if (leads()) shard.store(summary);
   }
 
-  KILN_DEVICE void write_outputs(const Summary& summary, TopK<Members>& top) const {
+  KILN_DEVICE void write_outputs(const Summary& summary, TopK<Group>& top) const {
     const RowOutputs<Spec> outputs(arguments_, row_, summary);
     if constexpr (Spec::kGradient)
       write_gradient(outputs.softmax(), target_.mass(summary.sums.mass()), summary.target_logit);
     if constexpr (Spec::kTopK) {
       const Ranked entry = top.finish();
-      if (active_) outputs.write_top(Members::member(), entry);
+      if (active_) outputs.write_top(Group::member(), entry);
     }
     for_each_given([&](int place, float logit) { outputs.write_given(place, logit); });
     if (leads()) outputs.write(index_, target_);
@@ -169,8 +174,8 @@ class CrossEntropyRows {
     if (!active_) return;
     const float upstream =
         index_.bad() ? not_a_number() : row_.read(arguments_.grad_output) * scale_;
-    pdl_wait();  // It finds the divisors of a mean.
-    if (index_.ignored()) return fill_with_zeros<Members>(gradient_, Spec::kColumns);
+    pdl_wait();  // The previous kernel computes the divisors of a mean.
+    if (index_.ignored()) return fill_with_zeros<Group>(gradient_, Spec::kColumns);
 
     const float q_factor = upstream / read(arguments_.loss_divisor);
     float p_factor = q_factor * mass;
@@ -193,7 +198,7 @@ class CrossEntropyRows {
     // Writing the target's entry again is cheaper than looking for it in every chunk.
     write(Chunk<1>{holds_target(), index_.column(), {target_logit}}, q_factor * target_.spike());
     if constexpr (Spec::kPadded)
-      fill_with_zeros<Members>(gradient_ + classes(), Spec::kColumns - classes());
+      fill_with_zeros<Group>(gradient_ + classes(), Spec::kColumns - classes());
   }
 
   const Arguments& arguments_;

@@ -1,8 +1,10 @@
-// Sums over all rows, by one team and in a fixed order, so they repeat bit for bit.
+// Deterministic reduction of cross entropy over all rows, by one block or cluster:
 //
-// kCounts finds the divisors of a mean from the targets, and kSums totals the rows' losses. A
-// gradient needs the first before the row kernel; a loss alone takes both in one launch after it,
-// or for a few rows in one warp of the row kernel itself.
+//   kCounts  the divisors of a mean: sum(weight[target]), and the number of rows not ignored
+//   kSums    total = sum(row_loss) / loss divisor + sum(row_z_loss) / z-loss divisor
+//
+// A gradient needs kCounts before the row kernel. A loss alone takes both in one launch after it,
+// or, for a few rows, in one warp of the row kernel itself.
 #pragma once
 
 #include "templates/common/thread_group.cuh"
@@ -64,23 +66,23 @@ class CrossEntropyTotals {
 
   KILN_DEVICE static void run(const Arguments& arguments) {
     pdl_launch_dependents();
-    const GroupReduction<Members, Totals> reduction;
+    const GroupReduction<Group, Totals> reduction;
     Totals totals;
     if constexpr (Spec::kCounts) {
       is_flat(arguments.shape) ? count_targets<true>(arguments, totals)
                                : count_targets<false>(arguments, totals);
     }
     if constexpr (Spec::kSums) {
-      pdl_wait();  // It writes the rows' losses.
+      pdl_wait();  // The previous kernel writes the rows' losses.
       totals.loss = sum_rows(arguments, arguments.row_loss);
       if constexpr (Spec::kZLoss) totals.z_loss = sum_rows(arguments, arguments.row_z_loss);
     }
     totals = reduction.finish(totals);
-    if (Members::member() == 0) totals.write(arguments);
+    if (Group::member() == 0) totals.write(arguments);
   }
 
  private:
-  using Members = ThreadGroup<Spec::kThreads, Spec::kThreads * Spec::kBlocks>;
+  using Group = ThreadGroup<Spec::kThreads, Spec::kThreads * Spec::kBlocks>;
   using Totals = RowTotals<Spec>;
 
   // This thread's sum of term(row). A batch's loads are in flight together: the rows past the end
@@ -89,9 +91,9 @@ class CrossEntropyTotals {
   KILN_DEVICE static double sum_terms(u32 rows, Term term) {
     double sum = 0;
 #pragma unroll 1
-    for (u32 first = Members::member(); first < rows; first += kBatch * Members::kSize) {
+    for (u32 first = Group::member(); first < rows; first += kBatch * Group::kSize) {
       sum += Floats<kBatch>::generate([&](int i) {
-               const u32 row = first + i * Members::kSize;
+               const u32 row = first + i * Group::kSize;
                const float value = term(min(row, rows - 1));
                return row < rows ? value : 0;
              }).sum();
