@@ -18,5 +18,6 @@ cc_library(
         "//templates:embedded",
         "//templates:interface",
         "@fmt",
+        "@json",
     ],
 )

@@ -1,8 +1,7 @@
 #include "codegen/any_problem.h"
 
-#include <fmt/format.h>
-
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 
 namespace kiln::codegen {
 namespace {
@@ -14,9 +13,13 @@ bool is_absent(const Field& field, const Settings& defaults) {
          defaults.at(field.name) == field.text;
 }
 
-// As JSON writes one. An expression such as 1-2 or 007 is not.
-bool is_integer(const std::string& text) {
-  return std::to_string(std::strtoll(text.c_str(), nullptr, 10)) == text;
+using Json = nlohmann::ordered_json;
+
+// An expression such as 1-2 or 007 stays text.
+Json value_of(const Field& field) {
+  if (field.is_flag) return field.text == "true";
+  const auto number = std::strtoll(field.text.c_str(), nullptr, 10);
+  return std::to_string(number) == field.text ? Json(number) : Json(field.text);
 }
 
 }  // namespace
@@ -32,14 +35,12 @@ Settings AnyProblem::key_for(std::string_view op, std::span<const Field> fields,
 
 std::string AnyProblem::line_for(std::string_view op, std::span<const Field> fields,
                                  const Settings& defaults, const Choices& buckets) {
-  std::string line = fmt::format(R"({{"version": {}, "op": "{}")", kManifestVersion, op);
+  Json line = {{"version", kManifestVersion}, {"op", op}};
   for (const Field& field : fields) {
-    if (is_absent(field, defaults) || buckets.contains(field.name)) continue;
-    // Any other value is the name of an enumerator or an expression, which need no escapes.
-    const bool bare = field.is_flag || is_integer(field.text);
-    line += fmt::format(R"(, "{0}": {1}{2}{1})", field.name, bare ? "" : "\"", field.text);
+    if (!is_absent(field, defaults) && !buckets.contains(field.name))
+      line[field.name] = value_of(field);
   }
-  return line + "}";
+  return line.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace kiln::codegen

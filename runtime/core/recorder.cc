@@ -6,12 +6,16 @@
 
 #include <chrono>
 #include <optional>
+#include <stdexcept>
 #include <system_error>
 #include <utility>
 
 #include "runtime/support/file_lock.h"
 #include "runtime/support/files.h"
+#include "runtime/support/json_records.h"
 #include "runtime/support/links.h"
+#include "runtime/support/reject.h"
+#include "runtime/support/text.h"
 
 namespace kiln::runtime {
 namespace {
@@ -30,6 +34,16 @@ void append_whole(const FileDescriptor& file, std::string_view text,
   throw_file_error("write", name, ENOSPC);
 }
 
+// However it is spaced and ordered. Throws std::invalid_argument if `manifest` is not one.
+bool lists(std::string_view manifest, std::string_view line) {
+  codegen::Choices wanted;
+  for_each_record(line, [&](int, codegen::Choices record) { wanted = std::move(record); });
+  bool found = false;
+  for_each_record(manifest,
+                  [&](int, const codegen::Choices& record) { found |= record == wanted; });
+  return found;
+}
+
 }  // namespace
 
 Recorder::Recorder(std::filesystem::path manifest, const Log& log)
@@ -43,6 +57,9 @@ void Recorder::record(const codegen::AnyProblem& problem) {
     append_if_absent(line);
   } catch (const std::system_error& error) {
     log_.warn(fmt::format("{}; it lacks this line: {}", error.what(), line));
+  } catch (const std::invalid_argument& fault) {
+    log_.warn(fmt::format("cannot append to {}: {}; it lacks this line: {}", manifest_.string(),
+                          fault.what(), line));
   }
 }
 
@@ -54,11 +71,9 @@ void Recorder::append_if_absent(const std::string& line) const {
   } catch (const std::system_error& error) {
     log_.warn_once("recording", fmt::format("{}; it may get a line twice", error.what()));
   }
-  const InputFile input(manifest_);
-  const std::string text = input.read(0, input.size());
-  // UTF-16, or no manifest at all: a line of ours would spoil it.
-  if (text.find('\0') != std::string::npos) throw_file_error("append UTF-8 to", manifest_, EILSEQ);
-  if (text.find(line) != std::string::npos) return;
+  const auto [text, was_utf16] = read_text(manifest_, Pipes::kRefuse);
+  if (lists(text, line)) return;
+  if (was_utf16) reject("it is in UTF-16, which a line of UTF-8 would spoil");
   append_whole(output, (text.empty() || text.ends_with('\n') ? "" : "\n") + line + "\n", manifest_);
 }
 

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 
 namespace kiln::runtime {
-
-inline constexpr std::size_t kMaxDocumentBytes = std::size_t{16} << 20;
 
 // JSON that a user supplies.
 struct Document {

@@ -3,8 +3,9 @@
 #include <utility>
 
 #include "runtime/ops/registry.h"
-#include "runtime/prewarm/json_records.h"
+#include "runtime/support/json_records.h"
 #include "runtime/support/reject.h"
+#include "runtime/support/text.h"
 
 namespace kiln::runtime {
 namespace {
@@ -36,7 +37,7 @@ class Budget {
         const std::size_t bytes = (name.size() + value.size()) * (combinations / values.size());
         if (bytes > bytes_) {
           reject("the manifest expands to more than the limit of {} MiB; split it",
-                 kMaxDocumentBytes >> 20);
+                 kMaxTextBytes >> 20);
         }
         bytes_ -= bytes;
       }
@@ -45,7 +46,7 @@ class Budget {
 
  private:
   std::size_t combinations_ = kMaxCombinations;
-  std::size_t bytes_ = kMaxDocumentBytes;
+  std::size_t bytes_ = kMaxTextBytes;
 };
 
 // One combination shows any field that is unknown, before all are made.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <stdexcept>
-#include <utility>
 #include <vector>
 
 namespace kiln::runtime {
@@ -14,10 +13,12 @@ constexpr std::size_t kMessageLength = 200;
 
 using nlohmann::json;
 
-// The library's own builder has no limit on depth, and drops the first of two equal keys.
+// The library's own builder has no limit on depth, and drops the first of two equal keys. Its
+// callbacks could refuse both, but take quadratic time in an array of objects.
 class TreeBuilder : public json::json_sax_t {
  public:
-  TreeBuilder(json& root, std::size_t max_depth) : next_(&root), max_depth_(max_depth) {}
+  TreeBuilder(json& root, std::size_t max_depth, SkippedMember skipped)
+      : next_(&root), max_depth_(max_depth), skipped_(skipped) {}
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -32,9 +33,11 @@ class TreeBuilder : public json::json_sax_t {
   bool end_array() override { return close(); }
 
   bool key(string_t& name) override {
+    if (skipped_levels_ > 0) return true;
     const auto [member, is_new] = open_.back()->get_ref<json::object_t&>().try_emplace(name);
     if (!is_new) throw std::invalid_argument(fmt::format("'{:.64}' is given twice", name));
     next_ = &member->second;
+    if (open_.size() == skipped_.depth && name == skipped_.name) to_skip_ = next_;
     return true;
   }
 
@@ -44,46 +47,51 @@ class TreeBuilder : public json::json_sax_t {
   }
 
  private:
-  bool add(json value) {
+  template <class Value>
+  bool add(const Value& value) {
+    if (skipped_levels_ > 0) return true;
     if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
-    *next_ = std::move(value);
+    *next_ = json(value);
     return true;
   }
 
   bool open(json::value_t type) {
-    if (open_.size() == max_depth_)
+    if (open_.size() + skipped_levels_ == max_depth_)
       throw std::invalid_argument(fmt::format("the JSON nests more than {} deep", max_depth_));
     add(type);
-    open_.push_back(next_);
+    if (next_ == to_skip_) {
+      ++skipped_levels_;
+    } else {
+      open_.push_back(next_);
+    }
     return true;
   }
 
   bool close() {
-    open_.pop_back();
+    if (skipped_levels_ > 0) {
+      --skipped_levels_;
+    } else {
+      open_.pop_back();
+    }
     return true;
   }
 
   json* next_;
   std::vector<json*> open_;
   std::size_t max_depth_;
+  SkippedMember skipped_;
+  const json* to_skip_ = nullptr;
+  std::size_t skipped_levels_ = 0;
 };
-
-void check_encoding(std::string_view text) {
-  const std::size_t nul = text.find('\0');
-  const bool lacks_mark = nul < 2 && text.size() >= 4 && text[nul + 2] == 0 && text[1 - nul] != 0;
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") || lacks_mark)
-    throw std::invalid_argument("the JSON is in UTF-16; save it as UTF-8");
-  // The parser would take it for the end, and pass over what follows.
-  if (nul != std::string_view::npos)
-    throw std::invalid_argument(fmt::format("not valid JSON: byte {} is a NUL", nul + 1));
-}
 
 }  // namespace
 
-json parse_json(std::string_view text, int max_depth) {
-  check_encoding(text);
+json parse_json(std::string_view text, int max_depth, SkippedMember skipped) {
+  // The parser would take it for the end, and pass over what follows.
+  if (const std::size_t nul = text.find('\0'); nul != std::string_view::npos)
+    throw std::invalid_argument(fmt::format("not valid JSON: byte {} is a NUL", nul + 1));
   json root;
-  TreeBuilder builder(root, max_depth);
+  TreeBuilder builder(root, max_depth, skipped);
   json::sax_parse(text, &builder);
   return root;
 }

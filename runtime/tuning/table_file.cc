@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <chrono>
-#include <fstream>
 #include <stdexcept>
 #include <system_error>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "runtime/support/file_lock.h"
 #include "runtime/support/files.h"
 #include "runtime/support/links.h"
+#include "runtime/support/text.h"
 #include "runtime/tuning/table_format.h"
 
 namespace kiln::runtime {
@@ -42,35 +42,17 @@ auto reading(const fs::path& file, const Read& read) {
   }
 }
 
-void check_size(std::size_t bytes) {
-  codegen::require(bytes <= kMaxTableBytes, "it is larger than the limit of 16 MiB");
-}
-
-std::string text_in_file(const fs::path& file) {
-  const InputFile input(file);
-  check_size(input.size());
-  return input.read(0, input.size());
-}
-
-std::string text_in_pipe(const fs::path& pipe) {
-  std::ifstream input(pipe, std::ios::binary);
-  if (!input) throw_file_error("open", pipe);
-  std::string text(kMaxTableBytes + 1, '\0');
-  text.resize(input.read(text.data(), std::ssize(text)).gcount());
-  check_size(text.size());
-  return text;
-}
-
 }  // namespace
 
 TuningTable read_table(const fs::path& file) {
   return reading(file, [&] {
-    return parse_table(fs::is_fifo(file) ? text_in_pipe(file) : text_in_file(file));
+    return parse_table(read_text(file, fs::is_fifo(file) ? Pipes::kRead : Pipes::kRefuse).utf8);
   });
 }
 
 TuningTable read_results(const fs::path& file) {
-  return reading(file, [&] { return parse_table_without_trials(text_in_file(file)); });
+  return reading(file,
+                 [&] { return parse_table_without_trials(read_text(file, Pipes::kRefuse).utf8); });
 }
 
 template <class Change>
@@ -81,7 +63,7 @@ void TableWriter::update(const Change& change) {
   const FileLock lock(target.string() + ".lock", 0, kLockPatience);
   const bool exists = fs::exists(target);
   reading(file_, [&] {
-    const std::string found = exists ? text_in_file(target) : "";
+    const std::string found = exists ? read_text(target, Pipes::kRefuse).utf8 : "";
     // Forgotten, so that a change that fails to be written is not taken for the file's.
     if (std::exchange(last_written_, std::nullopt) == found) return;
     table_ = parse_table(found);
@@ -92,7 +74,7 @@ void TableWriter::update(const Change& change) {
     if (texts_[i].empty()) texts_[i] = format_entry(table_[i]);
   }
   std::string text = join_entries(texts_);
-  if (text.size() > kMaxTableBytes)
+  if (text.size() > kMaxTextBytes)
     refuse(file_, "it would outgrow the limit of 16 MiB, so it is unchanged; start another table");
   AtomicFile output(target, exists ? std::nullopt : std::optional(kNewFileMode));
   output.write(text);

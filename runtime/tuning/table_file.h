@@ -1,7 +1,6 @@
 // A tuning table on disk. A file that is no table is std::invalid_argument, with its name.
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -11,8 +10,6 @@
 #include "runtime/tuning/entry.h"
 
 namespace kiln::runtime {
-
-inline constexpr std::size_t kMaxTableBytes = std::size_t{16} << 20;
 
 // It may be a pipe.
 TuningTable read_table(const std::filesystem::path& file);

@@ -14,6 +14,7 @@ namespace {
 
 using codegen::Settings;
 using nlohmann::json;
+using nlohmann::ordered_json;
 
 constexpr int kVersion = 1;
 constexpr int kDepth = 8;
@@ -124,89 +125,60 @@ void read(std::string_view name, const json& value, std::vector<Struct>& list) {
   }
 }
 
-std::string written(const std::string& text) {
-  return json(text).dump(-1, ' ', false, json::error_handler_t::replace);
-}
+ordered_json written(const std::string& text) { return text; }
+ordered_json written(int number) { return number; }
+ordered_json written(bool flag) { return flag; }
+ordered_json written(Outcome outcome) { return codegen::text_of(outcome); }
 
-std::string written(double number) { return fmt::format("{:.6g}", number); }
-std::string written(int number) { return codegen::text_of(number); }
-std::string written(bool flag) { return codegen::text_of(flag); }
-std::string written(Outcome outcome) { return written(codegen::text_of(outcome)); }
+// Further digits of a measurement are noise.
+ordered_json written(double number) { return ordered_json::parse(fmt::format("{:.6g}", number)); }
 
 // `first` names the member that says most.
-std::string written(const Settings& settings, std::string_view first = "op") {
+ordered_json written(const Settings& settings, const char* first = "op") {
   constexpr std::size_t kExactDigits = 15;
-  std::vector<std::string> items;
+  ordered_json::object_t object;
+  if (settings.contains(first)) object[first] = nullptr;
   for (const auto& [name, text] : settings) {
     const bool is_number = !text.empty() && text.size() <= kExactDigits &&
                            text.find_first_not_of("0123456789") == std::string::npos &&
                            (text[0] != '0' || text == "0");
     const bool bare = is_number || text == "true" || text == "false";
-    items.insert(name == first ? items.begin() : items.end(),
-                 fmt::format("{}: {}", written(name), bare ? text : written(text)));
+    // A look-up by name takes linear time, and these names are known to differ.
+    ordered_json& value = name == first ? object[first] : object.emplace_back(name, nullptr).second;
+    value = bare ? ordered_json::parse(text) : ordered_json(text);
   }
-  return fmt::format("{{{}}}", fmt::join(items, ", "));
+  return object;
 }
 
-std::string written(const codegen::DeviceModel& model) {
+ordered_json written(const codegen::DeviceModel& model) {
   Settings fields = settings_of(model.profile);
   fields["name"] = model.name;
   return written(fields, "name");
 }
 
-std::string written(const std::vector<Trial>& trials);
+ordered_json written(const std::vector<Trial>& trials);
 
 template <class Struct>
-std::string written_members(const Struct& object, std::string_view separator) {
-  std::vector<std::string> items;
-  members(object, [&](const char* name, const auto& member, bool required) {
-    const std::string text = written(member);
-    if (required || (text != "0" && text != R"("")" && text != "{}" && text != "[]"))
-      items.push_back(fmt::format(R"("{}": {})", name, text));
+ordered_json written_object(const Struct& source) {
+  ordered_json object;
+  members(source, [&](const char* name, const auto& member, bool required) {
+    ordered_json value = written(member);
+    // A value that is made from just a type is zero or empty.
+    if (required || value != ordered_json(value.type())) object[name] = std::move(value);
   });
-  return fmt::format("{}", fmt::join(items, separator));
+  return object;
 }
 
-std::string written(const std::vector<Trial>& trials) {
-  std::vector<std::string> lines;
-  lines.reserve(trials.size());
-  for (const Trial& trial : trials)
-    lines.push_back(fmt::format("\n      {{{}}}", written_members(trial, ", ")));
-  return fmt::format("[{}]", fmt::join(lines, ","));
+ordered_json written(const std::vector<Trial>& trials) {
+  ordered_json list = ordered_json::array();
+  for (const Trial& trial : trials) list.push_back(written_object(trial));
+  return list;
 }
 
-// The place of the bracket that closes an array, whose contents start at `place`.
-std::size_t end_of_array(std::string_view text, std::size_t place) {
-  bool in_string = false;
-  for (int depth = 1; place < text.size(); ++place) {
-    const char c = text[place];
-    if (c == '\\') ++place;
-    if (c == '"') in_string = !in_string;
-    if (c == '[' && !in_string) ++depth;
-    if (c == ']' && !in_string && --depth == 0) return place;
-  }
-  return text.size();
-}
-
-// Empties the lists that are spelt as written_members() spells them.
-std::string without_trials(std::string_view text) {
-  constexpr std::string_view kOpening = " \"trials\": [";
-  std::string rest;
-  for (std::size_t at = text.find(kOpening); at != std::string::npos; at = text.find(kOpening)) {
-    rest += text.substr(0, at + kOpening.size());
-    text.remove_prefix(end_of_array(text, at + kOpening.size()));
-  }
-  return rest += text;
-}
-
-}  // namespace
-
-TuningTable parse_table(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+TuningTable parse(std::string_view text, SkippedMember skipped) {
   TuningTable table;
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) return table;
-  const json root = parse_json(text, kDepth);
+  const json root = parse_json(text, kDepth, skipped);
   if (root.contains("version") && root["version"] != kVersion)
     refuse("version", root["version"], "1; a later format needs a later release of Kiln");
   codegen::require(root.contains("version") && root.contains("entries") && root.size() == 2,
@@ -215,15 +187,12 @@ TuningTable parse_table(std::string_view text) {
   return table;
 }
 
+}  // namespace
+
+TuningTable parse_table(std::string_view text) { return parse(text, {}); }
+
 TuningTable parse_table_without_trials(std::string_view text) {
-  TuningTable table;
-  try {
-    table = parse_table(without_trials(text));
-  } catch (const std::invalid_argument&) {
-    table = parse_table(text);  // So that the error has the line's true number.
-  }
-  for (TuningEntry& entry : table) entry.trials.clear();
-  return table;
+  return parse(text, {.name = "trials", .depth = 3});
 }
 
 std::string format_table(const TuningTable& table) {
@@ -233,12 +202,11 @@ std::string format_table(const TuningTable& table) {
 }
 
 std::string format_entry(const TuningEntry& entry) {
-  return fmt::format("\n  {{\n    {}\n  }}", written_members(entry, ",\n    "));
+  return '\n' + written_object(entry).dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
 std::string join_entries(std::span<const std::string> entries) {
-  return fmt::format("{{\"version\": {}, \"entries\": [{}\n]}}\n", kVersion,
-                     fmt::join(entries, ","));
+  return fmt::format("{{\"version\":{},\"entries\":[{}\n]}}\n", kVersion, fmt::join(entries, ","));
 }
 
 }  // namespace kiln::runtime

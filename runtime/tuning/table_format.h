@@ -15,7 +15,7 @@ TuningTable parse_table(std::string_view text);
 // For a runtime, which needs none of them, though they are nearly all of the text.
 TuningTable parse_table_without_trials(std::string_view text);
 
-// With a line for each fact and each trial, to be read and compared.
+// With a line for each entry, to be searched and compared.
 std::string format_table(const TuningTable& table);
 
 // The same in two steps, so that a writer can keep the text of the entries that have not changed.

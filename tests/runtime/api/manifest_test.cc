@@ -9,6 +9,7 @@
 
 #include "codegen/row_bucket.h"
 #include "runtime/prewarm/profiles.h"
+#include "runtime/support/text.h"
 #include "tests/support/processes.h"
 #include "tests/support/scratch.h"
 
@@ -54,11 +55,16 @@ TEST(Manifest, IsReadAsPeopleSaveIt) {
   const std::string b = entry(R"("classes": 20, "softcap": true)");
   const std::string plain = a + "\r\n" + b;
   std::string utf16 = "\xff\xfe";
-  for (const char c : plain) utf16 += {c, '\0'};
+  std::string big_endian = "\xfe\xff";
+  for (const char c : plain) {
+    utf16 += {c, '\0'};
+    big_endian += {'\0', c};
+  }
   const std::vector<std::string> texts = {
       "\xef\xbb\xbf" + a + "\r\n\r\n  \t\r\n" + b + "\r\n\r\n",
       a + "\r" + b,
       utf16,
+      big_endian,
       "[\n" + a + ",\n" + b + "\n]\n",
       "[" + a + "]\n" + b,
       entry("\n\"version\": 1,\n\"classes\": \"10\", \"weight\": null\n") +
@@ -67,6 +73,18 @@ TEST(Manifest, IsReadAsPeopleSaveIt) {
   for (const std::string dtype : {"BF16", "bfloat16", "torch.bfloat16"}) {
     EXPECT_EQ(problems_in(entry(R"("classes": 10, "dtype": ")" + dtype + '"')), problems_in(a));
   }
+}
+
+std::string bytes_of(std::u16string_view text) {
+  return {reinterpret_cast<const char*>(text.data()), 2 * text.size()};
+}
+
+TEST(Manifest, Utf16IsConvertedAndNeverGuessed) {
+  expect_refusal(bytes_of(u"\ufeff{\"op\": \"\u20ac\U0001f525\"}"),
+                 "unknown operator '\u20ac\U0001f525'");
+  expect_refusal(bytes_of(u"\ufeff[\xd800]"), "m.jsonl: it is not valid UTF-16 at byte 5");
+  expect_refusal(bytes_of(u"\ufeff[]") + "\n", "not valid UTF-16 at byte 7");
+  expect_refusal(bytes_of(u"[]"), "UTF-16 with a byte order mark");
 }
 
 TEST(Manifest, EachItemKnowsTheLineThatItsEntryStartsOn) {
@@ -121,7 +139,7 @@ TEST(Manifest, HugeExpansionAndDeepNestingAreRefused) {
   expect_refusal(deep, "nests too deeply");
   expect_refusal(entry(R"("classes": )" + deep), "nests too deeply");
   expect_refusal(entry(R"("classes": {"a": 1})"), "nests too deeply");
-  expect_refusal(std::string(kMaxDocumentBytes + 1, ' '), "larger than the limit of 16 MiB");
+  expect_refusal(std::string(kMaxTextBytes + 1, ' '), "larger than the limit of 16 MiB");
 }
 
 TEST(Manifest, WhatEachCombinationWouldCopyIsRefusedBeforeItIsCopied) {

@@ -28,8 +28,8 @@ TEST_F(Recording, OneLineCoversEveryRowCount) {
     rig.call(problem);
   }
   EXPECT_EQ(read("manifest"),
-            R"({"version": 1, "op": "cross_entropy", "classes": 32000, "dtype": "fp16", )"
-            R"("alignment": "aligned", "target": "int64", "reduction": "mean", "softcap": true})"
+            R"({"version":1,"op":"cross_entropy","classes":32000,"dtype":"fp16",)"
+            R"("alignment":"aligned","target":"int64","reduction":"mean","softcap":true})"
             "\n");
   EXPECT_EQ(manifest().items.size(), codegen::RowBucket::kSizes.size());
 }
@@ -74,15 +74,30 @@ TEST_F(Recording, AHandWrittenManifestStaysValidAndMissesAreRecorded) {
   EXPECT_EQ(manifest().items.back().line, 2);
 }
 
+TEST_F(Recording, ALineAsAnEarlierReleaseSpacedItIsNotRepeated) {
+  const std::string line =
+      R"({"version": 1, "op": "cross_entropy", "classes": 32000, "dtype": "fp16", )"
+      R"("alignment": "aligned", "target": "int64", "reduction": "mean"})";
+  write("manifest", line);
+  Rig rig(recording());
+  rig.call(Problem{.classes = 32000, .dtype = codegen::DType::kFloat16});
+  EXPECT_EQ(read("manifest"), line);
+  EXPECT_THAT(rig.warnings(), testing::IsEmpty());
+}
+
 TEST_F(Recording, AFailureIsAWarningWithTheLine) {
   const std::string utf16("\xff\xfe[\0]\0", 6);
   write("utf16", utf16);
-  for (const char* name : {"absent/manifest", "utf16"}) {
+  write("unmarked", utf16.substr(2));
+  write("notes", "my notes");
+  for (const char* name : {"absent/manifest", "utf16", "unmarked", "notes"}) {
     Rig rig({.record = path(name)});
     EXPECT_EQ(rig.status_of(small_problem()), KILN_OK);
-    EXPECT_THAT(rig.warnings(), ElementsAre(AllOf(HasSubstr(name), HasSubstr(R"("classes": 64)"))));
+    EXPECT_THAT(rig.warnings(), ElementsAre(AllOf(HasSubstr(name), HasSubstr(R"("classes":64)"))));
   }
   EXPECT_EQ(read("utf16"), utf16);
+  EXPECT_EQ(read("unmarked"), utf16.substr(2));
+  EXPECT_EQ(read("notes"), "my notes");
 }
 
 TEST_F(Recording, AFullDiskLeavesWholeLines) {

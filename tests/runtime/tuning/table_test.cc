@@ -7,6 +7,7 @@
 #include <list>
 #include <thread>
 
+#include "runtime/support/text.h"
 #include "runtime/tuning/table_file.h"
 #include "runtime/tuning/table_format.h"
 #include "tests/support/processes.h"
@@ -41,6 +42,19 @@ constexpr std::string_view kFirstFormat = R"({"version": 1, "entries": [
 ]}
 )";
 
+constexpr std::string_view kAsWritten =
+    R"({"version":1,"entries":[)"
+    "\n"
+    R"({"problem":{"op":"toy","classes":64,"expression":"007","grad":true},)"
+    R"("gpu":{"name":"A \"B\"","arch":"sm_90a","max_cluster":16,"multiprocessors":114,)"
+    R"("overlaps_launches":true,"shared_bytes_per_block":232448},)"
+    R"("kernels":"0123456789012345","finished":true,"config":{"residence":"memory","unroll":2},)"
+    R"("microseconds":7.5,"default_microseconds":10,"noise":0.02,)"
+    R"("example":{"op":"toy","classes":64},"ceiling":"copy","ceiling_microseconds":7,)"
+    R"("trials":[{"config":{"unroll":2},"outcome":"timed","relative":0.75,"rounds":15},)"
+    R"({"config":{"unroll":8},"outcome":"hung","message":"no answer"}]})"
+    "\n]}\n";
+
 TuningEntry entry_for(int classes) {
   TuningEntry entry = parse_table(kFirstFormat).at(0);
   entry.problem["classes"] = std::to_string(classes);
@@ -60,27 +74,26 @@ TEST(TableFormat, ReadsAndWritesTheFirstFormat) {
   EXPECT_EQ(table[0].config, (Settings{{"residence", "memory"}, {"unroll", "2"}}));
   EXPECT_EQ(table[0].microseconds, 7.5);
   EXPECT_EQ(table[0].trials.at(1).outcome, Outcome::kHung);
-  EXPECT_EQ(format_table(table), kFirstFormat);
+  EXPECT_EQ(format_table(table), kAsWritten);
 }
 
 TEST(TableFormat, TakesWhatOtherToolsMakeOfIt) {
-  for (const std::string& text : {"\xef\xbb\xbf" + std::string(kFirstFormat),
-                                  changed(R"("classes": 64)", R"("classes": 64.0)"),
-                                  changed(R"("unroll": 2})", "\"unroll\": \"2\"}\r\n")}) {
-    EXPECT_EQ(format_table(parse_table(text)), kFirstFormat);
+  for (const std::string& text :
+       {std::string(kAsWritten), changed(R"("classes": 64)", R"("classes": 64.0)"),
+        changed(R"("unroll": 2})", "\"unroll\": \"2\"}\r\n")}) {
+    EXPECT_EQ(format_table(parse_table(text)), kAsWritten);
   }
-  for (const char* blank : {"", "\n", "\xef\xbb\xbf", "\xef\xbb\xbf\r\n"})
-    EXPECT_THAT(parse_table(blank), testing::IsEmpty());
 }
 
 TEST(TableFormat, PassingOverTheTrialsLosesNothingElse) {
   TuningTable table = {entry_for(1), entry_for(2)};
   table[0].trials[1].message = R"(a[ ]] "] \)";
   table[0].ceiling = R"( "trials": [ )";
+  table[0].config["trials"] = "3";
   const std::string text = format_table(table);
   for (TuningEntry& entry : table) entry.trials.clear();
   EXPECT_EQ(format_table(parse_table_without_trials(text)), format_table(table));
-  EXPECT_EQ(parse_table_without_trials(changed("\"hung\"", "not even read")).size(), 1);
+  EXPECT_EQ(parse_table_without_trials(changed("\"hung\"", "[\"not even read\"]")).size(), 1);
   EXPECT_THAT([] { parse_table_without_trials(std::string(kFirstFormat) + "?"); },
               ThrowsMessage<std::invalid_argument>(HasSubstr("line 19")));
 }
@@ -97,9 +110,6 @@ TEST(TableFormat, ARefusalNamesThePlaceAndTheCause) {
       {changed("\"grad\"", "\"classes\""), "'classes' is given twice"},
       {changed("\n]}", "], \"entries\": []}"), "'entries' is given twice"},
       {std::string(kFirstFormat) + '\0' + "more", "is a NUL"},
-      {std::string("\xff\xfe{\0}\0", 6), "UTF-16"},
-      {std::string("\xfe\xff\0{\0}", 6), "UTF-16"},
-      {std::string("{\0}\0", 4), "UTF-16"},
       {changed("7.5", "-1"), "microseconds is '-1'"},
       {changed("114", "0"), "multiprocessors is '0'"},
       {changed("\"hung\"", "\"late\""), "item 2 of trials: outcome is 'late'"},
@@ -221,6 +231,24 @@ TEST(Merging, TakesNoQuadraticTimeInEntriesOrTrials) {
 
 class TableFile : public testing::Test, protected Scratch {};
 
+TEST_F(TableFile, IsReadAsPeopleSaveIt) {
+  std::string utf16 = "\xff\xfe";
+  for (const char c : kFirstFormat) utf16 += {c, '\0'};
+  for (const std::string& text : {"\xef\xbb\xbf" + std::string(kFirstFormat), utf16}) {
+    write("t", text);
+    EXPECT_EQ(read_results(path("t")).size(), 1);
+    add_to_table(path("t"), {});
+    EXPECT_EQ(read("t"), kAsWritten);
+  }
+  for (const char* blank : {"", "\n", "\xef\xbb\xbf", "\xef\xbb\xbf\r\n", "\xff\xfe"}) {
+    write("t", blank);
+    EXPECT_THAT(read_table(path("t")), testing::IsEmpty());
+  }
+  write("t", utf16.substr(2));
+  EXPECT_THAT([&] { read_table(path("t")); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("UTF-16 with a byte order mark")));
+}
+
 TEST_F(TableFile, ConcurrentWritersLoseNothing) {
   constexpr int kWriters = 6;
   constexpr int kEach = 8;
@@ -265,7 +293,7 @@ TEST_F(TableFile, APipeIsReadForAMergeButHoldsUpNoRuntime) {
   EXPECT_THAT([&] { read_results(path("pipe")); }, refusal);
   EXPECT_THAT([&] { add_to_table(path("pipe"), {}); }, refusal);
   const std::jthread feeder([&] { write("pipe", kFirstFormat); });
-  EXPECT_EQ(format_table(read_table(path("pipe"))), kFirstFormat);
+  EXPECT_EQ(format_table(read_table(path("pipe"))), kAsWritten);
 }
 
 TEST_F(TableFile, AFileThatIsNoTableIsLeftAlone) {
@@ -278,11 +306,11 @@ TEST_F(TableFile, AFileThatIsNoTableIsLeftAlone) {
 TEST_F(TableFile, TheLimitHoldsForReadingAndForWriting) {
   write("t", kFirstFormat);
   TuningEntry large = entry_for(1);
-  large.ceiling.assign(kMaxTableBytes, 'x');
+  large.ceiling.assign(kMaxTextBytes, 'x');
   const auto refusal = ThrowsMessage<std::invalid_argument>(HasSubstr("limit of 16 MiB"));
   EXPECT_THAT([&] { add_to_table(path("t"), {large}); }, refusal);
   EXPECT_EQ(read("t"), kFirstFormat);
-  fs::resize_file(path("t"), kMaxTableBytes + 1);
+  fs::resize_file(path("t"), kMaxTextBytes + 1);
   EXPECT_THAT([&] { read_table(path("t")); }, refusal);
 }
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string_view>
 
-#include "codegen/any_problem.h"
+#include "codegen/fields.h"
 
 namespace kiln::runtime {
 

@@ -1,4 +1,4 @@
-#include "runtime/prewarm/json_records.h"
+#include "runtime/support/json_records.h"
 
 #include <fmt/format.h>
 
@@ -129,8 +129,6 @@ class RecordReader : public nlohmann::json::json_sax_t {
 }  // namespace
 
 void for_each_record(std::string_view text, const Take& take) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   RecordReader(text, take).read_all();
 }
 
