@@ -1,7 +1,5 @@
 """Compares `kiln run cross_entropy` on the GPU with PyTorch in float64, at a real model's size."""
 
-import json
-import struct
 import subprocess
 import sys
 import tempfile
@@ -9,45 +7,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-
-DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "I64": torch.int64}
-
-
-def save(path, tensors):
-    """Writes a safetensors file with PyTorch alone, if the safetensors package is absent."""
-    try:
-        from safetensors.torch import save_file
-    except ImportError:
-        pass
-    else:
-        return save_file({name: tensor.cpu() for name, tensor in tensors.items()}, path)
-    names = {dtype: name for name, dtype in DTYPES.items()}
-    header, end = {}, 0
-    for name, tensor in tensors.items():
-        offsets = [end, end := end + tensor.nbytes]
-        header[name] = {
-            "dtype": names[tensor.dtype],
-            "shape": tensor.shape,
-            "data_offsets": offsets,
-        }
-    text = json.dumps(header).encode()
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        for tensor in tensors.values():
-            file.write(tensor.reshape(-1).view(torch.uint8).cpu().numpy())
-
-
-def load(path):
-    tensors = {}
-    with path.open("rb") as file:
-        (length,) = struct.unpack("<Q", file.read(8))
-        for name, entry in json.loads(file.read(length)).items():
-            begin, end = entry["data_offsets"]
-            data = torch.empty(end - begin, dtype=torch.uint8)
-            file.seek(8 + length + begin)
-            file.readinto(data.numpy())
-            tensors[name] = data.cuda().view(DTYPES[entry["dtype"]]).reshape(entry["shape"])
-    return tensors
+from safetensors.torch import load_file, save_file
 
 
 def check(rows, classes, dtype, weighted=False, **options):
@@ -58,10 +18,10 @@ def check(rows, classes, dtype, weighted=False, **options):
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     with tempfile.TemporaryDirectory() as folder:
         given, result = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
-        save(given, {"logits": logits, "target": target, **weight})
+        save_file({"logits": logits, "target": target, **weight}, given)
         command = ["kiln", "run", "cross_entropy", given, "-o", result, "--grad", "--device=cuda"]
         subprocess.run(command + flags, check=True)
-        actual = load(result)
+        actual = load_file(result, device="cuda")
 
     exact = logits.double().requires_grad_()
     weight = {name: tensor.double() for name, tensor in weight.items()}
