@@ -191,15 +191,17 @@ def results_of(operator, operands, lay_out_upstream):
     """Its outputs, and then the gradients of its operands."""
     outputs = operator(operands)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    outputs = [each.values() if each.is_nested else each for each in outputs]
-    learning = [each for each in outputs if each.requires_grad]
-    upstream = [
-        operands.finish(
-            lay_out_upstream(torch.randn(each.shape, generator=operands.generator).to(each))
-        )
-        for each in learning
-    ]
-    return [*outputs, *torch.autograd.grad(learning, operands.leaves, upstream)]
+    values, learning, upstream = [], [], []
+    for output in outputs:
+        values.append(output.values() if output.is_nested else output)
+        if not output.requires_grad:
+            continue
+        gradient = torch.randn(values[-1].shape, generator=operands.generator).to(values[-1])
+        gradient = operands.finish(lay_out_upstream(gradient))
+        learning.append(values[-1])
+        # PyTorch has no nested tensor of sparse values.
+        upstream.append(gradient.to_dense() if output.is_nested else gradient)
+    return [*values, *torch.autograd.grad(learning, operands.leaves, upstream)]
 
 
 def contiguous_copy(tensor):
