@@ -20,11 +20,11 @@ struct TileShape {
 
 // What launching a kernel over jagged tensors takes beyond that kernel.
 struct ChunkSizes {
-  int vector = 1;        // Elements in one access.
-  int steps = 0;         // Vectors that one thread takes from a full piece of a segment.
-  int whole_tiles = 0;   // The most such pieces that a reduction takes as one.
-  int team_columns = 0;  // The most results that a block can merge.
-  int state_bytes = 0;   // Room for the reductions behind one result.
+  int vector = 1;         // Elements in one access.
+  int steps = 0;          // Vectors that one thread takes from a full piece of a segment.
+  int whole_tiles = 0;    // The most such pieces that a reduction takes as one.
+  int group_columns = 0;  // The most results that a block can merge.
+  int state_bytes = 0;    // Room for the reductions behind one result.
 };
 
 // The row count is an argument, so a launch holds the rule for its grid and not the grid.

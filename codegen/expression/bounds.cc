@@ -96,13 +96,13 @@ class Bounder {
     return true;
   }
 
-  // A function of `site`, of which the compiler makes so many copies.
+  // A function of `context`, of which the compiler makes so many copies.
   std::optional<std::string> function_for(Id id, int copies) {
     Emitter emitter(graph_, std::vector(graph_.size(), true), leaf_);
     const std::string name = emitter.names_of({&id, 1});
     if (!affords(copies * static_cast<int>(emitter.lines().size()))) return std::nullopt;
-    return fmt::format("[](const auto& site) {{ {} return {}; }}", fmt::join(emitter.lines(), " "),
-                       name);
+    return fmt::format("[](const auto& context) {{ {} return {}; }}",
+                       fmt::join(emitter.lines(), " "), name);
   }
 
   // Nothing, if no bounds are known or they would cost too much.
@@ -110,7 +110,7 @@ class Bounder {
     const Node& node = graph_[id];
     if (ranging_[id] == 0) {
       const auto function = function_for(id, 1);
-      return function ? fmt::format("site.range_of({})", *function) : function;
+      return function ? fmt::format("context.range_of({})", *function) : function;
     }
     if (const Rule* rule = rule_for(node)) {
       if (!affords(rule->cost)) return std::nullopt;

@@ -16,13 +16,14 @@ struct RangingSymbol {
   std::int64_t symbol;
   std::string range;  // The source of its Range.
 
-  // The source of a function that takes that Range and a function of `site`, and tries the latter
-  // on each value. That bounds what no rule can, such as a read, if no other symbol ranges in it.
+  // The source of a function that takes that Range and a function of `context`, and tries the
+  // latter on each value. That bounds what no rule can, such as a read, if no other symbol ranges
+  // in it.
   std::string try_each;
 };
 
-// The lines of a function that returns the Range. `leaf` may refer to `site`, whose range_of()
-// takes a function of `site` in which nothing ranges.
+// The lines of a function that returns the Range. `leaf` may refer to `context`, whose range_of()
+// takes a function of `context` in which nothing ranges.
 std::vector<std::string> bounding_lines(const Graph& graph, Id value,
                                         std::span<const RangingSymbol> symbols,
                                         const Emitter::Leaf& leaf);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <numbers>
@@ -216,10 +217,40 @@ class Parser {
     const Id right = expression(precedence == kPower ? kSign : precedence + 1);
     // So that a branch that is not taken gets 0 even from an upstream NaN.
     if (is_chain_rule) return graph_.call("_chain", {left, right});
+    if (precedence == kPower) check_constant_power(left, right);
     // A square is common, and far cheaper than a power.
     if (precedence == kPower && right == graph_.constant(std::int64_t{2}))
       return graph_.call("*", {left, left});
     return graph_.call(infix, {left, right});
+  }
+
+  // The value of an integer that literals and arithmetic make, as Python would have it.
+  std::optional<long double> constant_integer(Id id) {
+    const Node& node = graph_[id];
+    if (node.type != Type::kInt) return std::nullopt;
+    if (node.kind == Node::Kind::kConstant) return node.which;
+    if (node.kind != Node::Kind::kCall) return std::nullopt;
+    if (const auto known = constants_.find(id); known != constants_.end()) return known->second;
+    std::optional<long double>& value = constants_[id];
+    const std::string_view name = node.function().name;
+    if (name != "+" && name != "-" && name != "*" && name != "**") return value;
+    const auto a = node.operands.size() == 1 ? 0.0L : constant_integer(node.operands.front());
+    const auto b = constant_integer(node.operands.back());
+    if (a && b)
+      value = name == "+"   ? *a + *b
+              : name == "-" ? *a - *b
+              : name == "*" ? *a * *b
+                            : std::pow(*a, *b);
+    return value;
+  }
+
+  // People write a large float so, and it must not wrap.
+  void check_constant_power(Id base, Id exponent) {
+    const auto a = constant_integer(base);
+    const auto b = constant_integer(exponent);
+    if (a && b && *b > 0 && std::pow(std::abs(*a), *b) >= 0x1p63L)
+      fail("{0:.0f} ** {1:.0f} is too large for a 64-bit integer; write {0:.0f}.0 ** {1:.0f}", *a,
+           *b);
   }
 
   Id prefixed(int loosest) {
@@ -334,6 +365,7 @@ class Parser {
   std::optional<Id> wanted_;  // The conditions of the branches that enclose this place.
   std::map<std::string_view, Id> bound_;
   std::vector<Store> stores_;
+  std::map<Id, std::optional<long double>> constants_;
 };
 
 void check_names(std::span<const Symbol> symbols) {

@@ -100,7 +100,7 @@ Launch gemm_launch(KernelSpec kernel, const GemmWork& work, const GemmConfig& co
   require(!warpgroups || has_warpgroups(work, profile),
           "only the portable tiling suits this type and device");
   require(config.cluster == 1 || (warpgroups && config.cluster == 2 && profile.max_cluster >= 2),
-          "a product's cluster must be 1, or 2 with warpgroups");
+          "a GEMM's cluster must be 1, or 2 with warpgroups");
   require(config.band >= 1 && config.band <= 1024, "band must be from 1 to 1024");
   require(config.pace >= 0, "pace must be at least 0");
 

@@ -58,7 +58,7 @@ struct GemmConfig {
     visit("tiling", self.tiling, "the size of a tile, and how warpgroups share it");
     visit("cluster", self.cluster,
           "blocks, one below the other, that share their columns' operand");
-    visit("band", self.band, "clusters' tiles down the rows before the next columns");
+    visit("band", self.band, "rasterisation: clusters' tiles along M before the next along N");
     visit("pace", self.pace,
           "steps between the checkpoints that keep workers together; 0 for none");
     visit("stages", self.stages, "steps of the operands in shared memory; 0 for as many as fit");

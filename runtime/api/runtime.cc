@@ -48,10 +48,14 @@ kiln_status kiln_wait_for_compiles(kiln_runtime* runtime) {
   return guarded([&] { required("runtime", runtime).wait_for_compiles(); });
 }
 
-kiln_status kiln_stream_wait(kiln_runtime* runtime, DLDevice device, void* stream, void* other) {
+kiln_status kiln_stream_wait(kiln_runtime* runtime, DLDevice device, void* stream, void* other,
+                             bool* waited) {
   return guarded([&] {
     Device& place = required("runtime", runtime).executor(canonical(device), stream).device();
-    if (stream != other) place.wait_for_stream(stream, other);
+    const bool waits =
+        stream != other && !(place.is_capturing(stream) && !place.is_capturing(other));
+    if (waits) place.wait_for_stream(stream, other);
+    if (waited != nullptr) *waited = waits;
   });
 }
 

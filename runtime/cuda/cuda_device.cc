@@ -198,7 +198,6 @@ bool CudaDevice::is_capturing(Stream stream) const {
 // The driver keeps a destroyed event until it has served the waits that are queued on it.
 void CudaDevice::wait_for_stream(Stream stream, Stream other) {
   const ContextScope scope(driver_, context_);
-  if (capture_status(driver_, stream) != capture_status(driver_, other)) return;
   CUevent event = nullptr;
   driver_.check(driver_.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "create an event");
   const std::unique_ptr<CUevent_st, PFN_cuEventDestroy_v4000> owner(event, driver_.cuEventDestroy);

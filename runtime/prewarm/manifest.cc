@@ -62,7 +62,15 @@ void take_version(Choices& record) {
   record.erase("version");
 }
 
-void add_items(int line, Choices record, Budget& budget, std::vector<Manifest::Item>& items) {
+// One operator's share of a line.
+struct Request {
+  int line;
+  const Operator* op;
+  Choices fields;
+  Choices open_buckets;  // Those of the fields that the line leaves out.
+};
+
+void add_requests(int line, Choices record, Budget& budget, std::vector<Request>& requests) {
   const std::size_t combinations = budget.spend_combinations(record);
   const auto names = record.extract("op");
   if (!names)
@@ -70,21 +78,25 @@ void add_items(int line, Choices record, Budget& budget, std::vector<Manifest::I
            all_operators()[0]->name());
   for (const std::string& name : names.mapped()) {
     const Operator& op = find_operator(name);
-    Choices open_buckets = op.buckets();
-    std::erase_if(open_buckets, [&](const auto& bucket) { return record.contains(bucket.first); });
-    Choices fields = record;
-    fields.insert(open_buckets.begin(), open_buckets.end());
+    Request request{line, &op, record, op.buckets()};
+    std::erase_if(request.open_buckets,
+                  [&](const auto& bucket) { return record.contains(bucket.first); });
+    request.fields.insert(request.open_buckets.begin(), request.open_buckets.end());
     on_behalf_of(op.name(), [&] {
-      check_first(op, fields);
+      check_first(op, request.fields);
       budget.spend_bytes(record, combinations / names.mapped().size());
-      for (Settings& settings : codegen::combinations_of(fields)) {
-        codegen::AnyProblem problem = op.problem(settings);
-        for (const auto& [bucket, sizes] : open_buckets) {
-          if (settings.at(bucket) == sizes.back()) settings.erase(bucket);
-        }
-        items.push_back({line, std::move(problem), std::move(settings)});
-      }
     });
+    requests.push_back(std::move(request));
+  }
+}
+
+void add_items(const Request& request, std::vector<Manifest::Item>& items) {
+  for (Settings& settings : codegen::combinations_of(request.fields)) {
+    codegen::AnyProblem problem = request.op->problem(settings);
+    for (const auto& [bucket, sizes] : request.open_buckets) {
+      if (settings.at(bucket) == sizes.back()) settings.erase(bucket);
+    }
+    items.push_back({request.line, std::move(problem), std::move(settings)});
   }
 }
 
@@ -94,10 +106,16 @@ Manifest parse_manifest(const Document& document) {
   Manifest manifest{document.name, {}};
   Budget budget;
   try {
+    // Expanding a line can take seconds, so every line is checked first.
+    std::vector<Request> requests;
     for_each_record(document.text, [&](int line, Choices record) {
       take_version(record);
-      add_items(line, std::move(record), budget, manifest.items);
+      add_requests(line, std::move(record), budget, requests);
     });
+    for (const Request& request : requests) {
+      on_behalf_of(fmt::format("line {}: {}", request.line, request.op->name()),
+                   [&] { add_items(request, manifest.items); });
+    }
   } catch (const std::invalid_argument& fault) {
     reject("{}, {}", document.name, fault.what());
   }

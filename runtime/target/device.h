@@ -93,7 +93,7 @@ class Device {
   // Whether work on the stream is recorded in a graph.
   virtual bool is_capturing(Stream /*stream*/) const { return false; }
 
-  // As kiln_stream_wait.
+  // Later work on `stream` waits for all that is on `other` now.
   virtual void wait_for_stream(Stream /*stream*/, Stream /*other*/) {}
 };
 

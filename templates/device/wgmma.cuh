@@ -11,16 +11,16 @@ namespace kiln::device {
 // A wgmma matrix descriptor: 16 of K of an operand, in swizzled boxes as tma_load() leaves them. If
 // the operand is K-major, each line runs along K. If it is transposed (MN-major), there is a line
 // for each k, and the next 64 of M or N are `box_bytes` further on.
-class SharedOperand {
+class WgmmaDescriptor {
  public:
   // Call it on whole warps. The shuffle proves to the compiler that the descriptor is warp-uniform,
   // as the instruction needs.
-  KILN_DEVICE SharedOperand(const void* start, int box_bytes)
+  KILN_DEVICE WgmmaDescriptor(const void* start, int box_bytes)
       : low_(shuffle_word((box_bytes / 16) << 16 | (shared_address(start) & 0x3ffff) / 16, 0)) {}
 
   // The operand that starts `bytes` further on.
-  KILN_DEVICE SharedOperand operator+(u32 bytes) const {
-    SharedOperand moved = *this;
+  KILN_DEVICE WgmmaDescriptor operator+(u32 bytes) const {
+    WgmmaDescriptor moved = *this;
     moved.low_ += bytes / 16;
     return moved;
   }
@@ -38,12 +38,12 @@ class SharedOperand {
 // setmaxnreg. Each warpgroup of a warp-specialised kernel calls one of these first, to move
 // registers from the producer to the consumers.
 template <int kRegisters>
-KILN_DEVICE void give_up_registers() {
+KILN_DEVICE void setmaxnreg_dec() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
 template <int kRegisters>
-KILN_DEVICE void take_registers() {
+KILN_DEVICE void setmaxnreg_inc() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
@@ -60,7 +60,7 @@ KILN_DEVICE void wgmma_wait() {
 // A compiler fence on the accumulators. Call it between wgmma_wait() and reading them: the compiler
 // does not know that wgmma writes them asynchronously.
 template <int kCount>
-KILN_DEVICE void warpgroup_collect(float (&acc)[kCount]) {
+KILN_DEVICE void wgmma_fence_accumulators(float (&acc)[kCount]) {
 #pragma unroll
   for (float& value : acc) asm volatile("" : "+f"(value)::"memory");
 }
@@ -115,7 +115,7 @@ KILN_DEVICE void warpgroup_collect(float (&acc)[kCount]) {
 // m64nNk16 with both operands in shared memory: starts acc = A * B^T, or += with `adds`. Each warp
 // gets 16 of the 64 rows, and N is 2 * kCount. Each four accumulators are laid out as in mma().
 template <class T, bool kATransposed, bool kBTransposed, int kCount>
-KILN_DEVICE void wgmma(float (&acc)[kCount], SharedOperand a, SharedOperand b, bool adds) {
+KILN_DEVICE void wgmma(float (&acc)[kCount], WgmmaDescriptor a, WgmmaDescriptor b, bool adds) {
   static_assert(kCount % 32 == 0 && kCount <= 128);
   if constexpr (kSame<T, BFloat16>) {
     KILN_WGMMA_OF_WIDTH("bf16");
@@ -127,7 +127,7 @@ KILN_DEVICE void wgmma(float (&acc)[kCount], SharedOperand a, SharedOperand b, b
 
 // The same with A in registers, laid out in each warp as for mma(). It always accumulates.
 template <class T, bool kBTransposed, int kCount>
-KILN_DEVICE void wgmma(float (&acc)[kCount], const Bits<16>& a, SharedOperand b) {
+KILN_DEVICE void wgmma(float (&acc)[kCount], const Bits<16>& a, WgmmaDescriptor b) {
   static_assert(kCount % 32 == 0 && kCount <= 128);
   if constexpr (kSame<T, BFloat16>) {
     KILN_WGMMA_RS_OF_WIDTH("bf16");

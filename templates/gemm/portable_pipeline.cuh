@@ -41,7 +41,7 @@ class PortablePipeline {
       commit_copies();
       if (step < 0) continue;
       Stage<Spec>& stage = shared.stages[step % Spec::kStages];
-      multiply_staged<kFragments>(acc, stage.a, first_row, stage.b);
+      warp_gemm_ss<kFragments>(acc, stage.a, first_row, stage.b);
     }
     for_each_fragment(acc, [&](Accumulators& fragment, int index) {
       finish(fragment, first_row + index * kFragmentRows, shared.buffers[warp_index()]);

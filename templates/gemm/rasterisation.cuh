@@ -14,7 +14,7 @@ struct TileIndex {
 // (Triton's GROUP_M) before it moves along N, so that a wave covers a near square and shares its
 // operands through L2.
 template <int kBand>
-KILN_DEVICE TileIndex in_bands(u32 index, u32 down, u32 across) {
+KILN_DEVICE TileIndex rasterise(u32 index, u32 down, u32 across) {
   const u32 band_top = index / (kBand * across) * kBand;
   const u32 in_band = index - band_top * across;
   const u32 height = min<u32>(kBand, down - band_top);

@@ -85,7 +85,7 @@ class TileSchedule {
   KILN_DEVICE Tile tile(u32 index) const {
     const u32 split = Spec::kSplits ? index / (tiles_m_ * tiles_n_) : 0;
     const auto [of_cluster, across] =
-        in_bands<Spec::kBand>(index - split * tiles_m_ * tiles_n_, tiles_m_, tiles_n_);
+        rasterise<Spec::kBand>(index - split * tiles_m_ * tiles_n_, tiles_m_, tiles_n_);
     const u32 down = of_cluster * Spec::kCluster + block_index() % Spec::kCluster;
     const int first = static_cast<int>(steps_ * split / splits_);
     const int steps = static_cast<int>(steps_ * (split + 1) / splits_) - first;

@@ -64,7 +64,7 @@ KILN_DEVICE void multiply_floats(Fragment<B::kRows>& acc, A& a, int first_row, B
 
 // With A and B in shared memory. The fragments cover consecutive rows of A, from `first_row` on.
 template <int kCount, class A, class B>
-KILN_DEVICE void multiply_staged(Fragment<B::kRows>* acc, A& a, int first_row, B& b) {
+KILN_DEVICE void warp_gemm_ss(Fragment<B::kRows>* acc, A& a, int first_row, B& b) {
   if constexpr (kSame<typename A::Element, float>) {
     static_assert(kCount == 1);
     multiply_floats(*acc, a, first_row, b);
@@ -82,7 +82,7 @@ KILN_DEVICE void multiply_staged(Fragment<B::kRows>* acc, A& a, int first_row, B
 
 // 16 columns of accumulators, rounded to T, as the A operand of an mma or a wgmma.
 template <class T, int kColumns>
-KILN_DEVICE Bits<16> square_of(const Fragment<kColumns>& fragment, int column) {
+KILN_DEVICE Bits<16> as_a_operand(const Fragment<kColumns>& fragment, int column) {
   return Pack<T, 8>::round(
              Floats<8>::generate([&](int i) { return fragment.sums[column / 2 + i]; }))
       .bits;
@@ -90,7 +90,7 @@ KILN_DEVICE Bits<16> square_of(const Fragment<kColumns>& fragment, int column) {
 
 // With A in registers: the accumulators of an earlier GEMM, as in attention's P * V.
 template <class B>
-KILN_DEVICE void multiply_held(Fragment<B::kRows>& acc, Fragment<B::kDepth>& a, B& b) {
+KILN_DEVICE void warp_gemm_rs(Fragment<B::kRows>& acc, Fragment<B::kDepth>& a, B& b) {
   if constexpr (kSame<typename B::Element, float>) {
     const FragmentCoord coord = {};
 #pragma unroll 1
@@ -110,7 +110,7 @@ KILN_DEVICE void multiply_held(Fragment<B::kRows>& acc, Fragment<B::kDepth>& a, 
   } else {
 #pragma unroll
     for (int depth = 0; depth < B::kDepth; depth += 16)
-      mma_k16(&acc, {square_of<typename B::Element>(a, depth)}, b, depth);
+      mma_k16(&acc, {as_a_operand<typename B::Element>(a, depth)}, b, depth);
   }
 }
 

@@ -16,7 +16,7 @@ namespace kiln::device {
 // One wgmma covers a slab of 64 rows, 16 for each warp of the warpgroup, and 16 of K.
 inline constexpr int kGroupWarps = 4;
 inline constexpr int kSlabRows = kGroupWarps * kFragmentRows;
-inline constexpr int kGemmDepth = 16;
+inline constexpr int kWgmmaK = 16;
 
 // Warp specialisation for a block of kConsumers + 1 warpgroups, which start with equal shares of
 // the registers. The last hands registers to the others, and its first warp calls produce(). The
@@ -27,10 +27,10 @@ KILN_DEVICE void specialise_warpgroups(Produce produce, Consume consume) {
   // The shuffle proves to the compiler that the branch is warp-uniform.
   const int warp = shuffle(warp_index(), 0);
   if (warp >= kConsumers * kGroupWarps) {
-    give_up_registers<kProducerRegisters>();
+    setmaxnreg_dec<kProducerRegisters>();
     if (warp == kConsumers * kGroupWarps) produce();
   } else {
-    take_registers<(kAllRegisters - kProducerRegisters) / kConsumers / 8 * 8>();
+    setmaxnreg_inc<(kAllRegisters - kProducerRegisters) / kConsumers / 8 * 8>();
     consume(warp / kGroupWarps);
   }
 }
@@ -131,15 +131,15 @@ class WarpgroupPipeline {
       wgmma_wait<0>();
       release(shared().empty[previous]);
 #pragma unroll
-      for (Accumulators& slab : acc) warpgroup_collect(slab.sums);
+      for (Accumulators& slab : acc) wgmma_fence_accumulators(slab.sums);
     }
 
     KILN_DEVICE void multiply_stage(Accumulators (&acc)[kSlabs], bool adds) const {
-      const SharedOperand a = a_ + ring_.stage * sizeof(Stage<Spec>);
-      const SharedOperand b = b_ + ring_.stage * sizeof(Stage<Spec>);
+      const WgmmaDescriptor a = a_ + ring_.stage * sizeof(Stage<Spec>);
+      const WgmmaDescriptor b = b_ + ring_.stage * sizeof(Stage<Spec>);
       wgmma_fence();
 #pragma unroll
-      for (int depth = 0; depth < A::kDepth; depth += kGemmDepth) {
+      for (int depth = 0; depth < A::kDepth; depth += kWgmmaK) {
 #pragma unroll
         for (int slab = 0; slab < kSlabs; ++slab) {
           wgmma<typename Spec::Element, Spec::kATransposed, Spec::kBTransposed>(
@@ -161,8 +161,8 @@ class WarpgroupPipeline {
 
     int group_;
     int first_row_;
-    SharedOperand a_;  // This warpgroup's part of the first stage.
-    SharedOperand b_;
+    WgmmaDescriptor a_;  // This warpgroup's part of the first stage.
+    WgmmaDescriptor b_;
     Ring<Spec::kStages> ring_;
     int tiles_seen_ = 0;
   };

@@ -117,7 +117,8 @@ class Nvrtc : public testing::Test {
 };
 
 TEST_F(Nvrtc, CompilesEveryOperatorForHopper) {
-  std::set<std::string_view> sampled;
+  // The named operators are all calls of this one, which has no default problem.
+  std::set<std::string_view> sampled = {"jagged_evaluate"};
   for (const auto* samples : {&kPrimitiveSamples, &kGemmSamples}) {
     for (const Sample& sample : *samples) {
       expect_clean(sample, "sm_90a");

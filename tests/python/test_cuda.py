@@ -146,6 +146,17 @@ def test_another_stream_may_be_capturing(cuda):
     assert loss == expected
 
 
+def test_a_call_on_a_side_stream_joins_the_capture(cuda):
+    logits, target = (each.detach() for each in reference.logits_problem(cuda))
+    expected = kiln.cross_entropy(logits * 2, target)
+    loss, graph, side = torch.zeros_like(expected), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.graph(graph):
+        kiln.cross_entropy(logits * 2, target, loss=loss, stream=side.cuda_stream)
+    loss.zero_()
+    graph.replay()
+    assert loss == expected
+
+
 def test_looking_for_faults_never_waits(cuda):
     logits, target = (each.detach() for each in reference.logits_problem(cuda))
     K.cross_entropy(logits, target)

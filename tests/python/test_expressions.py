@@ -270,6 +270,9 @@ def test_a_power_of_integers_is_exact_unless_its_exponent_is_negative(device):
         "1j",
         "1e99",
         "sum(2 ** a)",
+        "a * -10 ** 19",
+        "a / 2 ** (62 + 1)",
+        "(2 ** 40) ** 2 * 1.0",
     ],
 )
 def test_python_that_the_language_lacks_is_refused(device, text):

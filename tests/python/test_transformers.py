@@ -131,6 +131,17 @@ def test_a_bad_label_stops_the_trainer(device, tmp_path):
         kiln.torch.check_faults(device)
 
 
+def test_a_bad_label_in_the_last_step_is_never_saved(cuda, tmp_path):
+    model, batch = pair(cuda)[0], make_batch(cuda)
+    model(**batch).loss.backward()
+    batch["labels"][0, 3] = -1
+    with kiln.torch.raise_on_faults(False):  # As when the GPU has yet to reach the loss.
+        model(**batch).loss.backward()
+    with pytest.raises(kiln.BadDataError, match="target is -1 in row"):
+        model.save_pretrained(tmp_path)
+    assert not list(tmp_path.glob("*.safetensors"))
+
+
 def with_lora(model, *targets):
     peft = pytest.importorskip("peft")
     torch.manual_seed(1)

@@ -135,17 +135,17 @@ class Modifiers::Writer {
     std::vector<std::string> after;
     for (const auto& [capture, operands] : gradients_) {
       const std::string name = fmt::format("gradient{}", before.size());
-      before.push_back(fmt::format("auto {} = site.template gradient<{}>();", name, capture));
-      emitter.add_line(fmt::format("site.template add_to<{}>({}, upstream, {});", capture, name,
+      before.push_back(fmt::format("auto {} = context.template gradient<{}>();", name, capture));
+      emitter.add_line(fmt::format("context.template add_to<{}>({}, upstream, {});", capture, name,
                                    emitter.names_of(operands)));
       after.push_back(name + ".finish();");
     }
     std::ranges::copy(emitter.invariant_lines(), std::back_inserter(before));
     return fmt::format(R"(static constexpr bool kReadsByScore = {};
-    template <class Site, class ForEach>
-    KILN_DEVICE static void apply(const Site& site, ForEach for_each) {{
+    template <class Context, class ForEach>
+    KILN_DEVICE static void apply(const Context& context, ForEach for_each) {{
       {}
-      for_each([&](const Site& site, auto use) {{
+      for_each([&](const Context& context, auto use) {{
         {}
       }});
       {}
@@ -156,12 +156,12 @@ class Modifiers::Writer {
 
   std::string bound_function() const {
     const std::array<expression::RangingSymbol, 2> symbols = {
-        {{kQuery, "queries", "site.template range_over<false>"},
-         {kKey, "keys", "site.template range_over<true>"}}};
+        {{kQuery, "queries", "context.template range_over<false>"},
+         {kKey, "keys", "context.template range_over<true>"}}};
     const auto lines =
         bounding_lines(graph_, value_, symbols, std::bind_front(&Writer::leaf, this));
-    return fmt::format(R"(template <class Site>
-    KILN_DEVICE static Range bound(const Site& site, const Range& queries, const Range& keys) {{
+    return fmt::format(R"(template <class Context>
+    KILN_DEVICE static Range bound(const Context& context, const Range& queries, const Range& keys) {{
       {}
     }})",
                        indented(lines, 6));
@@ -185,8 +185,9 @@ class Modifiers::Writer {
   }
 
   std::string leaf(const Node& node, Emitter& emitter) const {
-    if (node.which < kFirstCapture) return fmt::format("site.{}()", kScoreSymbols.at(node.which));
-    return fmt::format("site.template {}<{}, {}>({})",
+    if (node.which < kFirstCapture)
+      return fmt::format("context.{}()", kScoreSymbols.at(node.which));
+    return fmt::format("context.template {}<{}, {}>({})",
                        node.kind == Node::Kind::kRead ? "read" : "load", node.which - kFirstCapture,
                        source_type(capture_of(node).dtype), emitter.names_of(node.operands));
   }

@@ -26,12 +26,12 @@ constexpr int kOtherRegisters = 32;
 
 int stage_bytes(const PassWork& work, const PassConfig& config) {
   return config.step_rows * ((work.head_size + work.value_size) * size_of(work.dtype) +
-                             (work.owns_keys ? device::kQueryFactBytes : 0));
+                             (work.keys_resident ? device::kRowStatsBytes : 0));
 }
 
 int bytes_beside_stages(const PassWork& work, const PassConfig& config) {
-  const int own_width = work.head_size + (work.own_operands() == 2 ? work.value_size : 0);
-  return config.job_stages * config.tile_rows * own_width * size_of(work.dtype) +
+  const int resident_width = work.head_size + (work.resident_operands() == 2 ? work.value_size : 0);
+  return config.job_stages * config.tile_rows * resident_width * size_of(work.dtype) +
          config.tile_rows / kWarpRows * device::kWarpBufferBytes +
          (config.warpgroups ? device::kNoteBytes : device::kTicketBytes);
 }
@@ -43,15 +43,15 @@ int stages_that_fit(const PassWork& work, const PassConfig& config, const Device
 
 int registers_for(const PassWork& work, const PassConfig& config) {
   const int sums = work.is_forward ? work.value_size
-                                   : (work.gives_first ? work.head_size : 0) +
-                                         (work.gives_second ? work.value_size : 0);
-  return (sums + work.own_operands() * config.step_rows) / 2 + kOtherRegisters;
+                                   : (work.gives_dq_or_dk ? work.head_size : 0) +
+                                         (work.gives_dv ? work.value_size : 0);
+  return (sums + work.resident_operands() * config.step_rows) / 2 + kOtherRegisters;
 }
 
 // The producer's setmaxnreg budget. Two consumer warpgroups can spare it some registers, but three
 // get only just what they need.
 int producer_registers(const PassWork& work, const PassConfig& config) {
-  return config.tile_rows > 2 * kGroupRows ? 32 : work.owns_keys ? 40 : 56;
+  return config.tile_rows > 2 * kGroupRows ? 32 : work.keys_resident ? 40 : 56;
 }
 
 int registers_in(const PassWork& work, const PassConfig& config) {
@@ -72,7 +72,8 @@ bool fits(const PassWork& work, const PassConfig& config, const DeviceProfile& p
 PassConfig for_warpgroups(const PassWork& work, const DeviceProfile& profile) {
   for (PassConfig config : {PassConfig{true, 192, 128}, {true, 128, 128}, {true, 128, 64}}) {
     if (config.tile_rows == 192 && !(work.is_forward && work.is_light)) continue;
-    if ((config.step_rows == 128 && work.owns_keys) || !fits(work, config, profile, 2)) continue;
+    if ((config.step_rows == 128 && work.keys_resident) || !fits(work, config, profile, 2))
+      continue;
     // Prefetching the next job's resident tile is worth less than a third stage, but more than a
     // fourth.
     config.job_stages = 2;
@@ -157,9 +158,9 @@ Launch pass_launch(KernelSpec kernel, const PassWork& work, const PassConfig& co
   kernel.set_number("kValueSize", work.value_size);
   kernel.set_flag("kAligned", work.aligned);
   kernel.set_flag("kIsForward", work.is_forward);
-  kernel.set_flag("kOwnsKeys", work.owns_keys);
-  kernel.set_number("kOwnOperands", work.own_operands());
-  kernel.set_flag("kGivesSecond", work.gives_second);
+  kernel.set_flag("kKeysResident", work.keys_resident);
+  kernel.set_number("kResidentOperands", work.resident_operands());
+  kernel.set_flag("kGivesDv", work.gives_dv);
   kernel.set_flag("kWarpgroups", config.warpgroups);
   kernel.set_number("kTileRows", config.tile_rows);
   kernel.set_number("kStepRows", config.step_rows);

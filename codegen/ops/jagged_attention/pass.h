@@ -17,11 +17,11 @@ struct PassWork {
   bool aligned;
   bool is_light;  // Scores need few registers: no dropout, and no per-score reads of captures.
   bool is_forward = false;
-  bool owns_keys = false;
-  bool gives_first = true;    // For a backward pass: dQ or dK,
-  bool gives_second = false;  // and dV.
+  bool keys_resident = false;
+  bool gives_dq_or_dk = true;  // For a backward pass: dQ or dK,
+  bool gives_dv = false;       // and dV.
 
-  int own_operands() const { return !is_forward && gives_first ? 2 : 1; }
+  int resident_operands() const { return !is_forward && gives_dq_or_dk ? 2 : 1; }
 };
 
 struct PassConfig {
@@ -33,11 +33,11 @@ struct PassConfig {
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
-    visit("warpgroups", self.warpgroups, "use the copy engine and wgmma");
-    visit("tile_rows", self.tile_rows, "own rows of a job");
-    visit("step_rows", self.step_rows, "other rows of a step");
-    visit("job_stages", self.job_stages, "tiles of own rows in shared memory, with warpgroups");
-    visit("stages", self.stages, "tiles of other rows, likewise; 0 for as many as fit");
+    visit("warpgroups", self.warpgroups, "use TMA and wgmma");
+    visit("tile_rows", self.tile_rows, "rows of the resident tile: queries, or keys for dK and dV");
+    visit("step_rows", self.step_rows, "rows of a streamed tile");
+    visit("job_stages", self.job_stages, "resident tiles in shared memory, with warpgroups");
+    visit("stages", self.stages, "streamed tiles, likewise; 0 for as many as fit");
   }
 
   static PassConfig heuristic(const PassWork& work, bool warpgroups, const DeviceProfile& profile);

@@ -73,12 +73,12 @@ class Planner {
   void add_backward(PassWork work) {
     if (is_softmax()) add_deltas();
     add_pass(kQueries, "queries", &AttentionConfig::queries, work, Needs::kCaptureGradients);
-    work.owns_keys = true;
-    work.gives_second = form_.head_size + form_.value_size <= kMaxSummedColumns;
+    work.keys_resident = true;
+    work.gives_dv = form_.head_size + form_.value_size <= kMaxSummedColumns;
     add_pass(kKeys, "keys", &AttentionConfig::keys, work, Needs::kDerivative);
-    if (work.gives_second) return;
-    work.gives_first = false;
-    work.gives_second = true;
+    if (work.gives_dv) return;
+    work.gives_dq_or_dk = false;
+    work.gives_dv = true;
     add_pass(kValues, "values", &AttentionConfig::values, work, Needs::kValue);
   }
 

@@ -22,7 +22,7 @@ struct EvaluateConfig {
   int unroll = 1;
   int steps = 1;
   int whole_tiles = 4;
-  int team_columns = 64;
+  int group_columns = 64;
   int resident_blocks = 1;
   bool streams = false;
   bool prefetches = false;
@@ -34,7 +34,7 @@ struct EvaluateConfig {
     visit("steps", self.steps, "vectors that a thread takes from a full piece");
     visit("whole_tiles", self.whole_tiles, "full pieces that a reduction takes as one");
     visit("prefetches", self.prefetches, "the L2 cache is asked for the next accesses");
-    visit("team_columns", self.team_columns, "the most results that a block merges");
+    visit("team_columns", self.group_columns, "the most results that a block merges");
     visit("resident_blocks", self.resident_blocks,
           "blocks that must fit a multiprocessor's registers");
     visit("streams", self.streams, "the caches evict first what is not read again");
@@ -111,9 +111,10 @@ EvaluateConfig heuristic(const Workload& work) {
     config.threads = 128;
     config.steps = is_wide ? 64 : 128;
     config.whole_tiles = 2;
-    config.team_columns = 128;
+    config.group_columns = 128;
   } else if (is_wide) {
-    // Large crews keep few pieces in hand at once, so the second pass finds them in the L2 cache.
+    // Large thread_groups keep few pieces in hand at once, so the second pass finds them in the L2
+    // cache.
     config.threads = traversal.folds_vector ? 512 : 256;
     config.steps = 32;
     config.whole_tiles = traversal.folds_vector ? 4 : 8;
@@ -130,16 +131,16 @@ TuningSpace space_around(const EvaluateConfig& config) {
 }
 
 void check(const EvaluateConfig& config, const Traversal& traversal, int state_bytes) {
-  const int merged = traversal.folds_vector ? 1 : config.team_columns;
+  const int merged = traversal.folds_vector ? 1 : config.group_columns;
   require(is_power_of_two_within(config.threads, 64, 1024),
           "threads must be a power of two from 64 to 1024");
   require(is_power_of_two_within(config.unroll, 1, 16), "unroll must be a power of two up to 16");
   require(is_power_of_two_within(config.steps, 1, 1024), "steps must be a power of two up to 1024");
   require(is_power_of_two_within(config.whole_tiles, 1, 64),
           "whole_tiles must be a power of two up to 64");
-  require(is_power_of_two_within(config.team_columns, Traversal::kWidestVector, 256) &&
+  require(is_power_of_two_within(config.group_columns, Traversal::kWidestVector, 256) &&
               config.threads / device::kWarpSize * merged * state_bytes <= kStaticSharedBytes,
-          "team_columns must be a power of two from 8 to 256, and fit in shared memory");
+          "group_columns must be a power of two from 8 to 256, and fit in shared memory");
   require(config.resident_blocks >= 1 && config.resident_blocks <= 2048 / config.threads,
           "that many blocks do not fit a multiprocessor");
 }
@@ -149,7 +150,7 @@ Sizing sizing_for(const Workload& work, const EvaluateConfig& config) {
   const int state_bytes = state_bytes_for(traversal, work.reductions);
   check(config, traversal, state_bytes);
   return {config.threads,
-          {traversal.vector, config.steps, config.whole_tiles, config.team_columns, state_bytes}};
+          {traversal.vector, config.steps, config.whole_tiles, config.group_columns, state_bytes}};
 }
 
 // Clears the flags that make no difference, and refuses those that contradict each other.
@@ -226,7 +227,7 @@ Plan EvaluateProblem::plan(const DeviceProfile& profile, const Settings& overrid
   kernel.set_number("kVector", traversal.vector);
   kernel.set_number("kUnroll", config.unroll);
   kernel.set_number("kColumnDims", traversal.strided ? device::kMaxColumnDims : 1);
-  kernel.set_number("kTeamColumns", config.team_columns);
+  kernel.set_number("kGroupColumns", config.group_columns);
   kernel.set_number("kStateBytes", chunks.state_bytes);
   kernel.set_flag("kFoldsVector", traversal.folds_vector);
   kernel.set_flag("kStreams", config.streams);

@@ -45,8 +45,8 @@ class Scheduler {
         sizes_(sizes),
         block_shift_(log2_below(sizing.threads)) {
     schedule_.row_steps = sizes.row_steps;
-    shape_crew();
-    cut_pieces();
+    shape_group();
+    cut_chunks();
   }
 
   Phases phases() const {
@@ -64,7 +64,7 @@ class Scheduler {
       // Coarse tiles are enough to find each long segment once.
       only_tiles.tile_shift = schedule_.whole_shift;
       only_tiles.tiles = ceil_div(tiles, 1 << (schedule_.whole_shift - schedule_.tile_shift));
-      merge = grid(Phase::kMerge, with_merging_crew(only_tiles));
+      merge = grid(Phase::kMerge, with_merging_group(only_tiles));
       device::Schedule only_short = schedule_;
       only_short.tiles = 0;
       if (!sizes_.writes_elements) finish = grid(Phase::kFinish, only_short);
@@ -75,7 +75,7 @@ class Scheduler {
       device::Schedule shared = schedule_;
       shared.workers = static_cast<device::u32>(partials);
       partial = grid(Phase::kPartial, shared, partials);
-      merge = grid(Phase::kMerge, with_merging_crew(shared), 1);
+      merge = grid(Phase::kMerge, with_merging_group(shared), 1);
       if (!sizes_.writes_elements) finish.blocks = 0;
     }
     if (needs_guard()) guard = guard_grid();
@@ -111,12 +111,12 @@ class Scheduler {
   // The most lanes across the columns that a block-sized thread group can have.
   int block_column_shift() const {
     if (!merges() || traversal_.folds_vector) return schedule_.column_shift;
-    return std::min(schedule_.column_shift, log2_below(chunks_.team_columns / chunks_.vector));
+    return std::min(schedule_.column_shift, log2_below(chunks_.group_columns / chunks_.vector));
   }
 
   // A thread group gets as many lanes along the walk as have two steps each in a segment of mean
   // length.
-  void shape_crew() {
+  void shape_group() {
     const device::Columns& columns = sizes_.columns;
     const int64_t across = traversal_.folds_vector ? columns.folded : columns.kept;
     schedule_.column_shift =
@@ -131,7 +131,7 @@ class Scheduler {
     }
   }
 
-  void cut_pieces() {
+  void cut_chunks() {
     const device::Columns& columns = sizes_.columns;
     const int columns_shift = std::max(
         0, log2_above(columns.folded) - (traversal_.folds_vector ? schedule_.column_shift : 0));
@@ -150,8 +150,8 @@ class Scheduler {
 
     const device::Segments& segments = sizes_.segments;
     const bool are_equal = segments.equal_length != 0;
-    const bool has_middling = traversal_.scope == Scope::kSegment && !are_equal;
-    schedule_.short_shift = has_middling ? shift : schedule_.whole_shift;
+    const bool has_medium = traversal_.scope == Scope::kSegment && !are_equal;
+    schedule_.short_shift = has_medium ? shift : schedule_.whole_shift;
     const bool by_rows = traversal_.scope == Scope::kRow;
     const int64_t longest = are_equal ? segments.equal_length : segments.rows;
     if (!by_rows && longest > int64_t{1} << schedule_.short_shift)
@@ -166,19 +166,19 @@ class Scheduler {
   // A looping thread group does about one full chunk's work in all. Its warp has at most one job
   // per lane, since each lane tests one (see rounds.cuh).
   void add_rounds(device::Schedule& schedule) const {
-    const int crew_shift = schedule.column_shift + schedule.step_shift;
+    const int group_shift = schedule.column_shift + schedule.step_shift;
     const bool by_segments = !merges() || traversal_.scope == Scope::kSegment;
-    if (!by_segments || crew_shift > kWarpShift) return;
-    const int64_t per_warp = 1 << (kWarpShift - crew_shift);
+    if (!by_segments || group_shift > kWarpShift) return;
+    const int64_t per_warp = 1 << (kWarpShift - group_shift);
     const int64_t warps = int64_t{schedule.short_slots} * schedule.groups / per_warp;
     schedule.round_shift =
-        std::max(0, std::min({crew_shift, schedule.tile_shift - log2_above(mean_steps()),
+        std::max(0, std::min({group_shift, schedule.tile_shift - log2_above(mean_steps()),
                               log2_below(warps) - kFewestWarpsShift}));
     if (schedule.round_shift > 0)
       schedule.looping_groups = checked((warps >> schedule.round_shift) * per_warp);
   }
 
-  device::Schedule with_merging_crew(device::Schedule schedule) const {
+  device::Schedule with_merging_group(device::Schedule schedule) const {
     schedule.column_shift = traversal_.folds_vector ? 0 : block_column_shift();
     schedule.step_shift = block_shift_ - schedule.column_shift;
     return schedule;
@@ -194,16 +194,16 @@ class Scheduler {
     schedule.groups = traversal_.folds_vector ? kept : ceil_div(kept, 1 << schedule.column_shift);
     add_rounds(schedule);
     const device::u32 looping = schedule.looping_groups;
-    const device::u32 crews =
+    const device::u32 thread_groups =
         checked(slots * schedule.groups) - (looping << schedule.round_shift) + looping;
-    const int crews_per_block = 1 << (block_shift_ - schedule.column_shift - schedule.step_shift);
-    return {schedule, ceil_div(crews, crews_per_block)};
+    const int groups_per_block = 1 << (block_shift_ - schedule.column_shift - schedule.step_shift);
+    return {schedule, ceil_div(thread_groups, groups_per_block)};
   }
 
-  static device::u32 checked(int64_t crews) {
-    require(crews <= std::numeric_limits<std::int32_t>::max(),
+  static device::u32 checked(int64_t thread_groups) {
+    require(thread_groups <= std::numeric_limits<std::int32_t>::max(),
             "the call has more than 2^31 pieces of work; split it");
-    return static_cast<device::u32>(crews);
+    return static_cast<device::u32>(thread_groups);
   }
 
   const Traversal& traversal_;

@@ -86,9 +86,9 @@ class Stages::Writer {
     const std::string value = emitter_.names_of({&store.value, 1});
     if (store.keys.empty()) {
       outputs_.insert(store.symbol);
-      emitter_.add_line(fmt::format("site.template store<T{}>({});", store.symbol, value));
+      emitter_.add_line(fmt::format("context.template store<T{}>({});", store.symbol, value));
     } else {
-      emitter_.add_line(fmt::format("site.template write<T{}, {}>({}, {});", store.symbol,
+      emitter_.add_line(fmt::format("context.template write<T{}, {}>({}, {});", store.symbol,
                                     store.adds, value, emitter_.names_of(store.keys)));
     }
   }
@@ -99,9 +99,9 @@ class Stages::Writer {
     using Operands = Cursors<{}>;
     using Outputs = List<{}>;
     template <class At, class States>
-    KILN_DEVICE static auto start(const At& site, const States& states) {{
+    KILN_DEVICE static auto start(const At& context, const States& states) {{
       {}
-      return [=](const At& site, States& states) {{
+      return [=](const At& context, States& states) {{
         {}
       }};
     }}
@@ -121,17 +121,17 @@ class Stages::Writer {
       return builtin(kBuiltins.at(node.which - operands.size()));
     const bool is_length = node.kind == Node::Kind::kLength;
     if (is_length && operands[node.which].form.addressing == Addressing::kJagged)
-      return "site.length()";
+      return "context.length()";
     used_.insert(node.which);
     const char* method = is_length ? "length_of" : node.kind == Node::Kind::kRead ? "read" : "load";
-    return fmt::format("site.template {}<T{}>({})", method, node.which,
+    return fmt::format("context.template {}<T{}>({})", method, node.which,
                        emitter_.names_of(node.operands));
   }
 
   std::string builtin(const Builtin& builtin) const {
     if (builtin.name == "count" && stages_.traversal_.scope == Scope::kBatch)
       return "each([](const BatchCount& a) { return a.value; }, states)";
-    return fmt::format("site.{}()", builtin.name);
+    return fmt::format("context.{}()", builtin.name);
   }
 
   const Stages& stages_;
@@ -250,7 +250,7 @@ void Stages::declare(KernelSpec& kernel) const {
                                 reducer_of(program_.graph[reductions_[number]])));
     reduce.add_to_reduction(number);
   }
-  if (traversal_.scope == Scope::kBatch) folds.insert(folds.end(), {"BatchCount", "BadPieces"});
+  if (traversal_.scope == Scope::kBatch) folds.insert(folds.end(), {"BatchCount", "BadChunks"});
   lines.push_back(fmt::format("using State = Folds<{}>;", fmt::join(folds, ", ")));
 
   Writer results(*this);

@@ -23,7 +23,7 @@ struct MatmulConfig {
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
     visit("tiling", self.tiling, "the size of a tile, and how warpgroups share it");
-    visit("band", self.band, "tiles down the rows before the next columns");
+    visit("band", self.band, "rasterisation: tiles along M before the next along N");
     visit("stages", self.stages, "steps in shared memory; 0 for as many as fit");
     visit("workers", self.workers, "the most blocks in the grid; 0 fills the device");
   }

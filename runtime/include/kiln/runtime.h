@@ -104,10 +104,11 @@ typedef struct kiln_call {
   const DLTensor* status; /* Three zeroed int64 to record bad data in. NULL uses the runtime's. */
 } kiln_call;
 
-/* Makes later work on `stream` wait for all that is on `other` now. The host does not wait. If just
- * one of them is capturing it does nothing, as a graph is ordered by whoever launches it. */
+/* Makes later work on `stream` wait for all that is on `other` now. The host does not wait. If
+ * `other` is capturing a graph, `stream` joins that capture. If `stream` alone is capturing, it
+ * does nothing, as a graph is ordered by whoever launches it. `waited`, unless NULL, says which. */
 KILN_API kiln_status kiln_stream_wait(kiln_runtime* runtime, DLDevice device, void* stream,
-                                      void* other);
+                                      void* other, bool* waited);
 
 /* A float on the host or an fp32 tensor on the device: set one of them, or neither. */
 typedef struct kiln_scalar {

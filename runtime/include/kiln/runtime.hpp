@@ -152,8 +152,10 @@ class Runtime {
     detail::check(kiln_poll_faults(handle(), device, &c_call, nullptr));
   }
 
-  void stream_wait(DLDevice device, void* stream, void* other) {
-    detail::check(kiln_stream_wait(handle(), device, stream, other));
+  bool stream_wait(DLDevice device, void* stream, void* other) {
+    bool waited = false;
+    detail::check(kiln_stream_wait(handle(), device, stream, other, &waited));
+    return waited;
   }
 
   void cross_entropy(const CrossEntropyArgs& args, const Call& call = {}) {

@@ -99,7 +99,7 @@ class Attention : Inputs {
     const LoadedPlan& plan =
         executor.plan_for<codegen::AttentionProblem>(captures_.key(form), problem);
     for (const codegen::Launch& launch : plan.plan().launches) {
-      for (const Heads* own : {&query, &key}) jobs_for(launch, *own);
+      for (const Heads* resident : {&query, &key}) jobs_for(launch, *resident);
     }
 
     Device& device = executor.device();
@@ -123,9 +123,9 @@ class Attention : Inputs {
   using Pair = std::array<const Heads*, 2>;
 
   void take_options(const Args& args) {
-    shared_.band = {checked_window("window_left", args.window_left),
-                    checked_window("window_right", args.window_right), args.align_bottom_right};
-    if (args.is_causal) shared_.band.after = 0;
+    shared_.window = {checked_window("window_left", args.window_left),
+                      checked_window("window_right", args.window_right), args.align_bottom_right};
+    if (args.is_causal) shared_.window.after = 0;
     shared_.query_heads = query.heads();
     shared_.group = query.heads() / std::max(key.heads(), 1);
     shared_.scale = args.scale != nullptr ? checked("scale", args.scale, kFinite)
@@ -200,16 +200,18 @@ class Attention : Inputs {
   }
 
   // Each segment and margin may end in part of a tile. Refuses too many.
-  static std::uint32_t jobs_for(const codegen::Launch& launch, const Heads& own) {
-    return checked_jobs(own.grid().rows.extent / launch.rows_per_group + own.tensor().extent(0) + 3,
-                        own.heads());
+  static std::uint32_t jobs_for(const codegen::Launch& launch, const Heads& resident) {
+    return checked_jobs(
+        resident.grid().rows.extent / launch.rows_per_group + resident.tensor().extent(0) + 3,
+        resident.heads());
   }
 
   void launch_passes(KernelSequence& kernels, const Device& device) const {
-    const auto launch = [&](codegen::AttentionRole role, Pair own, Pair other, Pair results) {
+    const auto launch = [&](codegen::AttentionRole role, Pair resident, Pair streamed,
+                            Pair results) {
       if (const codegen::Launch* found = kernels.find(role)) {
         const device::AttentionArguments arguments =
-            arguments_for(device, *found, own, other, results);
+            arguments_for(device, *found, resident, streamed, results);
         kernels.enqueue(*found,
                         std::min<std::int64_t>(arguments.max_jobs, found->tiles.max_workers),
                         &arguments);
@@ -227,21 +229,21 @@ class Attention : Inputs {
   }
 
   device::AttentionArguments arguments_for(const Device& device, const codegen::Launch& launch,
-                                           Pair own, Pair other, Pair results) const {
+                                           Pair resident, Pair streamed, Pair results) const {
     device::AttentionArguments arguments = shared_;
-    for (std::size_t i = 0; i < own.size(); ++i) {
-      if (*own[i])
-        arguments.own[i] =
-            operand_for(device, own[i]->grid(), /*is_packed=*/true, launch.tiles.a_box_rows);
-      arguments.other[i] =
-          operand_for(device, other[i]->grid(), /*is_packed=*/true, launch.tiles.b_box_rows);
+    for (std::size_t i = 0; i < resident.size(); ++i) {
+      if (*resident[i])
+        arguments.resident[i] =
+            operand_for(device, resident[i]->grid(), /*is_packed=*/true, launch.tiles.a_box_rows);
+      arguments.streamed[i] =
+          operand_for(device, streamed[i]->grid(), /*is_packed=*/true, launch.tiles.b_box_rows);
       arguments.results[i] = results[i]->grid();
     }
-    arguments.own_segments = own[0]->tensor().segments();
-    arguments.other_segments = other[0]->tensor().segments();
-    if (own[0] == &key) std::swap(arguments.band.before, arguments.band.after);
+    arguments.resident_segments = resident[0]->tensor().segments();
+    arguments.streamed_segments = streamed[0]->tensor().segments();
+    if (resident[0] == &key) std::swap(arguments.window.before, arguments.window.after);
     arguments.tickets += launch.role;
-    arguments.max_jobs = jobs_for(launch, *own[0]);
+    arguments.max_jobs = jobs_for(launch, *resident[0]);
     return arguments;
   }
 

@@ -12,7 +12,7 @@ using enum codegen::LinearRole;
 
 // Along each axis, a mask block spans one cluster's tiles of the GEMM that has that axis as its M:
 // dX for the rows, and dW for the classes.
-int patch_shift(const codegen::Launch* gemm) {
+int mask_block_shift(const codegen::Launch* gemm) {
   return std::countr_zero<unsigned>(gemm != nullptr ? gemm->rows_per_group
                                                     : device::kSmallestMaskBlock);
 }
@@ -24,9 +24,10 @@ LinearFilter::LinearFilter(const codegen::LinearSchedule& schedule, LinearWorksp
     : schedule_(schedule),
       workspace_(workspace),
       launcher_(launcher),
-      whole_{.kept = workspace.at<bool>(schedule.kept),
-             .down = {patch_shift(launcher.find(kInputGradient)), 1},
-             .across = {patch_shift(launcher.find(kClassifierGradient)), schedule.kept.stride}} {}
+      whole_{
+          .kept = workspace.at<bool>(schedule.kept),
+          .down = {mask_block_shift(launcher.find(kInputGradient)), 1},
+          .across = {mask_block_shift(launcher.find(kClassifierGradient)), schedule.kept.stride}} {}
 
 void LinearFilter::order_classes(device::LinearArguments& arguments) const {
   if (whole_.kept == nullptr) return;

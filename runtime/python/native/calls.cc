@@ -136,12 +136,16 @@ void call(kiln_runtime* runtime, PyObject* name, PyObject* arguments, CallMode m
   if (given.options.wants_workspace())
     given.options.allocate_workspace(given.function.workspace_bytes(runtime, given.args));
   const kiln_call options = given.options.get();
-  for (void* const other : arrays.other_streams())
-    check(kiln_stream_wait(runtime, arrays.device(), options.stream, other));
+  std::pmr::vector<void*> forked_from(&given.reader.memory);
+  for (void* const other : arrays.other_streams()) {
+    bool waited = false;
+    check(kiln_stream_wait(runtime, arrays.device(), options.stream, other, &waited));
+    if (waited) forked_from.push_back(other);
+  }
   call_unlocked(std::cref(given.function.enqueue), runtime, given.args, &options);
   // A library reuses an array's memory, and reads its values, in the order of its own stream.
-  for (void* const other : arrays.other_streams())
-    check(kiln_stream_wait(runtime, arrays.device(), other, options.stream));
+  for (void* const other : forked_from)
+    check(kiln_stream_wait(runtime, arrays.device(), other, options.stream, nullptr));
   arrays.note_writes();
 }
 

@@ -33,7 +33,7 @@ struct Capture {
 // The sliding window, which also expresses a causal mask: resident position i sees the streamed
 // positions from i - before to i + after. With `aligns_ends` (bottom-right alignment), both are
 // counted from the ends of their segments.
-struct Band {
+struct Window {
   int before;
   int after;
   bool aligns_ends;
@@ -47,15 +47,15 @@ struct Dropout {
 };
 
 struct AttentionArguments {
-  GridOperand own[2];
-  GridOperand other[2];
+  GridOperand resident[2];
+  GridOperand streamed[2];
   MatrixGrid results[2];  // Here and in the next two, null data means that it is not wanted.
   MatrixGrid lse;
   MatrixGrid statistics;  // Each query's largest score, and the log2 of its weights' sum.
   const float* deltas;    // [rows, query_heads]; see deltas.cuh.
-  Segments own_segments;
-  Segments other_segments;
-  Band band;
+  Segments resident_segments;
+  Segments streamed_segments;
+  Window window;
   int query_heads;
   int group;  // Query heads per key head, for grouped-query attention (GQA).
   float scale;
@@ -69,7 +69,7 @@ struct AttentionArguments {
 
 // Bytes of shared memory: for each query's row stats in a stage of the keys pass, for the warpgroup
 // driver's barriers and notes, and for the portable driver's ticket.
-inline constexpr int kQueryFactBytes = 16;
+inline constexpr int kRowStatsBytes = 16;
 inline constexpr int kNoteBytes = 1024;
 inline constexpr int kTicketBytes = 64;
 

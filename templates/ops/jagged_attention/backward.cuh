@@ -23,7 +23,7 @@ class BackwardPass {
   // `row` is the position of the warp's first resident row in its segment.
   KILN_DEVICE BackwardPass(const AttentionArguments& arguments, const Job& job, int row)
       : arguments_(arguments), job_(job), row_(row) {
-    if (Spec::kOwnsKeys) return;
+    if (Spec::kKeysResident) return;
     const TileView resident = resident_view(job, row, job.resident.length);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -45,10 +45,10 @@ class BackwardPass {
     } else {
       operands.finish_scores(weights);
     }
-    if constexpr (!Spec::kOwnsKeys) operands.template release<1>();
+    if constexpr (!Spec::kKeysResident) operands.template release<1>();
 
     block.modify(weights, [&](int half, int j, float score, float derivative) {
-      const RowStats row_stats = Spec::kOwnsKeys
+      const RowStats row_stats = Spec::kKeysResident
                                      ? operands.row_stats().get(FragmentCoord{}.own_column(j))
                                      : resident_stats_[half];
       const bool is_kept = !Spec::kDropout || survives(arguments_.dropout, row_stats.dropout_word,
@@ -59,27 +59,27 @@ class BackwardPass {
       gradients.at(half, j) = Spec::kHasDerivative ? weighted(gradient, derivative) : gradient;
       return gradient;
     });
-    if constexpr (Spec::kGivesSecond) block.hide(weights, 0);
+    if constexpr (Spec::kGivesDv) block.hide(weights, 0);
     if constexpr (kGivesDqOrDk) block.hide(gradients, 0);
 
-    if constexpr (Spec::kGivesSecond) operands.template start_accumulate<1>(dv_, weights);
+    if constexpr (Spec::kGivesDv) operands.template start_accumulate<1>(dv_, weights);
     if constexpr (kGivesDqOrDk) operands.template start_accumulate<0>(dq_or_dk_, gradients);
-    if constexpr (Spec::kGivesSecond) operands.finish_accumulate(dv_);
+    if constexpr (Spec::kGivesDv) operands.finish_accumulate(dv_);
     if constexpr (kGivesDqOrDk) operands.finish_accumulate(dq_or_dk_);
     operands.template release<0>();
-    if constexpr (Spec::kOwnsKeys) operands.template release<1>();
+    if constexpr (Spec::kKeysResident) operands.template release<1>();
   }
 
   KILN_DEVICE void finish(WarpBuffer& buffer) {
     if constexpr (kGivesDqOrDk) write(dq_or_dk_, arguments_.scale, arguments_.results[0], buffer);
-    if constexpr (Spec::kGivesSecond)
+    if constexpr (Spec::kGivesDv)
       write(dv_, arguments_.weight_scale, arguments_.results[1], buffer);
   }
 
  private:
   using Block = ScoreBlock<Spec>;
   using Scores = typename Block::Scores;
-  static constexpr bool kGivesDqOrDk = Spec::kOwnOperands == 2;
+  static constexpr bool kGivesDqOrDk = Spec::kResidentOperands == 2;
 
   struct Differentiated {
     float weight;

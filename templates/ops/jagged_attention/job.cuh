@@ -23,13 +23,13 @@ struct Job {
 
   // The streamed positions in the window of resident position `row`. `end` may be at or before
   // `begin`.
-  KILN_DEVICE Span seen_from(const Band& window, int row) const {
+  KILN_DEVICE Span seen_from(const Window& window, int row) const {
     if (window.aligns_ends) row += streamed_length - resident.length;
     return {max(row - window.before, 0), min(row + window.after + 1, streamed_length)};
   }
 
   // The union of the windows of `count` positions from `row` on.
-  KILN_DEVICE Span seen_from(const Band& window, int row, int count) const {
+  KILN_DEVICE Span seen_from(const Window& window, int row, int count) const {
     if (row >= resident.length) return {};
     return {seen_from(window, row).begin,
             seen_from(window, min(row + count, resident.length) - 1).end};
@@ -44,9 +44,9 @@ class JobFinder {
   // Tickets must rise. Returns whether there is such a job.
   KILN_DEVICE bool find(const AttentionArguments& arguments, u32 ticket, Job& job) {
     const u32 heads =
-        Spec::kOwnsKeys ? arguments.query_heads / arguments.group : arguments.query_heads;
+        Spec::kKeysResident ? arguments.query_heads / arguments.group : arguments.query_heads;
     if (ticket >= arguments.max_jobs) return false;
-    const Segments& resident = arguments.own_segments;
+    const Segments& resident = arguments.resident_segments;
     const SegmentTiles tiles =
         cursor_.seek(ticket / heads, resident.count, static_cast<int>(resident.rows),
                      [&](int number) { return segment(arguments, number).resident; });
@@ -55,14 +55,14 @@ class JobFinder {
     const u32 tile = index % tiles.count;
     job = segment(arguments, tiles.segment);
     job.head = static_cast<int>(index / tiles.count);
-    job.position = (Spec::kOwnsKeys ? tile : tiles.count - 1 - tile) * Spec::kTileRows;
+    job.position = (Spec::kKeysResident ? tile : tiles.count - 1 - tile) * Spec::kTileRows;
     return true;
   }
 
  private:
   KILN_DEVICE static Job segment(const AttentionArguments& arguments, int number) {
-    Rows resident = rows_at(arguments.own_segments, number, arguments.fault);
-    const Rows streamed = rows_at(arguments.other_segments, number, arguments.fault);
+    Rows resident = rows_at(arguments.resident_segments, number, arguments.fault);
+    const Rows streamed = rows_at(arguments.streamed_segments, number, arguments.fault);
     if (streamed.bad) resident = {resident.start, 0, resident.span, true};
     return {number, 0, 0, resident, streamed.start, streamed.length};
   }

@@ -46,14 +46,14 @@ class PortableDriver {
     template <int kNumber>
     KILN_DEVICE void start_scores(Fragment<Spec::kStepRows>& scores) const {
       scores = {};
-      multiply_staged<1>(&scores, tile_of<kNumber>(shared().resident), warp_index() * kFragmentRows,
-                         tile_of<kNumber>(shared().streamed[stage]));
+      warp_gemm_ss<1>(&scores, tile_of<kNumber>(shared().resident), warp_index() * kFragmentRows,
+                      tile_of<kNumber>(shared().streamed[stage]));
     }
 
     template <int kNumber, class Accumulators>
     KILN_DEVICE void start_accumulate(Accumulators& accumulators,
                                       Fragment<Spec::kStepRows>& weights) const {
-      multiply_held(accumulators, weights, tile_of<kNumber>(shared().streamed[stage]).transposed());
+      warp_gemm_rs(accumulators, weights, tile_of<kNumber>(shared().streamed[stage]).transposed());
     }
 
     KILN_DEVICE const StepRowStats<Spec>& row_stats() const { return shared().row_stats[stage]; }
@@ -66,7 +66,7 @@ class PortableDriver {
 
   KILN_DEVICE static void work(const AttentionArguments& arguments, const Job& job) {
     const int row = job.position + warp_index() * kFragmentRows;
-    const Span seen = job.seen_from(arguments.band, row, kFragmentRows);
+    const Span seen = job.seen_from(arguments.window, row, kFragmentRows);
     Pass pass(arguments, job, row);
     StepIterator<Spec> steps(arguments, job);
     if (job.position < job.resident.length) fetch_resident(arguments, job);
@@ -90,17 +90,17 @@ class PortableDriver {
 
   KILN_DEVICE static void fetch_resident(const AttentionArguments& arguments, const Job& job) {
     const TileView view = resident_view(job, job.position, job.resident.length);
-    copy_tile<Spec>(shared().resident.first, arguments.own[0].grid, view);
-    if constexpr (Spec::kOwnOperands == 2)
-      copy_tile<Spec>(shared().resident.second, arguments.own[1].grid, view);
+    copy_tile<Spec>(shared().resident.first, arguments.resident[0].grid, view);
+    if constexpr (Spec::kResidentOperands == 2)
+      copy_tile<Spec>(shared().resident.second, arguments.resident[1].grid, view);
   }
 
   KILN_DEVICE static void fetch_streamed(const AttentionArguments& arguments, const Job& job,
                                          const Step& step, int stage) {
     const TileView view = streamed_view<Spec>(arguments, job, step);
-    copy_tile<Spec>(shared().streamed[stage].first, arguments.other[0].grid, view);
-    copy_tile<Spec>(shared().streamed[stage].second, arguments.other[1].grid, view);
-    for (int i = thread_index(); Spec::kOwnsKeys && i < Spec::kStepRows; i += Spec::kThreads) {
+    copy_tile<Spec>(shared().streamed[stage].first, arguments.streamed[0].grid, view);
+    copy_tile<Spec>(shared().streamed[stage].second, arguments.streamed[1].grid, view);
+    for (int i = thread_index(); Spec::kKeysResident && i < Spec::kStepRows; i += Spec::kThreads) {
       shared().row_stats[stage].set(
           i, RowStats::of<Spec>(arguments, view.corner.row + i, view.end_row, step.query_head));
     }

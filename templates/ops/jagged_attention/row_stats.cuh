@@ -49,6 +49,6 @@ struct alignas(kWidestAccess) StagedRowStats {
   }
 };
 
-static_assert(sizeof(StagedRowStats<4>) == 4 * kQueryFactBytes);
+static_assert(sizeof(StagedRowStats<4>) == 4 * kRowStatsBytes);
 
 }  // namespace kiln::device

@@ -11,7 +11,7 @@ template <class Spec>
 class ScoreBlock {
  public:
   using Scores = Fragment<Spec::kStepRows>;
-  using Context = ScoreContext<Spec::kOwnsKeys>;
+  using Context = ScoreContext<Spec::kKeysResident>;
 
   // Converts a difference of modified scores to base 2, for exp2. With no score_mod to see the
   // scores, log2(e) is folded into the scale instead.
@@ -23,8 +23,8 @@ class ScoreBlock {
       : arguments_(arguments), job_(job), coord_{row, step.position}, head_(step.query_head) {
     const bool is_unmasked = step.is_unmasked || !Spec::MaskMod::kIsUsed;
     is_whole_ = is_unmasked && row + kFragmentRows <= job.resident.length &&
-                job.seen_from(arguments.band, row + kFragmentRows - 1).begin <= step.position &&
-                job.seen_from(arguments.band, row).end >= step.position + Spec::kStepRows;
+                job.seen_from(arguments.window, row + kFragmentRows - 1).begin <= step.position &&
+                job.seen_from(arguments.window, row).end >= step.position + Spec::kStepRows;
     if (is_whole_) return;
     visible_[0] = in_window(coord_.own_row(0));
     visible_[1] = in_window(coord_.own_row(1));
@@ -32,7 +32,7 @@ class ScoreBlock {
   }
 
   KILN_DEVICE int key_position(int half, int j) const {
-    return Spec::kOwnsKeys ? coord_.own_row(half) : coord_.own_column(j);
+    return Spec::kKeysResident ? coord_.own_row(half) : coord_.own_column(j);
   }
 
   // Calls visit(half, j, modified score, score_mod's derivative) for each of this thread's elements
@@ -70,7 +70,7 @@ class ScoreBlock {
   }
 
   KILN_DEVICE u32 in_window(int row) const {
-    const Span seen = job_.seen_from(arguments_.band, row, 1);
+    const Span seen = job_.seen_from(arguments_.window, row, 1);
     return columns_before(seen.end) & ~columns_before(seen.begin);
   }
 

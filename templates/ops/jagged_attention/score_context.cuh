@@ -16,7 +16,7 @@ struct BadIndex {
   i64 subscript = 0;
 };
 
-template <bool kOwnsKeys>
+template <bool kKeysResident>
 struct ScoreContext {
   const AttentionArguments& arguments;
   const Job& job;
@@ -29,8 +29,8 @@ struct ScoreContext {
   bool* maybe_bad_index = nullptr;  // Set if a wanted read is out of range, even if it is masked.
   bool* has_missed = nullptr;       // Set if any read is out of range, wanted or not.
 
-  KILN_DEVICE int query() const { return kOwnsKeys ? streamed : resident; }
-  KILN_DEVICE int key() const { return kOwnsKeys ? resident : streamed; }
+  KILN_DEVICE int query() const { return kKeysResident ? streamed : resident; }
+  KILN_DEVICE int key() const { return kKeysResident ? resident : streamed; }
 
   KILN_DEVICE auto score() const { return uniform(scaled_score); }
   KILN_DEVICE auto batch() const { return uniform<i64>(job.segment); }
@@ -38,10 +38,10 @@ struct ScoreContext {
   KILN_DEVICE auto q_idx() const { return uniform<i64>(query()); }
   KILN_DEVICE auto kv_idx() const { return uniform<i64>(key()); }
   KILN_DEVICE auto q_len() const {
-    return uniform<i64>(kOwnsKeys ? job.streamed_length : job.resident.length);
+    return uniform<i64>(kKeysResident ? job.streamed_length : job.resident.length);
   }
   KILN_DEVICE auto kv_len() const {
-    return uniform<i64>(kOwnsKeys ? job.resident.length : job.streamed_length);
+    return uniform<i64>(kKeysResident ? job.resident.length : job.streamed_length);
   }
 
   // A capture with no subscripts.
@@ -103,7 +103,7 @@ struct ScoreContext {
   template <bool kOfKeys, class Value>
   KILN_DEVICE Range range_over(const Range& positions, Value value) const {
     ScoreContext context = *this;
-    int& position = kOfKeys == kOwnsKeys ? context.resident : context.streamed;
+    int& position = kOfKeys == kKeysResident ? context.resident : context.streamed;
     Range range = {Range::any_integer().high, Range::any_integer().low};
 #pragma unroll 4
     for (position = static_cast<int>(positions.low); position <= positions.high; ++position)

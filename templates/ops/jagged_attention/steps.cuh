@@ -25,9 +25,9 @@ class StepIterator {
   KILN_DEVICE StepIterator(const AttentionArguments& arguments, const Job& job)
       : arguments_(arguments),
         job_(job),
-        seen_(job.seen_from(arguments.band, job.position, Spec::kTileRows)),
+        seen_(job.seen_from(arguments.window, job.position, Spec::kTileRows)),
         first_(seen_.begin - kRowsAtOnce),
-        head_(Spec::kOwnsKeys ? job.head * arguments.group : job.head) {}
+        head_(Spec::kKeysResident ? job.head * arguments.group : job.head) {}
 
   KILN_DEVICE Step next() {
 #pragma unroll 1
@@ -48,7 +48,8 @@ class StepIterator {
     first_ += kRowsAtOnce;
     if (first_ < seen_.end) return true;
     first_ = seen_.begin;
-    return Spec::kOwnsKeys && first_ < seen_.end && ++head_ < (job_.head + 1) * arguments_.group;
+    return Spec::kKeysResident && first_ < seen_.end &&
+           ++head_ < (job_.head + 1) * arguments_.group;
   }
 
   KILN_DEVICE void classify() {
@@ -58,9 +59,9 @@ class StepIterator {
     const Range streamed = {position, min(position + Spec::kStepRows, seen_.end) - 1};
     Range shown = Range::of(0);
     if (position < seen_.end) {
-      const ScoreContext<Spec::kOwnsKeys> context{arguments_, job_, head_, 0, 0};
-      shown = Spec::MaskMod::bound(context, Spec::kOwnsKeys ? streamed : resident,
-                                   Spec::kOwnsKeys ? resident : streamed);
+      const ScoreContext<Spec::kKeysResident> context{arguments_, job_, head_, 0, 0};
+      shown = Spec::MaskMod::bound(context, Spec::kKeysResident ? streamed : resident,
+                                   Spec::kKeysResident ? resident : streamed);
     }
     kept_ = ballot(shown.high != 0);
     unmasked_ = ballot(shown.low != 0);

@@ -40,13 +40,13 @@ KILN_DEVICE auto& tile_of(Tiles& tiles) {
 }
 
 template <class Spec>
-using ResidentTiles = HeadTiles<Spec, Spec::kTileRows, Spec::kOwnOperands>;
+using ResidentTiles = HeadTiles<Spec, Spec::kTileRows, Spec::kResidentOperands>;
 
 template <class Spec>
 using StreamedTiles = HeadTiles<Spec, Spec::kStepRows, 2>;
 
 template <class Spec>
-using StepRowStats = StagedRowStats<Spec::kOwnsKeys ? Spec::kStepRows : 1>;
+using StepRowStats = StagedRowStats<Spec::kKeysResident ? Spec::kStepRows : 1>;
 
 // The resident rows from `position` of the job's segment up to position `rows`.
 KILN_DEVICE TileView resident_view(const Job& job, int position, int rows) {
@@ -56,7 +56,7 @@ KILN_DEVICE TileView resident_view(const Job& job, int position, int rows) {
 template <class Spec>
 KILN_DEVICE TileView streamed_view(const AttentionArguments& arguments, const Job& job,
                                    const Step& step) {
-  const int head = Spec::kOwnsKeys ? step.query_head : step.query_head / arguments.group;
+  const int head = Spec::kKeysResident ? step.query_head : step.query_head / arguments.group;
   return {{0, job.streamed_start + step.position, 0, head},
           job.streamed_start + job.streamed_length};
 }

@@ -120,16 +120,16 @@ class WarpgroupDriver {
     if (lane_index() == 0) shared().jobs[ring.stage] = note;
     if (lane_index() == 0 && note.has_steps) {
       const TileView view = resident_view(note.job, note.job.position, note.job.resident.length);
-      tma_load_tile</*kPacked=*/true>(tiles.first, arguments.own[0], view, &slot.full);
-      if constexpr (Spec::kOwnOperands == 2)
-        tma_load_tile</*kPacked=*/true>(tiles.second, arguments.own[1], view, &slot.full);
+      tma_load_tile</*kPacked=*/true>(tiles.first, arguments.resident[0], view, &slot.full);
+      if constexpr (Spec::kResidentOperands == 2)
+        tma_load_tile</*kPacked=*/true>(tiles.second, arguments.resident[1], view, &slot.full);
     }
     slot.publish(note.has_steps ? sizeof tiles : 0);
   }
 
   KILN_DEVICE static void send_step(const AttentionArguments& arguments, const Job& job,
                                     const StepNote& note, Ring<Spec::kStages> ring) {
-    constexpr int kRowStatsPerLane = Spec::kOwnsKeys ? Spec::kStepRows / kWarpSize : 0;
+    constexpr int kRowStatsPerLane = Spec::kKeysResident ? Spec::kStepRows / kWarpSize : 0;
     const TileView view = streamed_view<Spec>(arguments, job, note.step);
     RowStats row_stats[kRowStatsPerLane + 1];  // Loaded before the waits, which hide the latency.
 #pragma unroll
@@ -141,7 +141,7 @@ class WarpgroupDriver {
       Slot& slot = shared().streamed_slots[ring.stage][number];
       slot.await_room(ring.parity);
       if (lane_index() == 0)
-        tma_load_tile</*kPacked=*/true>(tile, arguments.other[number], view, &slot.full);
+        tma_load_tile</*kPacked=*/true>(tile, arguments.streamed[number], view, &slot.full);
       write_beside();
       slot.publish(sizeof tile);
     };
@@ -197,12 +197,12 @@ class WarpgroupDriver {
     KILN_DEVICE void start_scores(Scores& scores) const {
       using Resident = HeadTile<Spec, Spec::kTileRows, kWidth<kNumber>>;
       using Streamed = HeadTile<Spec, Spec::kStepRows, kWidth<kNumber>>;
-      const SharedOperand a = resident_ + (jobs_.stage * sizeof(ResidentTiles<Spec>) +
-                                           kNumber * sizeof(ResidentTiles<Spec>::first));
-      const SharedOperand b = streamed<kNumber>();
+      const WgmmaDescriptor a = resident_ + (jobs_.stage * sizeof(ResidentTiles<Spec>) +
+                                             kNumber * sizeof(ResidentTiles<Spec>::first));
+      const WgmmaDescriptor b = streamed<kNumber>();
       wgmma_fence();
 #pragma unroll
-      for (int depth = 0; depth < Resident::kDepth; depth += kGemmDepth) {
+      for (int depth = 0; depth < Resident::kDepth; depth += kWgmmaK) {
         wgmma<T, false, false>(scores.sums, a + Resident::bytes_to(depth),
                                b + Streamed::bytes_to(depth), depth > 0);
       }
@@ -217,22 +217,22 @@ class WarpgroupDriver {
     template <int kNumber>
     KILN_DEVICE void start_accumulate(Fragment<kWidth<kNumber>>& accumulators,
                                       const Scores& weights) const {
-      constexpr int kKSteps = Spec::kStepRows / kGemmDepth;
+      constexpr int kKSteps = Spec::kStepRows / kWgmmaK;
       Bits<16> a_fragments[kKSteps];
 #pragma unroll
-      for (int i = 0; i < kKSteps; ++i) a_fragments[i] = square_of<T>(weights, i * kGemmDepth);
-      const SharedOperand b = streamed<kNumber>();
-      warpgroup_collect(accumulators.sums);  // Keeps the compiler's writes above the fence.
+      for (int i = 0; i < kKSteps; ++i) a_fragments[i] = as_a_operand<T>(weights, i * kWgmmaK);
+      const WgmmaDescriptor b = streamed<kNumber>();
+      wgmma_fence_accumulators(accumulators.sums);  // Keeps the compiler's writes above the fence.
       wgmma_fence();
 #pragma unroll
       for (int i = 0; i < kKSteps; ++i)
-        wgmma<T, true>(accumulators.sums, a_fragments[i], b + i * kGemmDepth * kLineBytes);
+        wgmma<T, true>(accumulators.sums, a_fragments[i], b + i * kWgmmaK * kLineBytes);
       wgmma_commit();
     }
 
     KILN_DEVICE void finish_accumulate(auto&... accumulators) const {
       wgmma_wait<0>();
-      (warpgroup_collect(accumulators.sums), ...);
+      (wgmma_fence_accumulators(accumulators.sums), ...);
     }
 
     KILN_DEVICE void await_second() const {
@@ -250,13 +250,13 @@ class WarpgroupDriver {
 
    private:
     template <int kNumber>
-    KILN_DEVICE SharedOperand streamed() const {
+    KILN_DEVICE WgmmaDescriptor streamed() const {
       return streamed_ + (ring_.stage * sizeof(StreamedTiles<Spec>) +
                           kNumber * sizeof(StreamedTiles<Spec>::first));
     }
 
-    SharedOperand resident_;  // Both describe stage 0 of their ring.
-    SharedOperand streamed_;
+    WgmmaDescriptor resident_;  // Both describe stage 0 of their ring.
+    WgmmaDescriptor streamed_;
     Ring<Spec::kJobStages> jobs_;
     Ring<Spec::kStages> ring_;
     bool is_last_ = false;
@@ -269,7 +269,8 @@ class WarpgroupDriver {
       const JobNote note = operands.await_job();
       if (!warp_uniform(note.exists)) return;
       const Job& job = note.job;
-      const Span seen = job.seen_from(arguments.band, job.position + group * kSlabRows, kSlabRows);
+      const Span seen =
+          job.seen_from(arguments.window, job.position + group * kSlabRows, kSlabRows);
       Pass pass(arguments, job, job.position + warp_index() * kFragmentRows);
       bool has_more = warp_uniform(note.has_steps);
       if (!has_more) operands.release_job();

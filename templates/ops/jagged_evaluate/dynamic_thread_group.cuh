@@ -75,7 +75,7 @@ class DynamicThreadGroup {
   template <class State, int kCount>
   KILN_DEVICE static void merge_warps(Values<State, kCount>& states, int distinct) {
     constexpr int kWarps = Spec::kThreads / kWarpSize;
-    constexpr int kResults = Spec::kFoldsVector ? 1 : Spec::kTeamColumns;
+    constexpr int kResults = Spec::kFoldsVector ? 1 : Spec::kGroupColumns;
     State* shared = static_shared<State, kWarps * kResults>();
     const int lane = lane_index() & (distinct - 1);
     if (lane == lane_index()) {

@@ -25,7 +25,7 @@ namespace kiln::device {
 
 // Only the device knows how many elements a whole batch has, and whether any segment is bad.
 using BatchCount = Fold<-1, Sum<i64>>;
-using BadPieces = Fold<-2, Sum<i64>>;
+using BadChunks = Fold<-2, Sum<i64>>;
 
 template <class Spec>
 class Evaluate {
@@ -148,12 +148,12 @@ class Evaluate {
       if (!group_.leads()) continue;
       add_to<BatchCount, States::kCount>(states,
                                          uniform(chunk.steps * walk_.columns.folded_elements));
-      add_to<BadPieces, States::kCount>(states, uniform<i64>(chunk.segment.bad));
+      add_to<BadChunks, States::kCount>(states, uniform<i64>(chunk.segment.bad));
     }
   }
 
   KILN_DEVICE static bool is_spoiled(const States& states) {
-    return static_cast<const BadPieces&>(states[0]).value != 0;
+    return static_cast<const BadChunks&>(states[0]).value != 0;
   }
 
   KILN_DEVICE States& partial(i64 index) const {

@@ -23,7 +23,7 @@ class ContractedTile {
     const u32 across = ceil_div(out.columns.extent, Spec::kTileColumns);
 #pragma unroll 1
     for (u32 job = block_index(); job < arguments.max_jobs; job += arguments.workers) {
-      const TileIndex index = in_bands<Spec::kBand>(job % (down * across), down, across);
+      const TileIndex index = rasterise<Spec::kBand>(job % (down * across), down, across);
       const int matrix = static_cast<int>(job / (down * across));
       ContractedTile tile(arguments, {static_cast<int>(index.across * Spec::kTileColumns),
                                       static_cast<int>(index.down * Spec::kTileRows),

@@ -29,7 +29,7 @@ class RowTile {
           cursor.seek(job / per_row, count_segments(arguments), rows, rows_of);
       if (found.count == 0) return;
       const TileIndex index =
-          in_bands<Spec::kBand>(job - found.first * per_row, found.count, per_row);
+          rasterise<Spec::kBand>(job - found.first * per_row, found.count, per_row);
       RowTile tile(arguments, found.segment, index.down, index.across % across,
                    index.across / across);
       visit(tile);

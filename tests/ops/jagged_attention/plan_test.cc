@@ -26,7 +26,7 @@ TEST(AttentionPlans, FitEveryGpuAtEverySize) {
 }
 
 // `link` makes each value of a chain from the one before, and each is compared with q_idx.
-std::size_t size_of_bounds(int links, std::string_view first, std::string_view link) {
+int products_in_bounds(int links, std::string_view first, std::string_view link) {
   std::string values = fmt::format("a0 = {};", first);
   std::string mask = "false";
   for (int i = 1; i <= links; ++i) {
@@ -37,14 +37,19 @@ std::size_t size_of_bounds(int links, std::string_view first, std::string_view l
   problem.mask_mod = values + mask;
   const Plan plan = problem.canonical().plan(profile_for_arch("sm_90a"), {});
   const std::string source = emit_source(plan.launches[0].kernel);
-  return source.size() - source.find("static Range bound");
+  int count = 0;
+  std::size_t at = source.find("static Range bound");
+  while ((at = source.find("times(", at + 1)) != std::string::npos) ++count;
+  return count;
 }
 
-// They are the part of a kernel that a mask_mod has and a score_mod lacks.
+// They are the part of a kernel that a mask_mod has and a score_mod lacks. Its products are what
+// the compiler takes long over.
 TEST(AttentionPlans, TheBoundsOfALongMaskStopGrowing) {
   for (const auto& [first, link] :
        {std::pair("kv_idx", "* kv_idx"), {"float(kv_idx)", "* 1.5"}, {"kv_len", "* q_len"}}) {
-    EXPECT_LT(size_of_bounds(100, first, link), 1.5 * size_of_bounds(50, first, link)) << first;
+    EXPECT_EQ(products_in_bounds(1, first, link), 1) << first;
+    EXPECT_LE(products_in_bounds(100, first, link), products_in_bounds(50, first, link)) << first;
   }
 }
 

@@ -99,10 +99,11 @@ TEST_F(OnFakeDriver, AStreamWaitsForAnotherUnlessThatWouldSpoilACapture) {
   EXPECT_EQ(fake::state().stream_waits, before + 1);
   runtime.stream_wait(gpu(0), fake::stream_on(0), fake::stream_on(0));
   fake::state().capturing = fake::stream_on(0);
-  runtime.stream_wait(gpu(0), fake::stream_on(0), nullptr);
-  runtime.stream_wait(gpu(0), nullptr, fake::stream_on(0));
-  fake::state().capturing = nullptr;
+  EXPECT_FALSE(runtime.stream_wait(gpu(0), fake::stream_on(0), nullptr));
   EXPECT_EQ(fake::state().stream_waits, before + 1);
+  EXPECT_TRUE(runtime.stream_wait(gpu(0), nullptr, fake::stream_on(0)));
+  fake::state().capturing = nullptr;
+  EXPECT_EQ(fake::state().stream_waits, before + 2);
 }
 
 TEST_F(OnFakeDriver, TwoWidthsOfOneTemplateEachLaunchTheirOwnKernel) {

@@ -121,6 +121,12 @@ TEST(Manifest, AnErrorHasItsLineAndCause) {
               ThrowsMessage<std::invalid_argument>(HasSubstr("manifest /absent.jsonl: No such")));
 }
 
+TEST(Manifest, EveryLineIsCheckedBeforeAnyIsExpanded) {
+  const std::string bad_later = entry(R"("classes": [8, 0])");
+  expect_refusal(bad_later, "line 1: cross_entropy: classes");
+  expect_refusal(bad_later + "\n" + R"({"op": "nope"})", "line 2: unknown operator");
+}
+
 TEST(Manifest, HugeExpansionAndDeepNestingAreRefused) {
   std::vector<int> numbers(1000);
   std::iota(numbers.begin(), numbers.end(), 1);

@@ -82,7 +82,7 @@ TEST_F(Fallbacks, TheyAlsoServeAMachineWithNoCompiler) {
   const auto error = rig.error_of(small_problem());
   ASSERT_TRUE(error);
   EXPECT_EQ(error->status(), KILN_UNAVAILABLE);
-  EXPECT_THAT(error->what(), AllOf(HasSubstr("NVRTC is needed"), HasSubstr(R"("classes": 64)")));
+  EXPECT_THAT(error->what(), AllOf(HasSubstr("NVRTC is needed"), HasSubstr(R"("classes":64)")));
 }
 
 TEST_F(Fallbacks, AnArchitecturesCacheServesEveryPartAndAProfilesServesItBest) {

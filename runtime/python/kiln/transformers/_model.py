@@ -2,11 +2,12 @@ import functools
 import inspect
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import torch
 from torch import Tensor, nn
 from transformers.loss.loss_utils import ForCausalLMLoss
 
 from kiln._errors import ArgumentError
-from kiln.torch import cross_entropy
+from kiln.torch import check_faults, cross_entropy, raise_on_faults
 from kiln.torch._losses import LINEAR_EXTRAS, LinearExtras, LossExtras, check_names
 from kiln.transformers._deferred import DeferredLogits, refuse
 from kiln.transformers._head import as_loss_head
@@ -60,8 +61,16 @@ def use_kiln_loss(
 
     if is_new:
         language_model.__class__ = _deferring(language_model.__class__)
+        language_model.register_state_dict_pre_hook(_refuse_to_save_after_a_fault)
     language_model.loss_function = _CausalLoss(dict(options), logits_in_eval)
     return model
+
+
+def _refuse_to_save_after_a_fault(model: Any, *unused: Any) -> None:
+    """The last step's kernels may still be running, and no later call would report in time."""
+    if raise_on_faults.enabled and torch.cuda.is_initialized():
+        weight = model.get_output_embeddings().weight
+        check_faults(weight.device if weight.is_cuda else None)
 
 
 class _CausalLoss:
