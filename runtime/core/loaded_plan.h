@@ -22,7 +22,7 @@ class LoadedPlan {
   void launch(std::int64_t rows, const void* arguments, Stream stream) const;
 
  private:
-  friend class KernelSequence;
+  friend class Launcher;
 
   codegen::Plan plan_;
   std::vector<const Kernel*> kernels_;
@@ -30,9 +30,9 @@ class LoadedPlan {
 };
 
 // The launches of one call: a plan's kernels, in any order and any number of times.
-class KernelSequence {
+class Launcher {
  public:
-  KernelSequence(const LoadedPlan& plan, Stream stream) : plan_(plan), stream_(stream) {}
+  Launcher(const LoadedPlan& plan, Stream stream) : plan_(plan), stream_(stream) {}
 
   // Null if the plan has no such kernel.
   template <class Role>
@@ -40,20 +40,26 @@ class KernelSequence {
     return find_role(static_cast<int>(role));
   }
 
-  // With a grid for `count` rows, or whatever else the kernel counts. A role that the plan lacks
-  // is not needed for its problem, and is passed over.
+  // With a grid for `count` rows, or whatever else the kernel counts.
   template <class Role, class Arguments>
   void launch(Role role, std::int64_t count, const Arguments& arguments) {
-    if (const codegen::Launch* found = find(role))
-      enqueue(*found, found->blocks(count), &arguments);
+    const codegen::Launch& planned = require_role(static_cast<int>(role));
+    enqueue(planned, planned.blocks(count), &arguments);
+  }
+
+  // For a kernel that only some problems need.
+  template <class Role, class Arguments>
+  void launch_if_planned(Role role, std::int64_t count, const Arguments& arguments) {
+    if (find(role) != nullptr) launch(role, count, arguments);
   }
 
   // One of the plan's launches, with a grid that the caller has worked out. An empty grid is passed
-  // over.
+  // over, and one past CUDA's limit is refused.
   void enqueue(const codegen::Launch& launch, std::int64_t blocks, const void* arguments);
 
  private:
   const codegen::Launch* find_role(int role) const;
+  const codegen::Launch& require_role(int role) const;
 
   const LoadedPlan& plan_;
   Stream stream_;

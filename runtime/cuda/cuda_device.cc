@@ -134,7 +134,7 @@ device::TensorMap CudaDevice::tensor_map(void* data, std::span<const device::Mat
                     &strides[1], box.data(), every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                     CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
                     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-                "describe a matrix to the copy engine");
+                "encode a TMA descriptor");
   return std::bit_cast<device::TensorMap>(map);
 }
 

@@ -17,7 +17,7 @@ device::TensorMap map_of(const Device& device, const device::Matrix& matrix, int
 
 }  // namespace
 
-void Launcher::complete(const codegen::Launch& launch, device::GemmArguments& gemm) {
+void GemmLauncher::complete(const codegen::Launch& launch, device::GemmArguments& gemm) {
   const codegen::TileShape& tiles = launch.tiles;
   if (tiles.a_box_rows != 0) {
     gemm.a.map = map_of(device_, gemm.a.matrix, tiles.a_box_rows);

@@ -8,17 +8,18 @@
 namespace kiln::runtime {
 
 // Launches the kernels of a call that includes GEMMs.
-class Launcher : public KernelSequence {
+class GemmLauncher : public Launcher {
  public:
   // Successive GEMMs alternate between the two `paces`, each zeroing the next one's. An earlier
   // kernel must zero the first.
-  Launcher(const LoadedPlan& plan, const Device& device, Stream stream, device::PaceCounters* paces)
-      : KernelSequence(plan, stream), device_(device), pace_(paces), next_pace_(paces + 1) {}
+  GemmLauncher(const LoadedPlan& plan, const Device& device, Stream stream,
+               device::PaceCounters* paces)
+      : Launcher(plan, stream), device_(device), pace_(paces), next_pace_(paces + 1) {}
 
   // Enqueues a GEMM, after filling in its TMA tensor maps, its number of persistent workers and its
   // pace counters.
   template <class Role, class Epilogue>
-  void multiply(Role role, const device::GemmArguments& gemm, const Epilogue& epilogue) {
+  void gemm_if_planned(Role role, const device::GemmArguments& gemm, const Epilogue& epilogue) {
     const codegen::Launch* found = find(role);
     if (found == nullptr) return;
     device::GemmWith<Epilogue> arguments{gemm, epilogue};

@@ -66,7 +66,7 @@ device::TensorMap HostDevice::tensor_map(void* data, std::span<const device::Mat
   for (const auto& [extent, stride] : axes.subspan(1))
     suits &=
         extent >= 1 && stride >= 0 && stride * sizeof(device::u16) % device::kWidestAccess == 0;
-  if (!suits) throw Error(KILN_DEVICE_ERROR, "cannot describe a matrix to the copy engine");
+  if (!suits) throw Error(KILN_DEVICE_ERROR, "cannot encode a TMA descriptor");
   device::host::BoxedTensor boxed = {data, {}, box_rows};
   std::ranges::fill(boxed.axes, device::MatrixGrid::Axis{1, 0});
   std::ranges::copy(axes, boxed.axes);

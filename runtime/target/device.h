@@ -72,7 +72,7 @@ class Device {
   virtual device::TensorMap tensor_map(void* /*data*/,
                                        std::span<const device::MatrixGrid::Axis> /*axes*/,
                                        int /*box_rows*/) const {
-    throw Error(KILN_INTERNAL_ERROR, "this device has no copy engine");
+    throw Error(KILN_INTERNAL_ERROR, "this device has no TMA");
   }
 
   // The status word of calls that bring none. It is in host memory, so reading it takes no wait.

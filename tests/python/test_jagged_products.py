@@ -388,7 +388,7 @@ def test_a_graph_replays_with_new_offsets(cuda):
 @pytest.mark.parametrize("place", [0, -1])
 @pytest.mark.parametrize("width", [8, 64])
 def test_nothing_is_touched_beyond_the_ends_of_a_tensor(cuda, place, width):
-    """The copy engine touches memory near a box even where it writes zeros."""
+    """TMA touches memory near a box even where it writes zeros."""
     offsets = torch.tensor([2, 2, 5, 5, 290, 290], device=cuda)
     weight = torch.randn(5, width, 8, device=cuda).bfloat16()
 

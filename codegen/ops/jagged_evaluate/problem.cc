@@ -31,8 +31,8 @@ struct EvaluateConfig {
   static void fields(Self& self, Visit&& visit) {
     visit("threads", self.threads, "threads in a block");
     visit("unroll", self.unroll, "accesses to each operand that a thread has in flight");
-    visit("steps", self.steps, "vectors that a thread takes from a full piece");
-    visit("whole_tiles", self.whole_tiles, "full pieces that a reduction takes as one");
+    visit("steps", self.steps, "vectors that a thread takes from a full chunk");
+    visit("whole_tiles", self.whole_tiles, "full chunks that a reduction takes as one");
     visit("prefetches", self.prefetches, "the L2 cache is asked for the next accesses");
     visit("team_columns", self.group_columns, "the most results that a block merges");
     visit("resident_blocks", self.resident_blocks,

@@ -24,7 +24,7 @@ struct LinearConfig {
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
-    visit("workers", self.workers, "the most clusters in a product's grid; 0 fills the device");
+    visit("workers", self.workers, "the most clusters in a GEMM's grid; 0 fills the device");
     for (const auto& part :
          {std::pair("logits", &self.logits), std::pair("grad_input", &self.grad_input),
           std::pair("grad_weight", &self.grad_weight)}) {

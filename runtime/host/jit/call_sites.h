@@ -15,7 +15,7 @@ inline constexpr const char* kCallSite = "kiln_call_site";
 void mark_all_for_inlining(llvm::Module& module);
 
 // Replaces each call of kiln_call_site() with a string of its own, such as
-// "sync_block at team.cuh:74, from rows.cuh:110, from kernel.cu:20".
+// "sync_block at thread_group.cuh:74, from rows.cuh:110, from kernel.cu:20".
 void name_call_sites(llvm::Module& module);
 
 }  // namespace kiln::jit

@@ -110,11 +110,12 @@ class Attention : Inputs {
     captures_.describe(shared_.captures, shared_.fault);
     device.zero(shared_.tickets, kTicketBytes, call.stream);
     captures_.zero_gradients(device, call.stream);
-    KernelSequence kernels(plan, call.stream);
+    Launcher kernels(plan, call.stream);
     if (backward_) {
-      kernels.launch(kDeltas, queries(),
-                     device::DeltaArguments{out_.grid(), grad_output_.grid(), grad_lse_.grid(),
-                                            workspace.at<float>(kTicketBytes)});
+      kernels.launch_if_planned(
+          kDeltas, queries(),
+          device::DeltaArguments{out_.grid(), grad_output_.grid(), grad_lse_.grid(),
+                                 workspace.at<float>(kTicketBytes)});
     }
     launch_passes(kernels, device);
   }
@@ -206,7 +207,7 @@ class Attention : Inputs {
         resident.heads());
   }
 
-  void launch_passes(KernelSequence& kernels, const Device& device) const {
+  void launch_passes(Launcher& kernels, const Device& device) const {
     const auto launch = [&](codegen::AttentionRole role, Pair resident, Pair streamed,
                             Pair results) {
       if (const codegen::Launch* found = kernels.find(role)) {

@@ -149,7 +149,7 @@ void Evaluation::launch(const kiln_call& call, void* workspace) const {
                     .partials = workspace,
                     .fault = StatusWord(call).on(device())};
   for (int i = 0; i < space_.placements.size(); ++i) arguments.operands[i] = operand(i, vector);
-  KernelSequence kernels(*plan_, call.stream);
+  Launcher kernels(*plan_, call.stream);
   for (const auto& [schedule, blocks] : phases_.grids) {
     arguments.walk.schedule = schedule;
     kernels.enqueue(launch, blocks, &arguments);

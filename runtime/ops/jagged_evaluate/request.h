@@ -9,6 +9,7 @@
 
 #include "runtime/ops/jagged_evaluate/fixed_list.h"
 #include "runtime/segments/jagged_tensor.h"
+#include "templates/ops/jagged_evaluate/arguments.h"
 
 namespace kiln::runtime {
 

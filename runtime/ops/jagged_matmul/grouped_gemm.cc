@@ -204,7 +204,7 @@ void GroupedGemm::launch(const Device& device, Stream stream, void* workspace,
   arguments_.fault = fault;
   if (arguments_.splits > 1) arguments_.sums = sums_for(arguments_.splits);
   arguments_.sums.data = workspace;
-  KernelSequence kernels(*plan_, stream);
+  Launcher kernels(*plan_, stream);
   kernels.enqueue(launch, arguments_.workers, &arguments_);
   if (arguments_.splits == 1) return;
   const MatrixGrid& out = arguments_.out;

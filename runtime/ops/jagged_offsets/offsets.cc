@@ -59,7 +59,7 @@ void jagged_offsets(Runtime& runtime, const kiln_jagged_offsets_args& args, cons
                                      .only_sums = true,
                                      .fault = status.on(executor.device())};
   const codegen::Launch& launch = plan.plan().launches.front();
-  KernelSequence kernels(plan, call.stream);
+  Launcher kernels(plan, call.stream);
   kernels.enqueue(launch, scan.blocks - 1, &arguments);
   arguments.only_sums = false;
   kernels.enqueue(launch, scan.blocks, &arguments);

@@ -20,7 +20,7 @@ int mask_block_shift(const codegen::Launch* gemm) {
 }  // namespace
 
 LinearFilter::LinearFilter(const codegen::LinearSchedule& schedule, LinearWorkspace workspace,
-                           Launcher& launcher)
+                           GemmLauncher& launcher)
     : schedule_(schedule),
       workspace_(workspace),
       launcher_(launcher),
@@ -66,10 +66,11 @@ void LinearFilter::order_classes(device::LinearArguments& arguments) const {
 
 void LinearFilter::choose_blocks(device::LinearArguments arguments) const {
   arguments.filter.mask = mask(true, arguments.block_rows.first, arguments.first_class);
-  launcher_.launch(kChooseBlocks,
-                   codegen::ceil_div(std::int64_t{arguments.block_rows.most}, device::kGroupRows) *
-                       codegen::ceil_div(arguments.block_classes, device::kGroupClasses),
-                   arguments);
+  launcher_.launch_if_planned(
+      kChooseBlocks,
+      codegen::ceil_div(std::int64_t{arguments.block_rows.most}, device::kGroupRows) *
+          codegen::ceil_div(arguments.block_classes, device::kGroupClasses),
+      arguments);
 }
 
 void LinearFilter::gather_outliers(device::LinearArguments arguments) const {

@@ -12,7 +12,7 @@ namespace kiln::runtime {
 class LinearFilter {
  public:
   LinearFilter(const codegen::LinearSchedule& schedule, LinearWorkspace workspace,
-               Launcher& launcher);
+               GemmLauncher& launcher);
 
   // Sorts the classes by mean logit, and points `arguments` at the permutation.
   void order_classes(device::LinearArguments& arguments) const;
@@ -31,7 +31,7 @@ class LinearFilter {
  private:
   const codegen::LinearSchedule& schedule_;
   LinearWorkspace workspace_;
-  Launcher& launcher_;
+  GemmLauncher& launcher_;
   device::BlockMask whole_;
 };
 

@@ -96,7 +96,7 @@ class CheckedCall {
                     lines.at<float>(schedule.row_z_loss));
     loss_.arguments.fault = loss_.status.on(executor.device());
     work_.arguments.slots = loss_.arguments;
-    Launcher launcher(plan, executor.device(), call_.stream, state->paces);
+    GemmLauncher launcher(plan, executor.device(), call_.stream, state->paces);
     enqueue_passes(work_, schedule, lines, launcher);
   }
 

@@ -22,7 +22,7 @@ Extent exactly(std::int64_t size) { return {nullptr, 0, static_cast<int>(size)};
 class Passes {
  public:
   Passes(const LinearWork& work, const codegen::LinearSchedule& schedule, LinearWorkspace workspace,
-         Launcher& launcher)
+         GemmLauncher& launcher)
       : work_(work),
         sizes_(work.sizes),
         schedule_(schedule),
@@ -36,18 +36,18 @@ class Passes {
     prepare();
     for (const LinearPass& pass : schedule_.passes()) {
       if (!pass.summarises && !std::exchange(has_scale_, true))
-        launcher_.launch(kChooseScale, 1, arguments_);
+        launcher_.launch_if_planned(kChooseScale, 1, arguments_);
       sweep(pass);
       if (pass.summarises) filter_.gather_outliers(arguments_);
     }
     filter_.report(arguments_);
     clear_padding();
-    launcher_.launch(kMergeShards, sizes_.slots, arguments_);
-    launcher_.launch(kTotalLoss, 1, arguments_.slots);
+    launcher_.launch_if_planned(kMergeShards, sizes_.slots, arguments_);
+    launcher_.launch_if_planned(kTotalLoss, 1, arguments_.slots);
     device::CrossEntropyArguments accuracy = arguments_.slots;
     accuracy.row_loss = arguments_.correct;
     accuracy.total_loss = work_.accuracy;
-    launcher_.launch(kTotalAccuracy, 1, accuracy);
+    launcher_.launch_if_planned(kTotalAccuracy, 1, accuracy);
   }
 
  private:
@@ -64,11 +64,12 @@ class Passes {
   // Copies a per-class vector, one for each position, into the workspace as fp32.
   void convert(codegen::LinearRole role, const ClassRows& from, int first_class, const Region& to) {
     constexpr int kVector = device::kWidestAccess / sizeof(float);
-    launcher_.launch(role, to.rows * codegen::ceil_div(classes_, kVector),
-                     device::ConvertArguments{{from.at(first_class, 0), from.position_stride,
-                                               static_cast<int>(to.rows), classes_},
-                                              from.class_stride,
-                                              workspace_.matrix(to, classes_)});
+    launcher_.launch_if_planned(
+        role, to.rows * codegen::ceil_div(classes_, kVector),
+        device::ConvertArguments{
+            {from.at(first_class, 0), from.position_stride, static_cast<int>(to.rows), classes_},
+            from.class_stride,
+            workspace_.matrix(to, classes_)});
   }
 
   void prepare() {
@@ -84,7 +85,7 @@ class Passes {
       arguments_.tile_columns = gemm->tiles.columns;
     arguments_.summary_words = work_.problem.summary_words();
 
-    launcher_.launch(kDivisors, 1, arguments_.slots);
+    launcher_.launch_if_planned(kDivisors, 1, arguments_.slots);
     launcher_.launch(kSelectRows, 1, arguments_);
     convert(kConvertBias, work_.bias, 0, schedule_.bias);
     convert(kConvertClassWeights, work_.class_weights, arguments_.slots.class_start,
@@ -209,20 +210,20 @@ class Passes {
   }
 
   void multiply_logits(const LinearPass& pass, const Matrix& classifier) {
-    launcher_.multiply(pass.summarises ? kSummariseLogits : kLogitGradient,
-                       {.a = {{}, arguments_.packed_input},
-                        .b = {{}, classifier},
-                        .rows = arguments_.block_rows,
-                        .columns = classifier.rows,
-                        .depth = exactly(arguments_.features),
-                        .mask = block_mask(skips_logits(pass))},
-                       arguments_);
+    launcher_.gemm_if_planned(pass.summarises ? kSummariseLogits : kLogitGradient,
+                              {.a = {{}, arguments_.packed_input},
+                               .b = {{}, classifier},
+                               .rows = arguments_.block_rows,
+                               .columns = classifier.rows,
+                               .depth = exactly(arguments_.features),
+                               .mask = block_mask(skips_logits(pass))},
+                              arguments_);
   }
 
   // dX += G * W, with M = rows, N = features and K = classes.
   void add_input_gradient(const LinearPass& pass, const Block& block, const Matrix& classifier) {
     const bool resumes = block.first_class > 0 || block.position > 0;
-    launcher_.multiply(
+    launcher_.gemm_if_planned(
         kInputGradient,
         {.a = {{}, arguments_.entries},
          .b = {{}, classifier},
@@ -258,21 +259,21 @@ class Passes {
     arguments_.filter.mask = block_mask(work_.filters_classifier && block.first_class < classes_);
     device::BlockMask transposed = arguments_.filter.mask;
     std::swap(transposed.down, transposed.across);
-    launcher_.multiply(kClassifierGradient,
-                       {.a = {{}, arguments_.entries},
-                        .b = {{}, arguments_.packed_input},
-                        .rows = exactly(arguments_.block_classes),
-                        .columns = arguments_.features,
-                        .depth = arguments_.block_rows,
-                        .mask = transposed,
-                        .skips_empty = adds_to_out && !has_sums},
-                       device::StoreArguments{
-                           .sums = buffers(pass).matrix(pass.classifier_sums, arguments_.features),
-                           .out = place_in(work_.grad_classifier),
-                           .scale = scale,
-                           .resumes = resumes,
-                           .adds_to_out = adds_to_out,
-                           .out_rows = out_rows});
+    launcher_.gemm_if_planned(kClassifierGradient,
+                              {.a = {{}, arguments_.entries},
+                               .b = {{}, arguments_.packed_input},
+                               .rows = exactly(arguments_.block_classes),
+                               .columns = arguments_.features,
+                               .depth = arguments_.block_rows,
+                               .mask = transposed,
+                               .skips_empty = adds_to_out && !has_sums},
+                              device::StoreArguments{.sums = buffers(pass).matrix(
+                                                         pass.classifier_sums, arguments_.features),
+                                                     .out = place_in(work_.grad_classifier),
+                                                     .scale = scale,
+                                                     .resumes = resumes,
+                                                     .adds_to_out = adds_to_out,
+                                                     .out_rows = out_rows});
     const bool ends_rows = block.first_row + pass.block_rows >= sizes_.rows;
     arguments_.grad_bias = {.sums = buffers(pass).matrix(pass.bias_sums, 0),
                             .out = ends_rows ? place_in(work_.grad_bias) : Matrix{},
@@ -280,7 +281,7 @@ class Passes {
                             .resumes = resumes,
                             .adds_to_out = work_.accumulate,
                             .out_rows = out_rows};
-    launcher_.launch(kBiasGradient, arguments_.block_classes, arguments_);
+    launcher_.launch_if_planned(kBiasGradient, arguments_.block_classes, arguments_);
   }
 
   // The gradient of the classes past the valid ones is a sum over no rows.
@@ -298,7 +299,7 @@ class Passes {
   const codegen::LinearSizes& sizes_;
   const codegen::LinearSchedule& schedule_;
   const LinearWorkspace workspace_;
-  Launcher& launcher_;
+  GemmLauncher& launcher_;
   const LinearFilter filter_;
   device::LinearArguments arguments_;
   const int classes_;  // The valid ones, of which a shard may have none.
@@ -309,7 +310,7 @@ class Passes {
 }  // namespace
 
 void enqueue_passes(const LinearWork& work, const codegen::LinearSchedule& schedule,
-                    LinearWorkspace workspace, Launcher& launcher) {
+                    LinearWorkspace workspace, GemmLauncher& launcher) {
   Passes(work, schedule, workspace, launcher).enqueue();
 }
 

@@ -28,6 +28,6 @@ struct LinearWork {
 };
 
 void enqueue_passes(const LinearWork& work, const codegen::LinearSchedule& schedule,
-                    LinearWorkspace workspace, Launcher& launcher);
+                    LinearWorkspace workspace, GemmLauncher& launcher);
 
 }  // namespace kiln::runtime

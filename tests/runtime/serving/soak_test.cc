@@ -113,7 +113,7 @@ class Soak : public KernelTest, protected Scratch {
 TEST_F(Soak, ManyThreadsAreServedWithNoCompileRightAnswersAndFlatMemory) {
   const int threads = on_gpu() ? 16 : 4;
   const int batch = on_gpu() ? 1000 : 10;
-  const int batches = on_gpu() ? 100 : 10;
+  const int batches = on_gpu() ? 100 : 16;
   const Traffic traffic(executor().device(), kMaxRows, on_gpu() ? 8192 : 64);
   ASSERT_NO_FATAL_FAILURE(record_and_prewarm(traffic));
 
@@ -128,18 +128,23 @@ TEST_F(Soak, ManyThreadsAreServedWithNoCompileRightAnswersAndFlatMemory) {
       for (int i = 0; i < count; ++i) ASSERT_EQ(worker.serve_batch(runtime), 0);
     });
   };
-  serve(batches / 10);
+  // By its end, each thread has met every bucket.
+  const int warm_up = on_gpu() ? 10 : 6;
+  serve(warm_up);
   const MemoryInMiB early = memory_in_use();
-  serve(batches - batches / 10);
+  serve(batches - warm_up);
   const MemoryInMiB late = memory_in_use();
-  fmt::print("{} calls; growth in MiB: heap {:.2f}, resident {:.2f}, device {:.2f}\n",
+  fmt::print("{} calls; growth in MiB: heap {:.4f}, resident {:.2f}, device {:.2f}\n",
              threads * batch * batches, late.heap - early.heap, late.resident - early.resident,
              late.device - early.device);
 
-  // On a GPU, one smallest allocation lost in each call would pass each limit.
-  EXPECT_LT(late.heap - early.heap, 16);
-  EXPECT_LT(late.resident - early.resident, 32);
-  EXPECT_LT(late.device - early.device, 128);
+  // One smallest allocation lost in each call would pass each limit. On the heap that is 32 bytes.
+  const int calls = threads * batch * (batches - warm_up);
+  EXPECT_LT((late.heap - early.heap) * kMiB / calls, on_gpu() ? 11 : 24);
+  if (on_gpu()) {
+    EXPECT_LT(late.resident - early.resident, 32);
+    EXPECT_LT(late.device - early.device, 128);
+  }
   EXPECT_NO_THROW(runtime.check_faults(device_id()));
   const kiln_counters counters = runtime.counters();
   EXPECT_EQ(counters.compiled, 0);
