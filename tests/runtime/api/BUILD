@@ -25,6 +25,13 @@ cc_test(
     deps = ["//runtime:headers"],
 )
 
+cc_test(
+    name = "abi_test",
+    srcs = ["abi_test.c"],
+    copts = ["-std=c11"],
+    deps = ["//runtime:headers"],
+)
+
 sh_test(
     name = "library_test",
     srcs = ["library_test.sh"],
