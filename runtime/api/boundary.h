@@ -61,23 +61,10 @@ void write_struct(const char* name, Struct value, Struct* destination) {
   std::memcpy(destination, &value, std::min(value.struct_size, sizeof(Struct)));
 }
 
-// Calls work(the runtime, the arguments at this library's size) for the operator `name`.
-template <class Args, class Work>
-kiln_status serve(const char* name, kiln_runtime* runtime, const Args* args, const Work& work) {
-  return guarded([&] {
-    on_behalf_of(name, [&] {
-      work(required("runtime", runtime), read_struct("args", &required("args", args)));
-    });
-  });
-}
-
-// The whole of a C function that enqueues `op`.
-template <class Args>
-kiln_status serve_call(const char* name, void (*op)(Runtime&, const Args&, const kiln_call&),
-                       kiln_runtime* runtime, const Args* args, const kiln_call* call) {
-  return serve(name, runtime, args, [&](Runtime& checked, const Args& given) {
-    op(checked, given, read_struct("call", call));
-  });
+// The whole of the C function of the operator `name`.
+template <class Work>
+kiln_status serve(const char* name, const Work& work) {
+  return guarded([&] { on_behalf_of(name, work); });
 }
 
 }  // namespace kiln::runtime

@@ -25,6 +25,13 @@ class StatusWord {
   Tensor tensor_;
 };
 
+struct WorkspaceBytes {
+  static WorkspaceBytes exactly(std::size_t bytes) { return {bytes, bytes}; }
+
+  std::size_t minimum;
+  std::size_t preferred;
+};
+
 // A call's scratch memory: the caller's if there is any, else from the stream-ordered allocator.
 class Workspace {
  public:

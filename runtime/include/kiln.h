@@ -1,3 +1,4 @@
+/* Generated from codegen/ops/NAME/declaration.py by `tools/dev generate`. */
 /* Kiln's C API. docs/api.md explains the conventions.
  *
  * Zero a struct, set its struct_size to its sizeof, and fill in what you need: zero or NULL is

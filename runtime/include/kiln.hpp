@@ -1,3 +1,4 @@
+// Generated from codegen/ops/NAME/declaration.py by `tools/dev generate`.
 // Kiln's C++ API: the C API of kiln.h with ownership, optionals and exceptions. It is all in
 // headers, so a program and the library need not share a compiler or a standard library.
 #ifndef KILN_HPP_
@@ -6,6 +7,7 @@
 #include "kiln.h"
 #include "kiln/attention.hpp"
 #include "kiln/jagged.hpp"
+#include "kiln/losses.hpp"
 #include "kiln/matmul.hpp"
 #include "kiln/runtime.hpp"
 #include "kiln/scale.hpp"

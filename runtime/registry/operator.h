@@ -100,6 +100,16 @@ class Operator {
   virtual std::vector<Benchmark> benchmarks() const = 0;
 };
 
+struct NoOptions {
+  template <class Self, class Visit>
+  static void fields(Self& /*self*/, Visit&& /*visit*/) {}
+};
+
+template <class T>
+const T* pointer_to(const std::optional<T>& value) {
+  return value ? &*value : nullptr;
+}
+
 // The part of an operator that follows from its two lists of fields.
 template <class Problem, class CallOptions>
 class OperatorWith : public Operator {

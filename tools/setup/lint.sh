@@ -54,11 +54,21 @@ ruff() {
 
 # Tests need no annotations. The rest is checked against the types of what it imports.
 mypy() {
-  local file sources=()
-  for file; do [[ $file == tests/* ]] || sources+=("$file"); done
-  ((${#sources[@]})) || return 0
+  local file sources=() schema=() status=0
+  for file; do
+    case $file in
+      tests/*) ;;
+      codegen/* | tools/schema/*) schema+=("$file") ;;
+      *) sources+=("$file") ;;
+    esac
+  done
+  ((${#sources[@]} + ${#schema[@]})) || return 0
   set_up_python_env
-  "$python_env/bin/mypy" "--cache-dir=$tools_dir/mypy-cache" --no-error-summary "${sources[@]}"
+  local run=("$python_env/bin/mypy" "--cache-dir=$tools_dir/mypy-cache" --no-error-summary)
+  ((${#sources[@]} == 0)) || "${run[@]}" "${sources[@]}" || status=1
+  # The declarations all have one name, so they go by their paths.
+  ((${#schema[@]} == 0)) || "${run[@]}" --explicit-package-bases "${schema[@]}" || status=1
+  return "$status"
 }
 
 shell_check() {
@@ -66,6 +76,34 @@ shell_check() {
   # The pieces of tools/dev share variables, so they are checked as parts of it.
   local files=("${@/#tools\/setup\/*.sh/tools/dev}")
   printf '%s\n' "${files[@]}" | sort -u | xargs -d '\n' shellcheck --external-sources --check-sourced
+}
+
+# Runs `$@ NEW OLD` for each generated file that is out of date, and fails if that does.
+for_each_outdated() {
+  local staging file status=0
+  staging=$(mktemp -d)
+  # Without -S, an installed package called `tools` would hide this checkout's.
+  if python3 -B -S -m tools.schema.generate "$staging" &&
+    ruff format --quiet --config pyproject.toml "$staging"; then
+    local files=() sources=()
+    mapfile -t files < <(find "$staging" -type f -printf '%P\n')
+    mapfile -t sources < <(find "$staging" -name '*.h' -o -name '*.hpp' -o -name '*.cc')
+    clang_format -i --style=file:.clang-format "${sources[@]}" || status=1
+    for file in "${files[@]}"; do
+      cmp -s "$staging/$file" "$file" || "$@" "$staging/$file" "$file" || status=1
+    done
+  else
+    status=1
+  fi
+  rm -r "$staging"
+  return "$status"
+}
+
+generate() { for_each_outdated install -D -v -m 644; }
+
+report_outdated() {
+  say "$2 is out of date: run 'tools/dev generate'"
+  return 1
 }
 
 # Runs a linter and notes its failure, so that one run shows every finding.
@@ -80,6 +118,7 @@ lint() {
   bazel_warnings+=,-native-sh-binary,-native-sh-test
   failed_linters=()
   select_files "$@"
+  check generate for_each_outdated report_outdated
   if ((${#bazel_files[@]})); then
     check buildifier buildifier -mode=check -lint=warn -warnings=$bazel_warnings "${bazel_files[@]}"
   fi

@@ -1,20 +1,22 @@
+/* Generated from codegen/ops/jagged_attention/declaration.py by `tools/dev generate`. */
 /* The part of kiln.h that docs/attention.md describes. */
 #ifndef KILN_ATTENTION_H_
 #define KILN_ATTENTION_H_
 
 #include "kiln/jagged.h"
+#include "kiln/runtime.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-#define KILN_MAX_CAPTURES 8
 
 /* What makes weights of the scores. */
 typedef enum kiln_activation {
   KILN_ACTIVATION_SOFTMAX = 0,
   KILN_ACTIVATION_SILU = 1
 } kiln_activation;
+
+#define KILN_MAX_CAPTURES 8
 
 /* Attention along the ragged axis, within each segment. Each tensor may also be [B, H, j, ...], or,
  * if all are, have no axis of heads. Those with the queries' j have the very offsets and lengths
@@ -65,6 +67,9 @@ KILN_API kiln_status kiln_jagged_attention(kiln_runtime* runtime,
 KILN_API kiln_status kiln_jagged_attention_backward(kiln_runtime* runtime,
                                                     const kiln_jagged_attention_args* args,
                                                     const kiln_call* call);
+
+/* What the call with these arguments needs, or with `backward` what its backward call does. No
+ * tensor's data is read. */
 KILN_API kiln_status kiln_jagged_attention_workspace_bytes(kiln_runtime* runtime,
                                                            const kiln_jagged_attention_args* args,
                                                            bool backward, size_t* bytes);

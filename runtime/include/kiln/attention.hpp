@@ -1,4 +1,5 @@
-// Attention over jagged tensors. The arguments mirror those of attention.h, which describes them.
+// Generated from codegen/ops/jagged_attention/declaration.py by `tools/dev generate`.
+// The C++ form of attention.h, which describes the arguments.
 #ifndef KILN_ATTENTION_HPP_
 #define KILN_ATTENTION_HPP_
 
@@ -9,6 +10,7 @@
 
 #include "kiln/attention.h"
 #include "kiln/jagged.hpp"
+#include "kiln/runtime.hpp"
 
 namespace kiln::jagged {
 
@@ -51,52 +53,54 @@ struct AttentionArgs {
 
 namespace detail {
 
-template <class Use>
-void with_c(Tag /*tag*/, const AttentionArgs& args, const Use& use) {
-  OperandRoom captures;
-  OperandRoom grad_captures;
-  use(kiln_jagged_attention_args{.struct_size = sizeof(kiln_jagged_attention_args),
-                                 .query = args.query.get(),
-                                 .key = args.key.get(),
-                                 .value = args.value.get(),
-                                 .scale = to_c(args.scale),
-                                 .is_causal = args.is_causal,
-                                 .align_bottom_right = args.align_bottom_right,
-                                 .window_left = to_c(args.window_left),
-                                 .window_right = to_c(args.window_right),
-                                 .activation = static_cast<kiln_activation>(args.activation),
-                                 .output_scale = to_c(args.output_scale),
-                                 .dropout_p = to_c(args.dropout_p),
-                                 .seed = args.seed,
-                                 .seed_offset = args.seed_offset,
-                                 .random_state = args.random_state.get(),
-                                 .score_mod = args.score_mod,
-                                 .mask_mod = args.mask_mod,
-                                 .captures = listed(args.captures, captures),
-                                 .grad_output = args.grad_output.get(),
-                                 .grad_lse = args.grad_lse.get(),
-                                 .out = args.out.get(),
-                                 .lse = args.lse.get(),
-                                 .statistics = args.statistics.get(),
-                                 .grad_query = args.grad_query.get(),
-                                 .grad_key = args.grad_key.get(),
-                                 .grad_value = args.grad_value.get(),
-                                 .grad_captures = listed(args.grad_captures, grad_captures)});
+// The result points into temporaries, so it lasts until the end of the expression.
+inline kiln_jagged_attention_args to_c(const AttentionArgs& args, OperandRoom&& captures = {},
+                                       OperandRoom&& grad_captures = {}) {
+  return {.struct_size = sizeof(kiln_jagged_attention_args),
+          .query = args.query.get(),
+          .key = args.key.get(),
+          .value = args.value.get(),
+          .scale = to_c(args.scale),
+          .is_causal = args.is_causal,
+          .align_bottom_right = args.align_bottom_right,
+          .window_left = to_c(args.window_left),
+          .window_right = to_c(args.window_right),
+          .activation = static_cast<kiln_activation>(args.activation),
+          .output_scale = to_c(args.output_scale),
+          .dropout_p = to_c(args.dropout_p),
+          .seed = args.seed,
+          .seed_offset = args.seed_offset,
+          .random_state = args.random_state.get(),
+          .score_mod = args.score_mod,
+          .mask_mod = args.mask_mod,
+          .captures = listed(args.captures, captures),
+          .grad_output = args.grad_output.get(),
+          .grad_lse = args.grad_lse.get(),
+          .out = args.out.get(),
+          .lse = args.lse.get(),
+          .statistics = args.statistics.get(),
+          .grad_query = args.grad_query.get(),
+          .grad_key = args.grad_key.get(),
+          .grad_value = args.grad_value.get(),
+          .grad_captures = listed(args.grad_captures, grad_captures)};
 }
 
 }  // namespace detail
 
 inline void attention(Runtime& runtime, const AttentionArgs& args, const Call& call = {}) {
-  detail::enqueue(kiln_jagged_attention, runtime, args, call);
+  detail::enqueue(kiln_jagged_attention, runtime, detail::to_c(args), call);
 }
 
 inline void attention_backward(Runtime& runtime, const AttentionArgs& args, const Call& call = {}) {
-  detail::enqueue(kiln_jagged_attention_backward, runtime, args, call);
+  detail::enqueue(kiln_jagged_attention_backward, runtime, detail::to_c(args), call);
 }
 
 inline std::size_t workspace_bytes(Runtime& runtime, const AttentionArgs& args,
                                    bool backward = false) {
-  return detail::measure(kiln_jagged_attention_workspace_bytes, runtime, args, backward);
+  std::size_t bytes = {};
+  detail::invoke(kiln_jagged_attention_workspace_bytes, runtime, detail::to_c(args), backward,
+                 &bytes);
+  return bytes;
 }
 
 }  // namespace kiln::jagged

@@ -1,7 +1,10 @@
-/* The part of kiln.h that docs/jagged.md describes. */
+/* Generated from codegen/ops/NAME/declaration.py by `tools/dev generate`. */
+/* The part of kiln.h that docs/jagged.md describes. jagged_arguments.h has the types of the fields.
+ */
 #ifndef KILN_JAGGED_H_
 #define KILN_JAGGED_H_
 
+#include "kiln/jagged_arguments.h"
 #include "kiln/losses.h"
 #include "kiln/runtime.h"
 
@@ -9,32 +12,7 @@
 extern "C" {
 #endif
 
-/* B segments that agree in every extent but one, stored end to end. Axes are counted in the logical
- * shape [B, ..., j, ...], whose axis a is axis a - 1 of `values`. With no offsets it is the dense
- * tensor `values`, and with no values it is absent. */
-typedef struct kiln_jagged_tensor {
-  const DLTensor* values;  /* fp16, bf16, fp32, int32, int64 or bool, with any strides. */
-  const DLTensor* offsets; /* [B + 1] int32 or int64, which never fall: where segments start. */
-  const DLTensor* lengths; /* [B], or NULL if each segment reaches the next. */
-  int64_t ragged_dim;      /* The axis j. 0 means 1. */
-} kiln_jagged_tensor;
-
-/* A number on the host: set one of them, or neither. */
-typedef struct kiln_number {
-  const double* real;
-  const int64_t* integer;
-} kiln_number;
-
-/* Axes, where negative ones count from the end. */
-typedef struct kiln_dims {
-  const int64_t* items;
-  size_t count;
-} kiln_dims;
-
-/* Each _workspace_bytes function gives what the call with these arguments needs, or with `backward`
- * what its backward call does. No tensor's data is read. */
-
-/* ---- Structure ---- */
+/* ---- kiln_jagged_validate ---- */
 
 typedef struct kiln_jagged_validate_args {
   size_t struct_size;
@@ -46,18 +24,7 @@ KILN_API kiln_status kiln_jagged_validate(kiln_runtime* runtime,
                                           const kiln_jagged_validate_args* args,
                                           const kiln_call* call);
 
-typedef struct kiln_jagged_offsets_args {
-  size_t struct_size;
-  const DLTensor* lengths; /* [B] int32, int64 or bool. */
-  const DLTensor* offsets; /* The output: [B + 1] int32 or int64, from 0. */
-} kiln_jagged_offsets_args;
-
-KILN_API kiln_status kiln_jagged_offsets(kiln_runtime* runtime,
-                                         const kiln_jagged_offsets_args* args,
-                                         const kiln_call* call);
-KILN_API kiln_status kiln_jagged_offsets_workspace_bytes(kiln_runtime* runtime,
-                                                         const kiln_jagged_offsets_args* args,
-                                                         size_t* bytes);
+/* ---- kiln_jagged_copy ---- */
 
 /* Copies segment by segment. A dense side is padded: [B, ..., L, ...]. */
 typedef struct kiln_jagged_copy_args {
@@ -71,22 +38,9 @@ typedef struct kiln_jagged_copy_args {
 KILN_API kiln_status kiln_jagged_copy(kiln_runtime* runtime, const kiln_jagged_copy_args* args,
                                       const kiln_call* call);
 
-/* ---- Expressions (docs/expressions.md) ---- */
+/* ---- kiln_jagged_evaluate ---- */
 
-#define KILN_MAX_OPERANDS 16
-
-/* A tensor or a number, by the name that the expression has for it. */
-typedef struct kiln_operand {
-  const char* name;
-  kiln_jagged_tensor tensor;
-  kiln_number number;
-} kiln_operand;
-
-typedef struct kiln_operands {
-  const kiln_operand* items;
-  size_t count;
-} kiln_operands;
-
+/* An expression, as docs/expressions.md describes. */
 typedef struct kiln_jagged_evaluate_args {
   size_t struct_size;
   const char* expression;
@@ -100,11 +54,13 @@ typedef struct kiln_jagged_evaluate_args {
 KILN_API kiln_status kiln_jagged_evaluate(kiln_runtime* runtime,
                                           const kiln_jagged_evaluate_args* args,
                                           const kiln_call* call);
+
+/* What the call with these arguments needs. No tensor's data is read. */
 KILN_API kiln_status kiln_jagged_evaluate_workspace_bytes(kiln_runtime* runtime,
                                                           const kiln_jagged_evaluate_args* args,
                                                           size_t* bytes);
 
-/* ---- Reductions ---- */
+/* ---- kiln_jagged_reduce ---- */
 
 typedef enum kiln_reducer {
   KILN_REDUCER_SUM = 0,
@@ -141,11 +97,14 @@ KILN_API kiln_status kiln_jagged_reduce(kiln_runtime* runtime, const kiln_jagged
 KILN_API kiln_status kiln_jagged_reduce_backward(kiln_runtime* runtime,
                                                  const kiln_jagged_reduce_args* args,
                                                  const kiln_call* call);
+
+/* What the call with these arguments needs, or with `backward` what its backward call does. No
+ * tensor's data is read. */
 KILN_API kiln_status kiln_jagged_reduce_workspace_bytes(kiln_runtime* runtime,
                                                         const kiln_jagged_reduce_args* args,
                                                         bool backward, size_t* bytes);
 
-/* ---- Softmax and norms ---- */
+/* ---- kiln_jagged_normalize ---- */
 
 typedef enum kiln_normalizer {
   KILN_NORMALIZER_SOFTMAX = 0,
@@ -154,6 +113,7 @@ typedef enum kiln_normalizer {
   KILN_NORMALIZER_RMS_NORM = 3
 } kiln_normalizer;
 
+/* Softmax and norms. */
 typedef struct kiln_jagged_normalize_args {
   size_t struct_size;
   kiln_jagged_tensor input;
@@ -181,11 +141,31 @@ KILN_API kiln_status kiln_jagged_normalize(kiln_runtime* runtime,
 KILN_API kiln_status kiln_jagged_normalize_backward(kiln_runtime* runtime,
                                                     const kiln_jagged_normalize_args* args,
                                                     const kiln_call* call);
+
+/* What the call with these arguments needs, or with `backward` what its backward call does. No
+ * tensor's data is read. */
 KILN_API kiln_status kiln_jagged_normalize_workspace_bytes(kiln_runtime* runtime,
                                                            const kiln_jagged_normalize_args* args,
                                                            bool backward, size_t* bytes);
 
-/* ---- Losses ---- */
+/* ---- kiln_jagged_offsets ---- */
+
+typedef struct kiln_jagged_offsets_args {
+  size_t struct_size;
+  const DLTensor* lengths; /* [B] int32, int64 or bool. */
+  const DLTensor* offsets; /* The output: [B + 1] int32 or int64, from 0. */
+} kiln_jagged_offsets_args;
+
+KILN_API kiln_status kiln_jagged_offsets(kiln_runtime* runtime,
+                                         const kiln_jagged_offsets_args* args,
+                                         const kiln_call* call);
+
+/* What the call with these arguments needs. No tensor's data is read. */
+KILN_API kiln_status kiln_jagged_offsets_workspace_bytes(kiln_runtime* runtime,
+                                                         const kiln_jagged_offsets_args* args,
+                                                         size_t* bytes);
+
+/* ---- kiln_jagged_loss ---- */
 
 /* A loss whose T rows, with a class index for each, are the values of a jagged tensor. Holes and
  * the last `shift` rows of each segment are ignored. Every output of an ignored row is 0, or -1 for
@@ -205,11 +185,12 @@ typedef struct kiln_jagged_loss_args {
 
 KILN_API kiln_status kiln_jagged_loss(kiln_runtime* runtime, const kiln_jagged_loss_args* args,
                                       const kiln_call* call);
+
 KILN_API kiln_status kiln_jagged_loss_backward(kiln_runtime* runtime,
                                                const kiln_jagged_loss_args* args,
                                                const kiln_call* call);
 
-/* As kiln_linear_cross_entropy_workspace_bytes. */
+/* As kiln_linear_cross_entropy_workspace_bytes. No tensor's data is read. */
 KILN_API kiln_status kiln_jagged_loss_workspace_bytes(kiln_runtime* runtime,
                                                       const kiln_jagged_loss_args* args,
                                                       bool backward, size_t* minimum,

@@ -1,3 +1,4 @@
+/* Generated from codegen/ops/NAME/declaration.py by `tools/dev generate`. */
 /* The part of kiln.h that docs/cross-entropy.md and docs/linear-cross-entropy.md describe. */
 #ifndef KILN_LOSSES_H_
 #define KILN_LOSSES_H_
@@ -8,7 +9,7 @@
 extern "C" {
 #endif
 
-/* ---- Cross entropy ---- */
+/* ---- kiln_cross_entropy ---- */
 
 typedef enum kiln_reduction {
   KILN_REDUCTION_MEAN = 0,
@@ -74,14 +75,15 @@ KILN_API kiln_status kiln_cross_entropy_workspace_bytes(kiln_runtime* runtime,
                                                         const kiln_cross_entropy_args* args,
                                                         size_t* bytes);
 
-/* ---- Linear cross entropy ---- */
+/* ---- kiln_linear_cross_entropy ---- */
 
-/* PyTorch's names. Sums are fp32 under all of them. */
+/* PyTorch's names. Sums are fp32 under all of them. KILN_ACC_COMPACT prefers a workspace of at most
+ * 1 GiB. */
 typedef enum kiln_acc_policy {
   KILN_ACC_AUTO = 0,
   KILN_ACC_ACCURATE = 1,
   KILN_ACC_BALANCED = 2,
-  KILN_ACC_COMPACT = 3 /* Prefers a workspace of at most 1 GiB. */
+  KILN_ACC_COMPACT = 3
 } kiln_acc_policy;
 
 /* A filter_eps of 2^-12 for bf16, 2^-15 for fp16 and 2^-28 for fp32. */
@@ -146,8 +148,8 @@ typedef struct kiln_linear_cross_entropy_args {
   const float* filter_eps; /* From 0 to 1, or KILN_FILTER_AUTO. */
   bool exact_grad_input;
   bool exact_grad_linear_weight; /* And the bias's. */
-  const DLTensor*
-      filter_report; /* [2]: the share of tiles kept, and a bound on the mass dropped. */
+  /* [2]: the share of tiles kept, and a bound on the mass dropped. */
+  const DLTensor* filter_report;
 } kiln_linear_cross_entropy_args;
 
 /* Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is 0 and there

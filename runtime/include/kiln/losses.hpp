@@ -1,4 +1,5 @@
-// The loss operators' arguments. They mirror those of losses.h, which describes their fields.
+// Generated from codegen/ops/NAME/declaration.py by `tools/dev generate`.
+// The C++ form of losses.h, which describes the arguments.
 #ifndef KILN_LOSSES_HPP_
 #define KILN_LOSSES_HPP_
 
@@ -193,6 +194,7 @@ inline kiln_linear_cross_entropy_args to_c(const LinearCrossEntropyArgs& args) {
 }
 
 }  // namespace detail
+
 }  // namespace kiln
 
 #endif  // KILN_LOSSES_HPP_

@@ -1,8 +1,10 @@
+/* Generated from codegen/ops/jagged_matmul/declaration.py by `tools/dev generate`. */
 /* The part of kiln.h that docs/matmul.md describes. */
 #ifndef KILN_MATMUL_H_
 #define KILN_MATMUL_H_
 
 #include "kiln/jagged.h"
+#include "kiln/runtime.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -34,6 +36,9 @@ KILN_API kiln_status kiln_jagged_matmul(kiln_runtime* runtime, const kiln_jagged
 KILN_API kiln_status kiln_jagged_matmul_backward(kiln_runtime* runtime,
                                                  const kiln_jagged_matmul_args* args,
                                                  const kiln_call* call);
+
+/* What the call with these arguments needs, or with `backward` what its backward call does. No
+ * tensor's data is read. */
 KILN_API kiln_status kiln_jagged_matmul_workspace_bytes(kiln_runtime* runtime,
                                                         const kiln_jagged_matmul_args* args,
                                                         bool backward, size_t* bytes);

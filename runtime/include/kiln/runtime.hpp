@@ -207,6 +207,20 @@ class Runtime {
   std::unique_ptr<kiln_runtime, Destroy> handle_;
 };
 
+namespace detail {
+
+template <class Function, class Args, class... Rest>
+void invoke(Function function, Runtime& runtime, const Args& args, Rest... rest) {
+  check(function(runtime.handle(), &args, rest...));
+}
+
+template <class Function, class Args>
+void enqueue(Function function, Runtime& runtime, const Args& args, const Call& call) {
+  const kiln_call c_call = to_c(call);
+  detail::invoke(function, runtime, args, &c_call);
+}
+
+}  // namespace detail
 }  // namespace kiln
 
 #endif  // KILN_RUNTIME_HPP_

@@ -1,3 +1,4 @@
+/* Generated from codegen/ops/scale/declaration.py by `tools/dev generate`. */
 /* The part of kiln.h that applies an upstream gradient to gradients computed ahead of it. */
 #ifndef KILN_SCALE_H_
 #define KILN_SCALE_H_

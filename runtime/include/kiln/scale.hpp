@@ -1,3 +1,4 @@
+// Generated from codegen/ops/scale/declaration.py by `tools/dev generate`.
 // The C++ form of scale.h, which describes the arguments.
 #ifndef KILN_SCALE_HPP_
 #define KILN_SCALE_HPP_
@@ -13,13 +14,19 @@ struct ScaleArgs {
   TensorRef out = {};
 };
 
+namespace detail {
+
+inline kiln_scale_args to_c(const ScaleArgs& args) {
+  return {.struct_size = sizeof(kiln_scale_args),
+          .input = args.input.get(),
+          .factor = args.factor.get(),
+          .out = args.out.get()};
+}
+
+}  // namespace detail
+
 inline void scale(Runtime& runtime, const ScaleArgs& args, const Call& call = {}) {
-  const kiln_scale_args c_args = {.struct_size = sizeof c_args,
-                                  .input = args.input.get(),
-                                  .factor = args.factor.get(),
-                                  .out = args.out.get()};
-  const kiln_call c_call = detail::to_c(call);
-  detail::check(kiln_scale(runtime.handle(), &c_args, &c_call));
+  detail::enqueue(kiln_scale, runtime, detail::to_c(args), call);
 }
 
 }  // namespace kiln

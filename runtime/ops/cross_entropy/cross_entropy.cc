@@ -1,7 +1,6 @@
-#include "runtime/ops/cross_entropy/cross_entropy.h"
-
 #include <limits>
 
+#include "runtime/ops/cross_entropy/entry.h"
 #include "runtime/ops/cross_entropy/loss_call.h"
 #include "runtime/support/reject.h"
 
@@ -104,16 +103,14 @@ class CheckedCall {
 
 }  // namespace
 
-void cross_entropy(Runtime& runtime, const kiln_cross_entropy_args& args, const kiln_call& call) {
-  CheckedCall(args, call, /*backward=*/false).launch(runtime);
+void cross_entropy(Runtime& runtime, const kiln_cross_entropy_args& args, const kiln_call& call,
+                   bool backward) {
+  CheckedCall(args, call, backward).launch(runtime);
 }
 
-void cross_entropy_backward(Runtime& runtime, const kiln_cross_entropy_args& args,
-                            const kiln_call& call) {
-  CheckedCall(args, call, /*backward=*/true).launch(runtime);
-}
-
-std::size_t cross_entropy_workspace_bytes(const kiln_cross_entropy_args& args) {
+WorkspaceBytes cross_entropy_workspace_bytes(const Runtime* /*runtime*/,
+                                             const kiln_cross_entropy_args& args,
+                                             bool /*backward*/) {
   const Tensor logits("logits", args.logits, kFloats);
   // With a gradient, so that the size serves a later backward call too.
   const Problem problem{
@@ -121,8 +118,8 @@ std::size_t cross_entropy_workspace_bytes(const kiln_cross_entropy_args& args) {
       .reduction = args.target != nullptr ? reduction_of(args) : codegen::Reduction::kNone,
       .grad = true,
       .z_loss = {args.z_loss != nullptr}};
-  return codegen::CrossEntropyWorkspace(problem, count_rows(logits, leading_dimensions(logits)))
-      .size;
+  const std::int64_t rows = count_rows(logits, leading_dimensions(logits));
+  return WorkspaceBytes::exactly(codegen::CrossEntropyWorkspace(problem, rows).size);
 }
 
 }  // namespace kiln::runtime

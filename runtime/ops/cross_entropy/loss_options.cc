@@ -8,7 +8,7 @@ namespace kiln::runtime {
 
 const DLTensor* LossOptions::like_the_loss(const char* name, TensorSet& tensors,
                                            Shape leading) const {
-  const Shape shape = reduction == codegen::Reduction::kNone ? leading : Shape();
+  const Shape shape = reduction == KILN_REDUCTION_NONE ? leading : Shape();
   return tensors.output(name, DType::kFloat32, {shape.begin(), shape.end()});
 }
 
@@ -42,21 +42,22 @@ void complete_example(const codegen::CrossEntropyProblem& problem, std::int64_t 
   const auto when = [](codegen::Passed passed, auto value) {
     return passed ? std::optional(value) : std::nullopt;
   };
-  LossOptions options{.reduction = problem.reduction,
-                      .label_smoothing = when(problem.label_smoothing, 0.1F),
-                      .softcap = when(problem.softcap, 30.0F),
-                      .temperature = when(problem.temperature, 0.7F),
-                      .z_loss = when(problem.z_loss, 1e-4F),
-                      .valid_classes = when(problem.valid_classes, classes),
-                      .divisor = when(problem.divisor, static_cast<float>(rows)),
-                      .batch_invariant = problem.batch_invariant,
-                      .grad = problem.grad,
-                      .statistics = problem.target == DType::kNone,
-                      .backward = problem.backward,
-                      .entropy = problem.entropy,
-                      .argmax = problem.argmax,
-                      .rank = problem.rank,
-                      .top_k = when(problem.top_k, std::min(20, problem.classes))};
+  LossOptions options;
+  options.reduction = static_cast<kiln_reduction>(problem.reduction);
+  options.label_smoothing = when(problem.label_smoothing, 0.1F);
+  options.softcap = when(problem.softcap, 30.0F);
+  options.temperature = when(problem.temperature, 0.7F);
+  options.z_loss = when(problem.z_loss, 1e-4F);
+  options.valid_classes = when(problem.valid_classes, classes);
+  options.divisor = when(problem.divisor, static_cast<float>(rows));
+  options.batch_invariant = problem.batch_invariant;
+  options.grad = problem.grad;
+  options.statistics = problem.target == DType::kNone;
+  options.backward = problem.backward;
+  options.entropy = problem.entropy;
+  options.argmax = problem.argmax;
+  options.rank = problem.rank;
+  options.top_k = when(problem.top_k, std::min(20, problem.classes));
   example.options = codegen::settings_of(options);
   if (options.backward) {
     options.grad = options.backward = false;

@@ -8,26 +8,13 @@
 #include "codegen/ops/cross_entropy/problem.h"
 #include "kiln/losses.h"
 #include "runtime/ops/cross_entropy/loss_call.h"
+#include "runtime/ops/cross_entropy/options.h"
 #include "runtime/registry/operator.h"
 #include "runtime/support/reject.h"
 
 namespace kiln::runtime {
 
-template <class T>
-const T* pointer_to(const std::optional<T>& value) {
-  return value ? &*value : nullptr;
-}
-
-struct LossOptions {
-  codegen::Reduction reduction = codegen::Reduction::kMean;
-  std::int64_t ignore_index = kDefaultIgnoreIndex;
-  std::optional<float> label_smoothing;
-  std::optional<float> softcap;
-  std::optional<float> temperature;
-  std::optional<float> z_loss;
-  std::optional<std::int64_t> valid_classes;
-  std::optional<float> divisor;
-  bool batch_invariant = false;
+struct LossOptions : CrossEntropyOptions {
   bool grad = false;
   bool statistics = false;
   bool backward = false;
@@ -38,15 +25,7 @@ struct LossOptions {
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
-    visit("reduction", self.reduction, "mean, sum or none");
-    visit("ignore_index", self.ignore_index, "the target of rows that do not count");
-    visit("label_smoothing", self.label_smoothing, "share of the target spread over all classes");
-    visit("softcap", self.softcap, "logits become softcap * tanh(logit / softcap)");
-    visit("temperature", self.temperature, "divides the logits, after softcap");
-    visit("z_loss", self.z_loss, "adds z_loss * lse^2 to each row's loss");
-    visit("valid_classes", self.valid_classes, "classes from this one on are padding");
-    visit("divisor", self.divisor, "replaces the divisor of a mean");
-    visit("batch_invariant", self.batch_invariant, "a row's results do not depend on its batch");
+    CrossEntropyOptions::fields(self, visit);
     visit("grad", self.grad, "write the gradients too");
     visit("statistics", self.statistics, "write statistics too, for --backward");
     visit("backward", self.backward, "write the gradients alone, from the input's statistics");
@@ -62,16 +41,10 @@ struct LossOptions {
     args.target = tensors.input("target");
     args.weight = tensors.input("weight");
     args.given_classes = tensors.input("given_classes");
-    args.reduction = static_cast<kiln_reduction>(reduction);
-    args.ignore_index = &ignore_index;
-    args.label_smoothing = pointer_to(label_smoothing);
-    args.softcap = pointer_to(softcap);
-    args.temperature = {pointer_to(temperature), tensors.input("temperature")};
-    args.z_loss = pointer_to(z_loss);
-    args.valid_classes = pointer_to(valid_classes);
-    args.divisor = {pointer_to(divisor), tensors.input("divisor")};
+    args.temperature.tensor = tensors.input("temperature");
+    args.divisor.tensor = tensors.input("divisor");
     args.grad_output.tensor = tensors.input("grad_output");
-    args.batch_invariant = batch_invariant;
+    copy_to(args);
     if (backward) args.statistics = tensors.input("statistics");
   }
 

@@ -1,9 +1,8 @@
-#include "runtime/ops/cross_entropy/cross_entropy.h"
-
 #include <memory>
 #include <utility>
 
 #include "codegen/ops/cross_entropy/problem.h"
+#include "runtime/ops/cross_entropy/entry.h"
 #include "runtime/ops/cross_entropy/loss_options.h"
 #include "runtime/support/reject.h"
 
@@ -31,7 +30,9 @@ class CrossEntropyOperator : public OperatorWith<Problem, LossOptions> {
     args.logits = tensors.input("logits");
     args.target_logit = tensors.input("target_logit");
     options->bind_inputs(tensors, args);
-    const std::size_t workspace_bytes = cross_entropy_workspace_bytes(args);  // Checks the logits.
+    // It checks the logits too.
+    const std::size_t workspace_bytes =
+        cross_entropy_workspace_bytes(nullptr, args, options->backward).preferred;
     const Tensor logits("logits", args.logits, kFloats);
     const Shape shape = logits.shape();
     options->bind_outputs(tensors, shape.first(shape.size() - 1),
@@ -40,7 +41,7 @@ class CrossEntropyOperator : public OperatorWith<Problem, LossOptions> {
       args.grad_logits =
           tensors.output("grad_logits", logits.dtype(), {shape.begin(), shape.end()});
     return {[options, args](Runtime& runtime, const kiln_call& call) {
-              (options->backward ? cross_entropy_backward : cross_entropy)(runtime, args, call);
+              cross_entropy(runtime, args, call, options->backward);
             },
             [workspace_bytes](const Runtime&) { return workspace_bytes; }};
   }
@@ -88,9 +89,9 @@ class CrossEntropyOperator : public OperatorWith<Problem, LossOptions> {
 
 }  // namespace
 
-const Operator& cross_entropy_operator() {
+std::vector<const Operator*> cross_entropy_operators() {
   static const CrossEntropyOperator op;
-  return op;
+  return {&op};
 }
 
 }  // namespace kiln::runtime

@@ -9,6 +9,7 @@ cc_library(
         "//runtime:headers",
         "//runtime/core",
         "//runtime/ops/jagged_evaluate",
+        "//runtime/registry",
         "//runtime/segments",
         "//runtime/support",
         "//runtime/target",

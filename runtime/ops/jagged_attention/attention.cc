@@ -1,5 +1,3 @@
-#include "runtime/ops/jagged_attention/attention.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,6 +7,7 @@
 #include "runtime/core/scalar.h"
 #include "runtime/core/text_problem.h"
 #include "runtime/ops/jagged_attention/captures.h"
+#include "runtime/ops/jagged_attention/entry.h"
 #include "runtime/ops/jagged_attention/heads.h"
 #include "runtime/support/reject.h"
 
@@ -269,8 +268,10 @@ void jagged_attention(Runtime& runtime, const Args& args, const kiln_call& call,
   Attention(args, backward).run(runtime, call);
 }
 
-std::size_t jagged_attention_workspace_bytes(const Args& args, bool backward) {
-  return Inputs(args).workspace_bytes(backward);
+// It needs the query, the key and the value alone.
+WorkspaceBytes jagged_attention_workspace_bytes(const Runtime* /*runtime*/, const Args& args,
+                                                bool backward) {
+  return WorkspaceBytes::exactly(Inputs(args).workspace_bytes(backward));
 }
 
 }  // namespace kiln::runtime

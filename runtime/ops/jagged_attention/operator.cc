@@ -1,5 +1,3 @@
-#include "runtime/ops/jagged_attention/attention.h"
-
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -10,6 +8,8 @@
 #include "codegen/expression/lexer.h"
 #include "codegen/ops/jagged_attention/modifiers.h"
 #include "codegen/ops/jagged_attention/problem.h"
+#include "runtime/ops/jagged_attention/entry.h"
+#include "runtime/ops/jagged_attention/options.h"
 #include "runtime/segments/example_batch.h"
 #include "runtime/segments/jagged_tensor.h"
 #include "runtime/segments/named_tensors.h"
@@ -18,7 +18,6 @@
 namespace kiln::runtime {
 namespace {
 
-using codegen::Activation;
 using codegen::Settings;
 using Distribution = RandomInput::Distribution;
 using Extents = NamedTensors::Extents;
@@ -26,19 +25,7 @@ using Extents = NamedTensors::Extents;
 // An example's captures are the inputs with this prefix, so that one may be called `lengths`.
 constexpr std::string_view kCapturePrefix = "captures.";
 
-struct AttentionOptions {
-  std::optional<float> scale;
-  bool is_causal = false;
-  bool align_bottom_right = false;
-  std::optional<std::int64_t> window_left;
-  std::optional<std::int64_t> window_right;
-  Activation activation = Activation::kSoftmax;
-  std::optional<float> output_scale;
-  std::optional<float> dropout_p;
-  std::int64_t seed = 0;
-  std::int64_t seed_offset = 0;
-  std::string score_mod;
-  std::string mask_mod;
+struct AttentionOptions : JaggedAttentionOptions {
   std::optional<std::string> grad_captures;
   std::int64_t ragged_dim = 1;
   bool grad = false;
@@ -46,20 +33,7 @@ struct AttentionOptions {
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
-    visit("scale", self.scale, "of the scores; by default 1 / sqrt(head size)");
-    visit("is_causal", self.is_causal, "a query sees no later key");
-    visit("align_bottom_right", self.align_bottom_right,
-          "the last query is level with the last key, not the first with the first");
-    visit("window_left", self.window_left, "the most earlier keys that a query sees");
-    visit("window_right", self.window_right, "the most later ones");
-    visit("activation", self.activation, "what makes weights of the scores: softmax or silu");
-    visit("output_scale", self.output_scale, "a factor of the output");
-    visit("dropout_p", self.dropout_p, "the chance that a weight is dropped");
-    visit("seed", self.seed, "of the dropout");
-    visit("seed_offset", self.seed_offset, "likewise");
-    visit("score_mod", self.score_mod,
-          "an expression that replaces each score; it may name any tensor of the file");
-    visit("mask_mod", self.mask_mod, "an expression that says which scores count, likewise");
+    JaggedAttentionOptions::fields(self, visit);
     visit("grad_captures", self.grad_captures,
           "those of score_mod's tensors that get a gradient, with spaces between; by default all "
           "the floats");
@@ -99,8 +73,8 @@ class BoundAttention {
       : options_(std::move(options)), tensors_(tensors) {
     take_inputs();
     take_captures(tensors);
-    take_options();
-    jagged_attention_workspace_bytes(args_, /*backward=*/false);  // Checks the shapes.
+    options_.copy_to(args_);
+    jagged_attention_workspace_bytes(nullptr, args_, /*backward=*/false);  // Checks the shapes.
     add_results();
     if (differentiates()) add_gradients();
     args_.captures = {captures_.data(), captures_.size()};
@@ -116,7 +90,7 @@ class BoundAttention {
   }
 
   std::size_t workspace_bytes() const {
-    return jagged_attention_workspace_bytes(args_, differentiates());
+    return jagged_attention_workspace_bytes(nullptr, args_, differentiates()).preferred;
   }
 
  private:
@@ -152,22 +126,6 @@ class BoundAttention {
       captures_.push_back({name.c_str(), dense(tensor), {}});
   }
 
-  void take_options() {
-    const auto pointer_to = [](const auto& option) { return option ? &*option : nullptr; };
-    args_.scale = pointer_to(options_.scale);
-    args_.is_causal = options_.is_causal;
-    args_.align_bottom_right = options_.align_bottom_right;
-    args_.window_left = pointer_to(options_.window_left);
-    args_.window_right = pointer_to(options_.window_right);
-    args_.activation = static_cast<kiln_activation>(options_.activation);
-    args_.output_scale = pointer_to(options_.output_scale);
-    args_.dropout_p = pointer_to(options_.dropout_p);
-    args_.seed = options_.seed;
-    args_.seed_offset = options_.seed_offset;
-    args_.score_mod = options_.score_mod.c_str();
-    args_.mask_mod = options_.mask_mod.c_str();
-  }
-
   DType dtype() const { return checked_dtype("query", args_.query.values->dtype, kFloats); }
 
   void add_results() {
@@ -177,7 +135,7 @@ class BoundAttention {
       return over(args_.query,
                   options_.backward ? tensors_.input(name) : tensors_.output(name, type, shape));
     };
-    const bool is_softmax = options_.activation == Activation::kSoftmax;
+    const bool is_softmax = options_.activation == KILN_ACTIVATION_SOFTMAX;
     if (is_softmax) args_.lse = result("lse", DType::kFloat32);
     shape.push_back(2);
     if (is_softmax) args_.statistics = result("statistics", DType::kFloat32);
@@ -281,7 +239,7 @@ Example AttentionCall::example() const {
 
   AttentionOptions options;
   options.is_causal = is_causal;
-  options.activation = form.activation;
+  options.activation = static_cast<kiln_activation>(form.activation);
   if (form.dropout_p) options.dropout_p = 0.1F;
   options.score_mod = problem.score_mod;
   options.mask_mod = problem.mask_mod;
@@ -360,9 +318,9 @@ class AttentionOperator : public OperatorWith<AttentionCall, AttentionOptions> {
 
 }  // namespace
 
-const Operator& attention_operator() {
+std::vector<const Operator*> jagged_attention_operators() {
   static const AttentionOperator op;
-  return op;
+  return {&op};
 }
 
 }  // namespace kiln::runtime

@@ -2,10 +2,9 @@
 #include <memory>
 #include <utility>
 
-#include "codegen/ops/jagged_offsets/problem.h"
+#include "runtime/ops/jagged_evaluate/entry.h"
 #include "runtime/ops/jagged_evaluate/evaluation.h"
 #include "runtime/ops/jagged_evaluate/jagged_problem.h"
-#include "runtime/ops/jagged_offsets/offsets.h"
 #include "runtime/support/reject.h"
 
 namespace kiln::runtime {
@@ -110,11 +109,6 @@ class NamedOperator : public Operator {
   codegen::AnyProblem (*make_)(const Settings&);
 };
 
-struct NoOptions {
-  template <class Self, class Visit>
-  static void fields(Self& /*self*/, Visit&& /*visit*/) {}
-};
-
 // What every call of those comes to, and so what the runtime records.
 class EvaluateOperator : public OperatorWith<codegen::EvaluateProblem, NoOptions> {
  public:
@@ -132,50 +126,18 @@ class EvaluateOperator : public OperatorWith<codegen::EvaluateProblem, NoOptions
   }
 };
 
-class OffsetsOperator : public OperatorWith<codegen::OffsetsProblem, NoOptions> {
- public:
-  std::string_view summary() const override { return "The offsets of segments with given lengths"; }
-  std::vector<std::string> input_names() const override { return {"lengths"}; }
-
-  BoundCall bind(TensorSet& tensors, const Settings& /*options*/) const override {
-    kiln_jagged_offsets_args args{0, tensors.input("lengths"), nullptr};
-    const std::size_t bytes = jagged_offsets_workspace_bytes(args);  // Checks the lengths.
-    args.offsets = tensors.output("offsets", DType::kInt64, {args.lengths->shape[0] + 1});
-    return {
-        [args](Runtime& runtime, const kiln_call& call) { jagged_offsets(runtime, args, call); },
-        [bytes](const Runtime&) { return bytes; }};
-  }
-
-  Example example(const Settings& fields) const override {
-    const auto problem = codegen::with_settings(codegen::OffsetsProblem{}, fields).canonical();
-    if (!is_index(problem.lengths.dtype) || problem.offsets != DType::kInt64)
-      reject("an example has lengths that are integers, and int64 offsets");
-    return {
-        {{"lengths", problem.lengths.dtype, {1 << 20}, RandomInput::Distribution::kUniform, 100}},
-        {},
-        {},
-        {}};
-  }
-
-  std::vector<Benchmark> benchmarks() const override { return {{}}; }
-};
-
 }  // namespace
 
-std::span<const Operator* const> jagged_operators() {
+std::vector<const Operator*> jagged_evaluate_operators() {
   static const auto named = []<std::size_t... kAll>(std::index_sequence<kAll...>) {
     return std::array{NamedOperator(kNames[kAll], NamedProblem<kAll>::with)...};
   }(std::make_index_sequence<kNames.size()>());
-  static const OffsetsOperator offsets;
   static const EvaluateOperator expression;
-  static const std::vector operators = [] {
-    std::vector<const Operator*> all;
-    all.reserve(named.size() + 2);
-    for (const NamedOperator& op : named) all.push_back(&op);
-    all.insert(all.end(), {&offsets, &expression});
-    return all;
-  }();
-  return operators;
+  std::vector<const Operator*> all;
+  all.reserve(named.size() + 1);
+  for (const NamedOperator& op : named) all.push_back(&op);
+  all.push_back(&expression);
+  return all;
 }
 
 }  // namespace kiln::runtime

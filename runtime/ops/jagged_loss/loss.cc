@@ -1,7 +1,5 @@
 // The loss runs on the values as they are. Expressions before it make the targets, which ignore
 // every row that has none. Those after it blank what it says of such rows, and sum each segment.
-#include "runtime/ops/jagged_loss/loss.h"
-
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -9,11 +7,12 @@
 
 #include "codegen/arithmetic.h"
 #include "runtime/core/scalar.h"
-#include "runtime/ops/cross_entropy/cross_entropy.h"
+#include "runtime/ops/cross_entropy/entry.h"
 #include "runtime/ops/cross_entropy/loss_call.h"
 #include "runtime/ops/jagged_evaluate/evaluation.h"
 #include "runtime/ops/jagged_evaluate/operators.h"
-#include "runtime/ops/linear_cross_entropy/linear_cross_entropy.h"
+#include "runtime/ops/jagged_loss/entry.h"
+#include "runtime/ops/linear_cross_entropy/entry.h"
 #include "runtime/support/reject.h"
 
 namespace kiln::runtime {
@@ -23,21 +22,6 @@ using Plain = kiln_cross_entropy_args;
 using Linear = kiln_linear_cross_entropy_args;
 
 constexpr std::size_t kAlignment = 256;
-
-void run(Runtime& runtime, const Plain& loss, const kiln_call& call, bool backward) {
-  (backward ? cross_entropy_backward : cross_entropy)(runtime, loss, call);
-}
-void run(Runtime& runtime, const Linear& loss, const kiln_call& call, bool backward) {
-  (backward ? linear_cross_entropy_backward : linear_cross_entropy)(runtime, loss, call);
-}
-
-WorkspaceBytes bytes_for(const Plain& loss, bool /*backward*/) {
-  const std::size_t bytes = cross_entropy_workspace_bytes(loss);
-  return {bytes, bytes};
-}
-WorkspaceBytes bytes_for(const Linear& loss, bool backward) {
-  return linear_cross_entropy_workspace_bytes(loss, backward);
-}
 
 // The loss's arguments with their rows in the workspace, and the requests around it.
 template <class Loss>
@@ -178,11 +162,9 @@ class JaggedLoss {
   std::size_t scratch_bytes_ = 0;
 };
 
-}  // namespace
-
-template <class Loss>
-void jagged_loss(Runtime& runtime, const kiln_jagged_loss_args& args, const Loss& loss,
-                 const kiln_call& call, bool backward) {
+template <class Loss, class Run>
+void run_around(Run run, Runtime& runtime, const kiln_jagged_loss_args& args, const Loss& loss,
+                const kiln_call& call, bool backward) {
   JaggedLoss<Loss> jagged(args, loss, backward);
   const std::size_t own = jagged.scratch_bytes();
   Workspace::check(call, own, {});
@@ -204,10 +186,9 @@ void jagged_loss(Runtime& runtime, const kiln_jagged_loss_args& args, const Loss
   jagged.for_each_after(enqueue);
 }
 
-template <class Loss>
-WorkspaceBytes jagged_loss_workspace_bytes(const Runtime& runtime,
-                                           const kiln_jagged_loss_args& args, const Loss& loss,
-                                           bool backward) {
+template <class Loss, class Query>
+WorkspaceBytes bytes_around(Query query, const Runtime& runtime, const kiln_jagged_loss_args& args,
+                            const Loss& loss, bool backward) {
   const JaggedLoss<Loss> jagged(args, loss, backward);
   std::size_t around = 0;
   const auto measure = [&](const Requests& requests) {
@@ -215,18 +196,29 @@ WorkspaceBytes jagged_loss_workspace_bytes(const Runtime& runtime,
   };
   jagged.for_each_before(measure);
   jagged.for_each_after(measure);
-  const WorkspaceBytes bytes = bytes_for(jagged.loss(), backward);
+  const WorkspaceBytes bytes = query(&runtime, jagged.loss(), backward);
   return {jagged.scratch_bytes() + std::max(around, bytes.minimum),
           jagged.scratch_bytes() + std::max(around, bytes.preferred)};
 }
 
-template void jagged_loss(Runtime&, const kiln_jagged_loss_args&, const Plain&, const kiln_call&,
-                          bool);
-template void jagged_loss(Runtime&, const kiln_jagged_loss_args&, const Linear&, const kiln_call&,
-                          bool);
-template WorkspaceBytes jagged_loss_workspace_bytes(const Runtime&, const kiln_jagged_loss_args&,
-                                                    const Plain&, bool);
-template WorkspaceBytes jagged_loss_workspace_bytes(const Runtime&, const kiln_jagged_loss_args&,
-                                                    const Linear&, bool);
+}  // namespace
+
+void jagged_loss(Runtime& runtime, const kiln_jagged_loss_args& args, const kiln_call& call,
+                 bool backward) {
+  if (args.cross_entropy != nullptr) {
+    run_around(cross_entropy, runtime, args, *args.cross_entropy, call, backward);
+  } else {
+    run_around(linear_cross_entropy, runtime, args, *args.linear_cross_entropy, call, backward);
+  }
+}
+
+WorkspaceBytes jagged_loss_workspace_bytes(const Runtime* runtime,
+                                           const kiln_jagged_loss_args& args, bool backward) {
+  if (args.cross_entropy != nullptr)
+    return bytes_around(cross_entropy_workspace_bytes, *runtime, args, *args.cross_entropy,
+                        backward);
+  return bytes_around(linear_cross_entropy_workspace_bytes, *runtime, args,
+                      *args.linear_cross_entropy, backward);
+}
 
 }  // namespace kiln::runtime

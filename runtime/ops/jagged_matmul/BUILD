@@ -10,6 +10,7 @@ cc_library(
         "//runtime:headers",
         "//runtime/core",
         "//runtime/ops/jagged_evaluate",
+        "//runtime/registry",
         "//runtime/segments",
         "//runtime/support",
         "//templates:interface",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/ops/jagged_evaluate/evaluation.h"
+#include "runtime/ops/jagged_matmul/entry.h"
 #include "runtime/support/reject.h"
 
 namespace kiln::runtime {
@@ -110,6 +111,16 @@ void Matmul::run(Runtime& runtime, const kiln_call& call) {
     gemm.launch(executor.device(), call.stream, workspace.at<void>(0),
                 status.on(executor.device()));
   for (const Evaluation& evaluation : evaluations) evaluation.launch(call, workspace.at<void>(0));
+}
+
+void jagged_matmul(Runtime& runtime, const kiln_jagged_matmul_args& args, const kiln_call& call,
+                   bool backward) {
+  Matmul(args, backward).run(runtime, call);
+}
+
+WorkspaceBytes jagged_matmul_workspace_bytes(const Runtime* runtime,
+                                             const kiln_jagged_matmul_args& args, bool backward) {
+  return WorkspaceBytes::exactly(Matmul(args, backward).workspace_bytes(*runtime));
 }
 
 }  // namespace kiln::runtime

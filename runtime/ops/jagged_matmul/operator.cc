@@ -1,9 +1,10 @@
-#include "runtime/ops/jagged_matmul/matmul.h"
-
 #include <algorithm>
 #include <cmath>
 #include <string>
 
+#include "runtime/ops/jagged_matmul/entry.h"
+#include "runtime/ops/jagged_matmul/matmul.h"
+#include "runtime/ops/jagged_matmul/options.h"
 #include "runtime/segments/example_batch.h"
 #include "runtime/segments/named_tensors.h"
 #include "runtime/support/reject.h"
@@ -17,11 +18,9 @@ using Extents = NamedTensors::Extents;
 
 // jagged_linear is jagged_matmul with a transposed dense operand, which it calls `weight`.
 template <bool kLinear>
-struct MatmulOptions {
+struct MatmulOptions : JaggedMatmulOptions {
   std::int64_t ragged_dim = 1;
   std::int64_t other_ragged_dim = 0;
-  bool transpose_input = false;
-  bool transpose_other = kLinear;
   bool grad = false;
 
   static std::string other() { return kLinear ? "weight" : "other"; }
@@ -32,8 +31,7 @@ struct MatmulOptions {
           "the values' ragged axis, where the batch is axis 0; 0 if they are dense");
     if constexpr (!kLinear) {
       visit("other_ragged_dim", self.other_ragged_dim, "likewise");
-      visit("transpose_input", self.transpose_input, "swap the last two axes of the values");
-      visit("transpose_other", self.transpose_other, "likewise");
+      JaggedMatmulOptions::fields(self, visit);
     }
     visit("grad", self.grad, "write the gradients too");
   }
@@ -51,8 +49,8 @@ struct MatmulOptions {
     kiln_jagged_matmul_args args{};
     args.input = over(tensors.input("values"), ragged_dim);
     args.other = over(tensors.input(other()), other_ragged_dim);
-    args.transpose_input = transpose_input;
-    args.transpose_other = transpose_other;
+    copy_to(args);
+    if (kLinear) args.transpose_other = true;
     args.bias = tensors.input("bias");
     const Factors factors(args);
     const int ragged = factors.result_ragged_axis();
@@ -121,8 +119,12 @@ struct MatmulCall {
 
   MatmulOptions<kLinear> options() const {
     const bool has_rows = gemm.form >= MatmulForm::kContracted;
-    return {1, has_rows ? 1 : 0, gemm.form == MatmulForm::kContracted,
-            gemm.transpose_other && !has_rows, grad};
+    MatmulOptions<kLinear> chosen;
+    chosen.other_ragged_dim = has_rows ? 1 : 0;
+    chosen.transpose_input = gemm.form == MatmulForm::kContracted;
+    chosen.transpose_other = gemm.transpose_other && !has_rows;
+    chosen.grad = grad;
+    return chosen;
   }
 
   // The offsets come first, and have no elements.
@@ -191,14 +193,10 @@ class MatmulOperator : public OperatorWith<MatmulCall<kLinear>, MatmulOptions<kL
 
 }  // namespace
 
-const Operator& matmul_operator() {
-  static const MatmulOperator<false> op;
-  return op;
-}
-
-const Operator& linear_operator() {
-  static const MatmulOperator<true> op;
-  return op;
+std::vector<const Operator*> jagged_matmul_operators() {
+  static const MatmulOperator<false> matmul;
+  static const MatmulOperator<true> linear;
+  return {&matmul, &linear};
 }
 
 }  // namespace kiln::runtime

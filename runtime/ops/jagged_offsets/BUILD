@@ -8,6 +8,7 @@ cc_library(
         "//codegen/ops/jagged_offsets",
         "//runtime:headers",
         "//runtime/core",
+        "//runtime/registry",
         "//runtime/support",
         "//templates:interface",
     ],

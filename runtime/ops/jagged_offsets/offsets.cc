@@ -1,8 +1,7 @@
-#include "runtime/ops/jagged_offsets/offsets.h"
-
 #include "codegen/arithmetic.h"
 #include "codegen/ops/jagged_offsets/problem.h"
 #include "runtime/core/call.h"
+#include "runtime/ops/jagged_offsets/entry.h"
 #include "runtime/support/reject.h"
 #include "templates/ops/jagged_offsets/arguments.h"
 
@@ -35,7 +34,8 @@ struct Scan {
 
 }  // namespace
 
-void jagged_offsets(Runtime& runtime, const kiln_jagged_offsets_args& args, const kiln_call& call) {
+void jagged_offsets(Runtime& runtime, const kiln_jagged_offsets_args& args, const kiln_call& call,
+                    bool /*backward*/) {
   const Scan scan(args.lengths);
   const Tensor offsets("offsets", args.offsets, kIndices);
   if (!offsets) reject("offsets must be given");
@@ -65,8 +65,10 @@ void jagged_offsets(Runtime& runtime, const kiln_jagged_offsets_args& args, cons
   kernels.enqueue(launch, scan.blocks, &arguments);
 }
 
-std::size_t jagged_offsets_workspace_bytes(const kiln_jagged_offsets_args& args) {
-  return Scan(args.lengths).workspace_bytes();
+WorkspaceBytes jagged_offsets_workspace_bytes(const Runtime* /*runtime*/,
+                                              const kiln_jagged_offsets_args& args,
+                                              bool /*backward*/) {
+  return WorkspaceBytes::exactly(Scan(args.lengths).workspace_bytes());
 }
 
 }  // namespace kiln::runtime

@@ -10,6 +10,7 @@ cc_library(
         "//runtime/core",
         "//runtime/gemm",
         "//runtime/ops/cross_entropy",
+        "//runtime/registry",
         "//runtime/support",
         "//templates:interface",
     ],

@@ -1,8 +1,7 @@
-#include "runtime/ops/linear_cross_entropy/linear_cross_entropy.h"
-
 #include <algorithm>
 
 #include "runtime/ops/cross_entropy/loss_call.h"
+#include "runtime/ops/linear_cross_entropy/entry.h"
 #include "runtime/ops/linear_cross_entropy/passes.h"
 #include "runtime/support/reject.h"
 
@@ -18,32 +17,8 @@ float automatic_threshold(DType dtype) {
 }
 
 kiln_cross_entropy_args loss_part(const Args& args, const DLTensor* target) {
-  kiln_cross_entropy_args loss{};
+  kiln_cross_entropy_args loss = cross_entropy_part(args);
   loss.target = target;
-  loss.weight = args.weight;
-  loss.given_classes = args.given_classes;
-  std::memcpy(&loss.reduction, &args.reduction, sizeof loss.reduction);  // It may hold any int.
-  loss.ignore_index = args.ignore_index;
-  loss.label_smoothing = args.label_smoothing;
-  loss.softcap = args.softcap;
-  loss.temperature = args.temperature;
-  loss.z_loss = args.z_loss;
-  loss.valid_classes = args.valid_classes;
-  loss.divisor = args.divisor;
-  loss.grad_output = args.grad_output;
-  loss.batch_invariant = args.batch_invariant;
-  loss.loss = args.loss;
-  loss.lse = args.lse;
-  loss.statistics = args.statistics;
-  loss.entropy = args.entropy;
-  loss.argmax = args.argmax;
-  loss.rank = args.rank;
-  loss.top_classes = args.top_classes;
-  loss.top_log_probs = args.top_log_probs;
-  loss.given_log_probs = args.given_log_probs;
-  loss.class_start = args.class_start;
-  loss.shard_summary = args.shard_summary;
-  loss.shard_summaries = args.shard_summaries;
   return loss;
 }
 
@@ -275,15 +250,13 @@ class CheckedCall {
 
 }  // namespace
 
-void linear_cross_entropy(Runtime& runtime, const Args& args, const kiln_call& call) {
-  CheckedCall(args, call, /*backward=*/false).launch(runtime);
+void linear_cross_entropy(Runtime& runtime, const Args& args, const kiln_call& call,
+                          bool backward) {
+  CheckedCall(args, call, backward).launch(runtime);
 }
 
-void linear_cross_entropy_backward(Runtime& runtime, const Args& args, const kiln_call& call) {
-  CheckedCall(args, call, /*backward=*/true).launch(runtime);
-}
-
-WorkspaceBytes linear_cross_entropy_workspace_bytes(const Args& args, bool backward) {
+WorkspaceBytes linear_cross_entropy_workspace_bytes(const Runtime* /*runtime*/, const Args& args,
+                                                    bool backward) {
   const kiln_call no_call{};
   return CheckedCall(args, no_call, backward).workspace_bytes();
 }

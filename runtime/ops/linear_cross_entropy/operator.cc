@@ -1,10 +1,10 @@
-#include "runtime/ops/linear_cross_entropy/linear_cross_entropy.h"
-
 #include <cmath>
 #include <memory>
 
 #include "codegen/ops/linear_cross_entropy/problem.h"
 #include "runtime/ops/cross_entropy/loss_options.h"
+#include "runtime/ops/linear_cross_entropy/entry.h"
+#include "runtime/ops/linear_cross_entropy/options.h"
 #include "runtime/ops/linear_cross_entropy/shapes.h"
 #include "runtime/support/reject.h"
 #include "templates/ops/linear_cross_entropy/arguments.h"
@@ -16,47 +16,29 @@ using codegen::Settings;
 using Args = kiln_linear_cross_entropy_args;
 using Problem = codegen::LinearCrossEntropyProblem;
 
-enum class AccPolicy : std::uint8_t { kAuto, kAccurate, kBalanced, kCompact };
-
-constexpr auto names_of(AccPolicy /*tag*/) {
-  return std::to_array<std::string_view>({"auto", "accurate", "balanced", "compact"});
-}
-
-struct CallOptions {
+struct CallOptions : LinearCrossEntropyOptions {
   LossOptions loss;
-  std::int64_t shift = 0;
-  bool token_scaling = false;
   bool accuracy = false;
   bool grad_input = false;
   std::optional<DType> grad_linear_weight;
   std::optional<DType> grad_linear_bias;
   std::optional<std::int64_t> workspace_bytes;
-  std::int64_t batch_chunk_size = 0;
-  AccPolicy acc_policy = AccPolicy::kAuto;
   std::optional<DType> acc_dtype;
   std::optional<std::string> filter_eps;
-  bool exact_grad_input = false;
-  bool exact_grad_linear_weight = false;
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
     LossOptions::fields(self.loss, visit);
-    visit("shift", self.shift, "row t of a sequence predicts target t + shift");
-    visit("token_scaling", self.token_scaling, "scale each loss by its target's probability");
     visit("accuracy", self.accuracy, "write accuracy too");
     visit("grad_input", self.grad_input,
           "write this gradient; naming any leaves out those not named");
     visit("grad_linear_weight", self.grad_linear_weight, "write this gradient, in this type");
     visit("grad_linear_bias", self.grad_linear_bias, "write this gradient, in this type");
     visit("workspace_bytes", self.workspace_bytes, "the most scratch memory to use");
-    visit("batch_chunk_size", self.batch_chunk_size, "the most rows at a time");
-    visit("acc_policy", self.acc_policy, "auto, accurate, balanced or compact");
     visit("acc_dtype", self.acc_dtype, "fp32 or the input's type; sums are fp32 either way");
     visit("filter_eps", self.filter_eps,
           "a probability, or auto; gradients leave out the tiles that are all under it");
-    visit("exact_grad_input", self.exact_grad_input, "do not filter this gradient");
-    visit("exact_grad_linear_weight", self.exact_grad_linear_weight,
-          "do not filter this gradient, nor the bias's");
+    LinearCrossEntropyOptions::fields(self, visit);
   }
 };
 
@@ -78,10 +60,7 @@ void bind_inputs(const TensorSet& tensors, Bound& bound) {
   args.grad_lse.tensor = tensors.input("grad_lse");
   args.grad_entropy.tensor = tensors.input("grad_entropy");
   if (options.loss.backward) args.entropy = tensors.input("entropy");
-  args.shift = options.shift;
-  args.token_scaling = options.token_scaling;
-  args.batch_chunk_size = options.batch_chunk_size;
-  args.acc_policy = static_cast<kiln_acc_policy>(options.acc_policy);
+  options.copy_to(args);
   if (options.acc_dtype.value_or(DType::kNone) != DType::kNone) {
     bound.acc_dtype = to_dlpack(*options.acc_dtype);
     args.acc_dtype = &bound.acc_dtype;
@@ -91,8 +70,6 @@ void bind_inputs(const TensorSet& tensors, Bound& bound) {
       codegen::parse("filter_eps", *options.filter_eps, bound.filter_eps);
     args.filter_eps = &bound.filter_eps;
   }
-  args.exact_grad_input = options.exact_grad_input;
-  args.exact_grad_linear_weight = options.exact_grad_linear_weight;
 }
 
 void bind_outputs(TensorSet& tensors, const CallOptions& options, Args& args) {
@@ -140,14 +117,14 @@ class LinearCrossEntropyOperator : public OperatorWith<Problem, CallOptions> {
     bind_inputs(tensors, *bound);
     bind_outputs(tensors, bound->options, bound->args);
     const bool backward = bound->options.loss.backward;
-    const auto [minimum, preferred] = linear_cross_entropy_workspace_bytes(bound->args, backward);
+    const auto [minimum, preferred] =
+        linear_cross_entropy_workspace_bytes(nullptr, bound->args, backward);
     const std::int64_t bytes = bound->options.workspace_bytes.value_or(preferred);
     if (bytes < static_cast<std::int64_t>(minimum))
       reject("workspace_bytes is {}, but this call needs at least {}", bytes, minimum);
     return {[bound, backward, bytes](Runtime& runtime, kiln_call call) {
               if (call.workspace == nullptr) call.workspace_bytes = bytes;
-              (backward ? linear_cross_entropy_backward : linear_cross_entropy)(runtime,
-                                                                                bound->args, call);
+              linear_cross_entropy(runtime, bound->args, call, backward);
             },
             [bytes](const Runtime&) { return static_cast<std::size_t>(bytes); }};
   }
@@ -214,9 +191,9 @@ class LinearCrossEntropyOperator : public OperatorWith<Problem, CallOptions> {
 
 }  // namespace
 
-const Operator& linear_cross_entropy_operator() {
+std::vector<const Operator*> linear_cross_entropy_operators() {
   static const LinearCrossEntropyOperator op;
-  return op;
+  return {&op};
 }
 
 }  // namespace kiln::runtime

@@ -1,24 +1,13 @@
-#include "runtime/ops/scale/scale.h"
-
-#include <optional>
-
-#include "codegen/ops/scale/problem.h"
 #include "runtime/registry/operator.h"
+#include "codegen/ops/scale/problem.h"
+#include "runtime/ops/scale/entry.h"
+#include "runtime/ops/scale/options.h"
 #include "runtime/support/reject.h"
 
 namespace kiln::runtime {
 namespace {
 
 using codegen::Settings;
-
-struct ScaleOptions {
-  std::optional<float> factor;
-
-  template <class Self, class Visit>
-  static void fields(Self& self, Visit&& visit) {
-    visit("factor", self.factor, "what to multiply by, unless a tensor has it");
-  }
-};
 
 class ScaleOperator : public OperatorWith<codegen::ScaleProblem, ScaleOptions> {
  public:
@@ -27,7 +16,7 @@ class ScaleOperator : public OperatorWith<codegen::ScaleProblem, ScaleOptions> {
   std::vector<std::string> input_names() const override { return {"input", "factor"}; }
 
   BoundCall bind(TensorSet& tensors, const Settings& settings) const override {
-    const auto factor = codegen::with_settings(ScaleOptions{}, settings).factor;
+    const auto options = codegen::with_settings(ScaleOptions{}, settings);
     const Tensor input("input", tensors.input("input"), kFloats);
     if (!input) reject("input must be given");
     const Shape shape = input.shape();
@@ -36,10 +25,10 @@ class ScaleOperator : public OperatorWith<codegen::ScaleProblem, ScaleOptions> {
         .input = tensors.input("input"),
         .factor = {nullptr, tensors.input("factor")},
         .out = tensors.output("out", input.dtype(), {shape.begin(), shape.end()})};
-    return {[factor, args](Runtime& runtime, const kiln_call& call) {
+    return {[options, args](Runtime& runtime, const kiln_call& call) {
               kiln_scale_args complete = args;
-              complete.factor.value = factor ? &*factor : nullptr;
-              scale(runtime, complete, call);
+              options.copy_to(complete);
+              scale(runtime, complete, call, /*backward=*/false);
             },
             [](const Runtime&) { return std::size_t{0}; }};
   }
@@ -57,9 +46,9 @@ class ScaleOperator : public OperatorWith<codegen::ScaleProblem, ScaleOptions> {
 
 }  // namespace
 
-const Operator& scale_operator() {
+std::vector<const Operator*> scale_operators() {
   static const ScaleOperator op;
-  return op;
+  return {&op};
 }
 
 }  // namespace kiln::runtime

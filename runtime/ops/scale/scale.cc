@@ -1,14 +1,14 @@
-#include "runtime/ops/scale/scale.h"
-
 #include "codegen/ops/scale/problem.h"
 #include "runtime/core/operands.h"
 #include "runtime/core/scalar.h"
+#include "runtime/ops/scale/entry.h"
 #include "runtime/support/reject.h"
 #include "templates/ops/scale/arguments.h"
 
 namespace kiln::runtime {
 
-void scale(Runtime& runtime, const kiln_scale_args& args, const kiln_call& call) {
+void scale(Runtime& runtime, const kiln_scale_args& args, const kiln_call& call,
+           bool /*backward*/) {
   const Tensor input("input", args.input, kFloats);
   const ScalarArgument factor("factor", args.factor, nullptr, 1);
   if (!input || !factor.passed() || args.out == nullptr)

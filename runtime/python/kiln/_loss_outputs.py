@@ -1,10 +1,10 @@
 """The outputs of the two losses, for whichever library allocates them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from kiln._errors import ArgumentError
+from kiln._results import RESULTS
 
 Arguments = dict[str, Any]
 Shape = tuple[int, ...]
@@ -12,34 +12,17 @@ Shape = tuple[int, ...]
 # "loss" for that alone, or a sequence of names for a tuple.
 Returns = str | Sequence[str]
 
-_OF_ROWS = ("lse", "entropy", "argmax", "rank", "top_classes", "top_log_probs", "given_log_probs")
-_INDICES = ("argmax", "rank", "top_classes")
 
-# What the C API takes only together: each name, with the argument or output that calls for it.
-_COMPANIONS = {
-    "loss": ("target",),
-    "top_classes": ("top_log_probs",),
-    "top_log_probs": ("top_classes",),
-    "given_log_probs": ("given_classes",),
-    "entropy": ("grad_entropy",),
-}
-
-# What an output cannot be computed without.
-_NEEDS = {
-    "loss": "target",
-    "top_classes": "top_k",
-    "top_log_probs": "top_k",
-    "given_log_probs": "given_classes",
-}
-
-
-@dataclass(frozen=True)
 class LossOutputs:
-    function: str
-    forward: tuple[str, ...]
-    gradients: tuple[str, ...]  # Each is "grad_" and the name of an argument.
-    statistics_width: int
-    shard_statistics_width: int
+    def __init__(self, function: str) -> None:
+        self.function = function
+        self.results = RESULTS[function]
+        reduced, rows, self.gradients = (
+            tuple(name for name, result in self.results.items() if result.shape == shape)
+            for shape in ("reduced", "rows", "gradient")
+        )
+        self.forward = tuple(name for name in reduced + rows if name != "statistics")
+        self.companions = {name: r.comes_with for name, r in self.results.items() if r.comes_with}
 
     def needed(self, names: Sequence[str], known: Sequence[str], arguments: Arguments) -> list[str]:
         """`names`, which must be among `known`, and whatever must be computed with them."""
@@ -48,32 +31,35 @@ class LossOutputs:
                 raise ArgumentError(
                     f"{self.function}: returns has {name!r}, but may have {', '.join(known)}"
                 )
-            need = name.removeprefix("grad_") if name in self.gradients else _NEEDS.get(name)
-            if need is not None and arguments.get(need) is None:
+            need = self.results[name].needs
+            if need and arguments.get(need) is None:
                 raise ArgumentError(f"{self.function}: returns has {name!r}, so {need} is needed")
         companions = [
             name
-            for name, causes in _COMPANIONS.items()
+            for name, causes in self.companions.items()
             if any(cause in names or arguments.get(cause) is not None for cause in causes)
         ]
         return list(dict.fromkeys([*companions, *names]))
 
     def describe(self, name: str, arguments: Arguments, library: Any) -> tuple[Shape, Any]:
         """An output's shape, and its type among those of the module `library`."""
-        if name in ("loss", "accuracy") and arguments.get("reduction") != "none":
-            return (), library.float32
-        if name in self.gradients:
-            source = arguments[name.removeprefix("grad_")]
+        result = self.results[name]
+        if result.shape == "gradient":
+            source = arguments[result.needs]
             return tuple(source.shape), source.dtype
+        dtype = getattr(library, result.dtype)
+        if result.shape == "reduced" and arguments.get("reduction") != "none":
+            return (), dtype
         shape = _predictions(arguments)
-        if name == "statistics":
-            is_shard = arguments.get("class_start") is not None
-            shape += (self.shard_statistics_width if is_shard else self.statistics_width,)
-        elif name == "given_log_probs":
-            shape += tuple(arguments["given_classes"].shape[-1:])
-        elif name.startswith("top_"):
+        if result.shard_width and arguments.get("class_start") is not None:
+            shape += (result.shard_width,)
+        elif result.width == "top_k":
             shape += (_top_k(arguments),)
-        return shape, library.int64 if name in _INDICES else library.float32
+        elif isinstance(result.width, str):
+            shape += tuple(arguments[result.width].shape[-1:])
+        elif result.width:
+            shape += (result.width,)
+        return shape, dtype
 
 
 def summary_shape(arguments: Arguments, ranks_classes: bool) -> Shape:
@@ -100,11 +86,5 @@ def _top_k(arguments: Arguments) -> int:
     return k
 
 
-CROSS_ENTROPY = LossOutputs("cross_entropy", ("loss", *_OF_ROWS), ("grad_logits",), 2, 3)
-LINEAR_CROSS_ENTROPY = LossOutputs(
-    "linear_cross_entropy",
-    ("loss", "accuracy", *_OF_ROWS),
-    ("grad_input", "grad_linear_weight", "grad_linear_bias"),
-    4,
-    4,
-)
+CROSS_ENTROPY = LossOutputs("cross_entropy")
+LINEAR_CROSS_ENTROPY = LossOutputs("linear_cross_entropy")

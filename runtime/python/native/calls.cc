@@ -6,22 +6,10 @@
 #include <string_view>
 
 namespace kiln::python {
-
-// Each family of operators has a file that lists its functions.
-void add_jagged(std::vector<Function>& functions);
-void add_losses(std::vector<Function>& functions);
-void add_scale(std::vector<Function>& functions);
-
 namespace {
 
 const std::vector<Function>& all_functions() {
-  static const std::vector<Function> functions = [] {
-    std::vector<Function> all;
-    add_jagged(all);
-    add_losses(all);
-    add_scale(all);
-    return all;
-  }();
+  static const std::vector<Function> functions = declared_functions();
   return functions;
 }
 
@@ -48,11 +36,10 @@ struct Call {
         args(function.make_arguments(reader)),
         options(reader, arguments) {
     reader.arrays.set_outputs_are_new(outputs_are_new);
-    const bool backward = std::string_view(function.name).ends_with("_backward");
     // The options come second, so that it is one of the operator's arrays that sets the device.
     std::pmr::vector<std::pair<PyObject*, PyObject*>> others(&reader.memory);
     for_each_argument(arguments, [&](PyObject* key, PyObject* value) {
-      if (!function.fields.fill(reader, key, value, args, backward))
+      if (!function.fields.fill(reader, key, value, args, function.backward))
         others.emplace_back(key, value);
     });
     for (const auto& [key, value] : others) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -16,17 +17,30 @@ struct WorkspaceBytes {
   std::size_t preferred = 0;
 };
 
+// Calls a _workspace_bytes function of any of the three forms.
+template <class Query, class Args>
+WorkspaceBytes ask(Query query, kiln_runtime* runtime, const Args* args, bool backward) {
+  WorkspaceBytes bytes;
+  if constexpr (std::is_invocable_v<Query, kiln_runtime*, const Args*, std::size_t*>) {
+    check(query(runtime, args, &bytes.minimum));
+  } else if constexpr (std::is_invocable_v<Query, kiln_runtime*, const Args*, bool, std::size_t*>) {
+    check(query(runtime, args, backward, &bytes.minimum));
+  } else if constexpr (!std::is_null_pointer_v<Query>) {
+    check(query(runtime, args, backward, &bytes.minimum, &bytes.preferred));
+    return bytes;
+  }
+  return {bytes.minimum, bytes.minimum};
+}
+
 struct Function {
   template <class Args>
   using Enqueue = kiln_status (*)(kiln_runtime*, const Args*, const kiln_call*);
-  template <class Args>
-  using Query = kiln_status (*)(kiln_runtime*, const Args*, WorkspaceBytes&);
 
   // `name` is the C function's, less "kiln_". `query` is null if it needs no workspace.
-  template <class Args>
-  Function(const char* name, Fields fields, Enqueue<Args> function,
-           std::type_identity_t<Query<Args>> query = nullptr)
+  template <class Args, class Query = std::nullptr_t>
+  Function(const char* name, Fields fields, Enqueue<Args> function, Query query = nullptr)
       : name(name),
+        backward(std::string_view(name).ends_with("_backward")),
         fields(std::move(fields)),
         make_arguments([](Reader& reader) -> void* {
           auto* const args = reader.make<Args>();
@@ -36,26 +50,19 @@ struct Function {
         enqueue([function](kiln_runtime* runtime, const void* args, const kiln_call* call) {
           return function(runtime, static_cast<const Args*>(args), call);
         }),
-        workspace_bytes([query](kiln_runtime* runtime, const void* args) {
-          WorkspaceBytes bytes;
-          if (query != nullptr) check(query(runtime, static_cast<const Args*>(args), bytes));
-          return bytes;
+        workspace_bytes([query, is_backward = backward](kiln_runtime* runtime, const void* args) {
+          return ask(query, runtime, static_cast<const Args*>(args), is_backward);
         }) {}
 
   const char* name;
+  bool backward;
   Fields fields;
   void* (*make_arguments)(Reader& reader);
   std::function<kiln_status(kiln_runtime*, const void* args, const kiln_call*)> enqueue;
   std::function<WorkspaceBytes(kiln_runtime*, const void* args)> workspace_bytes;
 };
 
-// The Query for an operator whose workspace has one size.
-template <class Args, kiln_status (*kQuery)(kiln_runtime*, const Args*, std::size_t*)>
-kiln_status fixed_workspace(kiln_runtime* runtime, const Args* args, WorkspaceBytes& bytes) {
-  const kiln_status status = kQuery(runtime, args, &bytes.minimum);
-  bytes.preferred = bytes.minimum;
-  return status;
-}
+std::vector<Function> declared_functions();
 
 // Raises if there is none.
 const Function& function_named(const char* name);

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "kiln/jagged_arguments.h"
 #include "runtime/python/native/arrays.h"
 #include "runtime/python/native/interpreter.h"
 
@@ -42,6 +43,10 @@ void read(Reader& reader, PyObject* value, const char* const*& field);  // It en
 void read(Reader& reader, PyObject* value, DLDataType& field);
 void read(Reader& reader, PyObject* value, DLTensor& field);
 void read(Reader& reader, PyObject* value, kiln_scalar& field);
+void read(Reader& reader, PyObject* value, kiln_jagged_tensor& field);
+void read(Reader& reader, PyObject* value, kiln_number& field);
+void read(Reader& reader, PyObject* value, kiln_dims& field);
+void read(Reader& reader, PyObject* value, kiln_operands& field);
 
 std::int64_t read_integer(Reader& reader, PyObject* value);
 

@@ -1,0 +1,22 @@
+// Generated from codegen/ops/jagged_offsets/declaration.py by `tools/dev generate`.
+// The functions that this folder defines for the rest of the library.
+#pragma once
+
+#include <vector>
+
+#include "kiln/jagged.h"
+#include "runtime/core/call.h"
+
+namespace kiln::runtime {
+
+void jagged_offsets(Runtime& runtime, const kiln_jagged_offsets_args& args, const kiln_call& call,
+                    bool backward);
+WorkspaceBytes jagged_offsets_workspace_bytes(const Runtime* runtime,
+                                              const kiln_jagged_offsets_args& args, bool backward);
+
+class Operator;
+
+// What the command, the tuner and manifests know it as.
+std::vector<const Operator*> jagged_offsets_operators();
+
+}  // namespace kiln::runtime
