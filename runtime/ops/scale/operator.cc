@@ -20,11 +20,10 @@ class ScaleOperator : public OperatorWith<codegen::ScaleProblem, ScaleOptions> {
     const Tensor input("input", tensors.input("input"), kFloats);
     if (!input) reject("input must be given");
     const Shape shape = input.shape();
-    const kiln_scale_args args{
-        .struct_size = sizeof args,
-        .input = tensors.input("input"),
-        .factor = {nullptr, tensors.input("factor")},
-        .out = tensors.output("out", input.dtype(), {shape.begin(), shape.end()})};
+    kiln_scale_args args{};
+    args.input = tensors.input("input");
+    args.factor.tensor = tensors.input("factor");
+    args.out = tensors.output("out", input.dtype(), {shape.begin(), shape.end()});
     return {[options, args](Runtime& runtime, const kiln_call& call) {
               kiln_scale_args complete = args;
               options.copy_to(complete);

@@ -3,6 +3,7 @@
 #include "kiln.h"
 
 #define CHECK(...) _Static_assert(__VA_ARGS__, #__VA_ARGS__);
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer's own size is meant. */
 #define SIZE_OF(field) sizeof(((STRUCT*)0)->field)
 
 /* A field of STRUCT, with its offset and size. */
