@@ -86,7 +86,7 @@ class Passes {
     arguments_.summary_words = work_.problem.summary_words();
 
     launcher_.launch_if_planned(kDivisors, 1, arguments_.slots);
-    launcher_.launch(kSelectRows, 1, arguments_);
+    launcher_.launch_if_planned(kSelectRows, 1, arguments_);
     convert(kConvertBias, work_.bias, 0, schedule_.bias);
     convert(kConvertClassWeights, work_.class_weights, arguments_.slots.class_start,
             schedule_.class_weights);
