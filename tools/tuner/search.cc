@@ -85,7 +85,7 @@ class Search {
     for (const Leg& leg : kLegs) {
       if (!comparison.has_runners()) break;
       comparison.run(leg.rounds);
-      comparison.drop_slower_than(leg.slack * std::min(to_beat, compare.best_relative()));
+      comparison.drop_slower_than(leg.slack * std::min(to_beat, comparison.best_relative()));
     }
     for (const Comparison::Runner& runner : comparison.runners()) record(runner.trial);
   }
