@@ -6,7 +6,7 @@ from kiln._runtime import get_runtime
 
 
 class raise_on_faults:
-    """Whether a call raises kiln.BadDataError for what earlier kernels have met. By default it does.
+    """Whether a call raises kiln.BadDataError for what earlier kernels met, as it does by default.
 
     With False, bad data only gives NaN until `check_faults` is called. It holds for all threads,
     as autograd has its own: from now on, or within a `with` block.

@@ -10,7 +10,7 @@ from torch.autograd.graph import Node
 # PyTorch has no public way to ask these.
 _saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
 _next_node_number = torch._C._autograd._get_sequence_nr
-_this_pass = torch._C._current_graph_task_id  # type: ignore[attr-defined]
+_this_pass = torch._C._current_graph_task_id
 
 
 def may_overwrite(tensor: Tensor) -> bool:
@@ -42,7 +42,7 @@ def note_overwritten(tensor: Tensor) -> None:
                 "an earlier pass overwrote them, as inplace_backward=True lets it"
             )
 
-    _base_of(tensor).register_hook(refuse_later_pass)  # type: ignore[no-untyped-call]
+    _base_of(tensor).register_hook(refuse_later_pass)
 
 
 def _base_of(tensor: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from kiln._errors import ArgumentError
-from kiln.torch.jagged._movement import aligned, moved
 from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._movement import aligned, moved
 from kiln.torch.jagged._parts import Parts, autocast, call
 
 

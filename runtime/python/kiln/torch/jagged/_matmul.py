@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln.torch.jagged._movement import aligned
 from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._movement import aligned
 from kiln.torch.jagged._parts import Parts, Structure, autocast, call
 
 

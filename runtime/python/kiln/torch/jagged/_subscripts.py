@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln.torch.jagged._movement import count_rows, offsets_from_lengths
 from kiln.torch.jagged._autograd import Step, differentiable
+from kiln.torch.jagged._movement import count_rows, offsets_from_lengths
 from kiln.torch.jagged._parts import Parts, Structure, check_indices, copy, evaluate
 
 
