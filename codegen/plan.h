@@ -10,7 +10,7 @@
 
 namespace kiln::codegen {
 
-// What launching a matrix product takes beyond its kernel.
+// What launching a GEMM takes beyond its kernel.
 struct TileShape {
   int columns = 0;
   int max_workers = 0;  // Clusters that the device holds at once.
@@ -21,8 +21,8 @@ struct TileShape {
 // What launching a kernel over jagged tensors takes beyond that kernel.
 struct ChunkSizes {
   int vector = 1;         // Elements in one access.
-  int steps = 0;          // Vectors that one thread takes from a full piece of a segment.
-  int whole_tiles = 0;    // The most such pieces that a reduction takes as one.
+  int steps = 0;          // Vectors that one thread takes from a full chunk of a segment.
+  int whole_tiles = 0;    // The most such chunks that a reduction takes as one.
   int group_columns = 0;  // The most results that a block can merge.
   int state_bytes = 0;    // Room for the reductions behind one result.
 };

@@ -42,7 +42,7 @@ void withdraw_bad_winners(std::span<TuningEntry* const> rivals) {
   }
 }
 
-// A mishap counts whatever the example, and outweighs a time. A time holds for its example alone.
+// A failure counts whatever the example, and outweighs a time. A time holds for its example alone.
 void add_trials(TuningEntry& kept, std::span<TuningEntry* const> others) {
   if (others.empty()) return;
   std::map<codegen::Settings, std::size_t> places;

@@ -8,7 +8,7 @@
 
 namespace kiln::bench {
 
-// The products one after another, on random data. Sizes are rounded up to multiples of 64, which
+// The GEMMs one after another, on random data. Sizes are rounded up to multiples of 64, which
 // cuBLAS needs to be at its best. Throws KILN_UNAVAILABLE if it is not installed.
 Work cublas_gemms(runtime::Executor& executor, std::span<const runtime::BareGemm> gemms);
 

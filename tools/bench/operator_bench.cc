@@ -15,7 +15,7 @@ namespace {
 
 using runtime::Runtime;
 
-// Products hold the GPU at its power limit, where its clock swings over about a second.
+// GEMMs hold the GPU at its power limit, where its clock swings over about a second.
 int rounds_beside(Baseline baseline, const GpuTimer& timer, const Work& work) {
   if (baseline != Baseline::kGemms) return baseline == Baseline::kCopy ? 15 : 101;
   return static_cast<int>(std::clamp(1e6 / timer.microseconds({&work, 1}, 1).front(), 15.0, 201.0));

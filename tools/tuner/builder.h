@@ -14,7 +14,7 @@
 
 namespace kiln::tuner {
 
-// Leaves a kernel where a lab will find it. Several threads call it at once.
+// Leaves a kernel where a measurer will find it. Several threads call it at once.
 using Compile = std::function<void(const codegen::KernelSpec&)>;
 
 // Compiles a sweep's kernels in the background, each once, so that the device seldom waits for one.

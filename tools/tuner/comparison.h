@@ -7,7 +7,7 @@
 namespace kiln::tuner {
 
 // Some candidates that are timed beside the default. Each time is taken relative to the default's
-// in the same round, so that races can be compared however the clock drifts between them.
+// in the same round, so that comparisons can be compared however the clock drifts between them.
 class Comparison {
  public:
   struct Runner {
@@ -24,7 +24,8 @@ class Comparison {
   // It runs only if its output agrees with the default's.
   void enter(const Settings& config);
 
-  // A runner with a mishap is out, and the others go on. Both throw Failure if the default has one.
+  // A runner with a failure is out, and the others go on. Both throw Failure if the default has
+  // one.
   void run(int rounds);
 
   // Stops those whose best round took longer than this share of the default's time.
@@ -44,8 +45,9 @@ class Comparison {
   std::vector<double> default_times_;
 };
 
-// Throws Failure unless the default passes what a candidate must. Otherwise a mishap would say more
-// about the machine or the timeout than about its candidate, and must not be held against that.
+// Throws Failure unless the default passes what a candidate must. Otherwise a failure would say
+// more about the machine or the timeout than about its candidate, and must not be held against
+// that.
 void require_working_default(Measurer& measurer);
 
 runtime::Trial trial_after(const Settings& config, const Failure& failure);

@@ -1,4 +1,4 @@
-// Where candidates run. The search decides, and a lab measures.
+// Where candidates run. The search decides, and a measurer measures.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +14,7 @@ namespace kiln::tuner {
 using codegen::Settings;
 using runtime::Outcome;
 
-// What went wrong with the configurations that a lab was asked to run.
+// What went wrong with the configurations that a measurer was asked to run.
 class Failure : public std::runtime_error {
  public:
   Failure(Outcome outcome, const std::string& message)

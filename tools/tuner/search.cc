@@ -95,7 +95,7 @@ class Search {
     while (!try_final()) continue;
   }
 
-  // Returns false if a finalist has had a mishap, and so has left its place to another.
+  // Returns false if a finalist has had a failure, and so has left its place to another.
   bool try_final() {
     Comparison comparison(tools_.measurer);
     for (const Trial& leader : leaders()) comparison.enter(leader.config);

@@ -65,7 +65,7 @@ class PosedCall {
   std::size_t bytes() const { return bench::bytes_in(tensors_); }
 
   void check(const Settings& config, bool in_full) {
-    // The default vouches for the lab, and so must be loaded afresh, as a candidate is.
+    // The default vouches for the measurer, and so must be loaded afresh, as a candidate is.
     if (config.empty()) candidates_.erase(config);
     run_once(config);
     for (const auto& [name, output] : tensors_.outputs()) {

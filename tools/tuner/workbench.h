@@ -9,7 +9,7 @@
 
 namespace kiln::tuner {
 
-// The lab in this process. A fault on a GPU ruins it, and a hang never returns; see worker.h.
+// The measurer in this process. A fault on a GPU ruins it, and a hang never returns; see worker.h.
 // `runtime` must have no tuning table, as it runs the default.
 std::unique_ptr<Measurer> make_workbench(runtime::Runtime& runtime, DLDevice device);
 

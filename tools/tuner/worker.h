@@ -1,5 +1,5 @@
-// A lab in another process, which can fault or hang and be replaced. Each request and each answer
-// is a line of JSON.
+// A measurer in another process, which can fault or hang and be replaced. Each request and each
+// answer is a line of JSON.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,8 @@ namespace kiln::tuner {
 std::unique_ptr<Measurer> make_worker_lab(std::vector<std::string> command,
                                           runtime::Process::Seconds timeout);
 
-// Answers requests until they end. `open` makes the lab for the first, which gets its error if any.
+// Answers requests until they end. `open` makes the measurer for the first, which gets its error if
+// any.
 void serve(const std::function<std::unique_ptr<Measurer>()>& open, std::istream& requests,
            std::ostream& answers);
 

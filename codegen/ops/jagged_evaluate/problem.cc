@@ -41,7 +41,7 @@ struct EvaluateConfig {
   }
 };
 
-// What the sizes of a plan's pieces depend on.
+// What the sizes of a plan's chunks depend on.
 struct Workload {
   Workload(std::string_view expression, const Traversal& traversal, bool writes_elements)
       : traversal(traversal),
@@ -99,8 +99,8 @@ int state_bytes_for(const Traversal& traversal, int reductions) {
   return kReducerBytes * std::max(1, reductions + (traversal.scope == Scope::kBatch ? 1 : 0));
 }
 
-// Without what depends on the operands. Starting a piece costs a reduction several times what it
-// costs a pointwise kernel, so its pieces are larger. Cutting a segment up costs a merge, and a
+// Without what depends on the operands. Starting a chunk costs a reduction several times what it
+// costs a pointwise kernel, so its chunks are larger. Cutting a segment up costs a merge, and a
 // second read from memory if its elements are written.
 EvaluateConfig heuristic(const Workload& work) {
   const Traversal& traversal = work.traversal;
@@ -113,7 +113,7 @@ EvaluateConfig heuristic(const Workload& work) {
     config.whole_tiles = 2;
     config.group_columns = 128;
   } else if (is_wide) {
-    // Large thread_groups keep few pieces in hand at once, so the second pass finds them in the L2
+    // Large thread groups keep few chunks in hand at once, so the second pass finds them in the L2
     // cache.
     config.threads = traversal.folds_vector ? 512 : 256;
     config.steps = 32;

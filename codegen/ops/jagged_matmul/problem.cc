@@ -32,7 +32,7 @@ struct MatmulConfig {
 MatmulConfig heuristic(const MatmulProblem& problem, const DeviceProfile& profile) {
   if (!profile.has_warpgroups() || problem.dtype == DType::kFloat32 || !problem.aligned) return {};
   if (problem.width > kSmallWidth && problem.columns > kNarrowestTile) return {Tiling::k128x256};
-  // A small product is bound by memory, and gains most from writing one tile during the next.
+  // A small GEMM is bound by memory, and gains most from writing one tile during the next.
   return {Tiling::kPingPong128x128, 1};
 }
 

@@ -21,7 +21,7 @@ constexpr auto names_of(MatmulForm /*tag*/) {
 // A contraction's plan has both.
 enum class MatmulRole : std::uint8_t { kProduct, kSumSplits };
 
-// One product, as templates/ops/jagged_matmul/arguments.h describes.
+// One GEMM, as templates/ops/jagged_matmul/arguments.h describes.
 struct MatmulProblem {
   static constexpr std::string_view kOperator = "jagged_matmul";
 

@@ -15,7 +15,7 @@ using Problem = LinearCrossEntropyProblem;
 using device::kWarpSize;
 using enum LinearRole;
 
-// One configuration for each of the three products, with fields such as "logits.tiling".
+// One configuration for each of the three GEMMs, with fields such as "logits.tiling".
 struct LinearConfig {
   GemmConfig logits;
   GemmConfig grad_input;
@@ -242,7 +242,7 @@ class Planner {
   }
 
   void add_filter() {
-    // Each gradient's product leaves out whole steps of its cluster's tiles.
+    // Each gradient's GEMM leaves out whole steps of its cluster's tiles.
     for (const GemmConfig& config : {config_.grad_input, config_.grad_weight}) {
       require(config.cluster_rows() == 128 || config.cluster_rows() == 256,
               "with filter_eps, a gradient's cluster of tiles must have 128 or 256 rows");

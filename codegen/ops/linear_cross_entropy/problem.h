@@ -88,7 +88,7 @@ struct LinearCrossEntropyProblem {
   // Whether the target gives weight to classes other than its own.
   bool spreads() const { return is_float(loss.target) || loss.label_smoothing; }
 
-  // Whether stored exponentials can stand in for the logits' gradient, which saves a product.
+  // Whether stored exponentials can stand in for the logits' gradient, which saves a GEMM.
   bool may_store_exponentials() const;
 
   // Whether the input's gradient can be summed from them before their rows' sums are known.

@@ -68,8 +68,8 @@ struct MatmulOptions : JaggedMatmulOptions {
   }
 };
 
-// A call on contiguous tensors. It stands for the products and expressions that it runs. Each of
-// those products is such a call too, so a recorded line can be timed.
+// A call on contiguous tensors. It stands for the GEMMs and expressions that it runs. Each of
+// those GEMMs is such a call too, so a recorded line can be timed.
 template <bool kLinear>
 struct MatmulCall {
   static constexpr std::string_view kOperator =

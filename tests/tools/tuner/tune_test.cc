@@ -174,7 +174,8 @@ TEST_F(Tune, ExplainNamesTheBuiltinTableAndOneThatItCannotRead) {
 TEST_F(Tune, TheBuiltinTableFitsTheseKernels) {
   runtime::add_to_table(path("t"), runtime::builtin_table());
   succeed("merge t --winners --table usable");
-  EXPECT_EQ(read("usable"), read("t")) << "renew or delete the stale entries; see docs/tuning.md";
+  EXPECT_EQ(read("usable"), read("t"))
+      << "renew or delete the stale entries; see docs/architecture.md";
 }
 
 TEST_F(Tune, MergeCanTakeTheUsableWinnersAlone) {
