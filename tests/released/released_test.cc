@@ -27,7 +27,7 @@ std::string sample(const char* name) { return fs::absolute("tests/released") / n
 
 class Released : public testing::Test, protected Scratch {
  protected:
-  const codegen::DeviceProfile h100_ = codegen::profile_for_gpu(90, 132, 232448);
+  const codegen::DeviceProfile h100 = codegen::profile_for_gpu(90, 132, 232448);
 };
 
 TEST_F(Released, EveryLineOfAManifestPlans) {
@@ -36,7 +36,7 @@ TEST_F(Released, EveryLineOfAManifestPlans) {
     for (const Manifest::Item& item : read_manifest(sample(name)).items) {
       lines.insert(item.line);
       for (const codegen::AnyProblem& part : item.problem.parts())
-        EXPECT_FALSE(part.plan(h100_, {}).launches.empty()) << name << ", line " << item.line;
+        EXPECT_FALSE(part.plan(h100, {}).launches.empty()) << name << ", line " << item.line;
     }
     EXPECT_EQ(lines.size(), std::ranges::count(read(sample(name)), '\n')) << name;
   }
@@ -57,7 +57,7 @@ TEST_F(Released, AGpuProfileGivesEachGpuAndTheDriver) {
   const auto models = profiles_of({}, std::array{sample("gpu-profile.json")});
   EXPECT_EQ(models.size(), 2);
   for (const codegen::DeviceModel& model : models) {
-    EXPECT_TRUE(is_same_model(model, {"NVIDIA H100 80GB HBM3", h100_}));
+    EXPECT_TRUE(is_same_model(model, {"NVIDIA H100 80GB HBM3", h100}));
     EXPECT_EQ(model.driver, 12040);
   }
 }
@@ -83,10 +83,9 @@ TEST_F(Released, ACacheEntryIsReadButNeverTakenForAKernelWhoseSourceHasChanged) 
   EXPECT_EQ(read(file), bytes);
   EXPECT_EQ(cache.read(file), entry);
 
-  const NvrtcCompiler compiler(h100_.arch);
-  const codegen::Plan plan =
-      read_manifest(R"({"op": "scale"})").items.at(0).problem.plan(h100_, {});
-  const Recipe present(plan.launches.at(0).kernel, compiler, h100_.arch);
+  const NvrtcCompiler compiler(h100.arch);
+  const codegen::Plan plan = read_manifest(R"({"op": "scale"})").items.at(0).problem.plan(h100, {});
+  const Recipe present(plan.launches.at(0).kernel, compiler, h100.arch);
   ASSERT_EQ(present.label, entry.label);
   ASSERT_THAT(cache.variants(present.key.hex()), testing::IsEmpty());
   fs::rename(file.parent_path(), cache.path() / present.key.hex());

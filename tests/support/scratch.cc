@@ -29,6 +29,7 @@ void Scratch::write(const fs::path& name, std::string_view text) const {
 
 Scratch::Outcome Scratch::kiln(const std::string& arguments, const std::string& environment) const {
   const int status =
+      // NOLINTNEXTLINE(bugprone-command-processor): the shell sets the environment and redirects.
       std::system(fmt::format("cd '{}' && KILN_CACHE_DIR=cache {} '{}' {} >stdout 2>stderr",
                               folder_.path().string(), environment, program().string(), arguments)
                       .c_str());

@@ -32,6 +32,7 @@ class JitLibrary : public testing::Test {
   // The first line that it prints.
   std::string probe() const {
     const std::string command = "cd '" + root_.string() + "' && LD_LIBRARY_PATH= bin/probe >output";
+    // NOLINTNEXTLINE(bugprone-command-processor): the shell sets the environment and redirects.
     EXPECT_EQ(std::system(command.c_str()), 0);
     std::string line;
     std::getline(std::ifstream(root_ / "output"), line);

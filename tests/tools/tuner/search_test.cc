@@ -338,7 +338,7 @@ TEST_F(Searching, SpentBudgetsAddUpToTheWholeSearch) {
 }
 
 TEST_F(Searching, AnInterruptionLosesOnlyTheHeatInHand) {
-  struct Interrupt {};
+  struct Interrupt : std::exception {};
   measurer.on_check = [&](const Settings&, bool) {
     if (measurer.checked.size() == 20) throw Interrupt();
   };
