@@ -328,7 +328,8 @@ def test_skipping_blocks_hides_no_bad_subscript(device, mask_mod, table, is_faul
 
 def test_values_with_other_lengths_than_the_keys_are_a_fault(device):
     q = nest(device, [3, 4])
-    jagged.scaled_dot_product_attention(q, q, nest(device, [4, 3]))
+    with kiln.torch.raise_on_faults(False):  # Or a later launch of the same call may report it.
+        jagged.scaled_dot_product_attention(q, q, nest(device, [4, 3]))
     with pytest.raises(kiln.BadDataError, match="segment"):
         check_faults(device)
 
