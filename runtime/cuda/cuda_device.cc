@@ -48,15 +48,6 @@ unsigned long long allocation_id(const Driver& driver, CUdeviceptr address) {
   return id;
 }
 
-// The default stream can take no work while a stream that it synchronises with is capturing.
-CUstreamCaptureStatus capture_status(const Driver& driver, Stream stream) {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  const CUresult result = driver.cuStreamIsCapturing(static_cast<CUstream>(stream), &status);
-  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-  driver.check(result, "ask whether a stream is capturing");
-  return status;
-}
-
 // The caller may destroy the context first, and the address may by then belong to someone else.
 template <class Release>
 Buffer owned(const Driver& driver, void* memory, Release release) {
@@ -192,7 +183,12 @@ void CudaDevice::synchronize(Stream stream) {
 
 bool CudaDevice::is_capturing(Stream stream) const {
   const ContextScope scope(driver_, context_);
-  return capture_status(driver_, stream) == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = driver_.cuStreamIsCapturing(static_cast<CUstream>(stream), &status);
+  // The default stream's answer while a stream that it synchronises with is capturing.
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return false;
+  driver_.check(result, "ask whether a stream is capturing");
+  return status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
 }
 
 // The driver keeps a destroyed event until it has served the waits that are queued on it.
