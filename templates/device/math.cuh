@@ -35,6 +35,8 @@ KILN_DEVICE float hyperbolic_tangent(float x) { return tanhf(x); }
 // The position of the lowest set bit, which must exist.
 KILN_DEVICE int lowest_bit(u32 mask) { return __ffs(static_cast<int>(mask)) - 1; }
 
+KILN_DEVICE int leading_zeros(u32 nonzero) { return __clz(static_cast<int>(nonzero)); }
+
 KILN_DEVICE int count_bits(u32 mask) { return __popc(mask); }
 
 // Widens the two 16-bit floats in `pair`.

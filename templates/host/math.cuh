@@ -28,6 +28,8 @@ KILN_DEVICE float hyperbolic_tangent(float x) { return __builtin_tanhf(x); }
 
 KILN_DEVICE int lowest_bit(u32 mask) { return __builtin_ffs(static_cast<int>(mask)) - 1; }
 
+KILN_DEVICE int leading_zeros(u32 nonzero) { return __builtin_clz(nonzero); }
+
 KILN_DEVICE int count_bits(u32 mask) { return __builtin_popcount(mask); }
 
 template <class T>

@@ -3,8 +3,8 @@
 // The head holds the target's logit and a RowSummary. The k best classes and the given classes'
 // logits follow. A logit is 0 in every shard but its own, so that merging is a sum.
 //
-// The last word of the head is a checksum, fingerprint(the shard's end) - fingerprint(its start).
-// Over shards that cover each class once, those telescope to fingerprint(the number of classes).
+// The head also has a checksum, fingerprint(the shard's end) - fingerprint(its start). Over shards
+// that cover each class once, those telescope to fingerprint(the number of classes).
 #pragma once
 
 #include "templates/softmax/row_summary.cuh"
@@ -32,11 +32,10 @@ class ShardSummary {
     *next++ = summary.target_logit;
     summary.for_each_word([&](float& word) { *next++ = word; });
     while (next < words_ + kShardHeadWords) *next++ = 0;
-    if constexpr (kHasFingerprint) {
-      const u32 start = arguments_.class_start;
-      next[-1] =
-          float_from_bits(fingerprint(start + arguments_.valid_classes) - fingerprint(start));
-    }
+    const u32 start = arguments_.class_start;
+    const u32 checksum = fingerprint(start + arguments_.valid_classes) - fingerprint(start);
+    float& word = words_[kChecksumWord];
+    word = float_from_bits((bits_of(word) & ~checksum_mask()) | checksum);
   }
 
   KILN_DEVICE void store_top(int place, Ranked entry) const {
@@ -57,6 +56,7 @@ class ShardSummary {
       whole.target_logit += *next++;
       Summary part = empty;
       part.for_each_word([&](float& word) { word = *next++; });
+      if constexpr (kHeadIsFull) part.best = without_checksum(part.best);
       whole.merge(part);
     }
     if (covers_all_classes()) return whole;
@@ -85,22 +85,32 @@ class ShardSummary {
   }
 
  private:
-  // These three options together fill the head, and leave no word for the checksum.
-  static constexpr bool kHasFingerprint =
-      !(Spec::kEntropy && Spec::kArgmax && RowTarget<Spec>::kHasSpread);
+  // The checksum is the head's last word. These three options together fill the head, and it then
+  // takes the high bits of the argmax's column, which no class reaches.
+  static constexpr bool kHeadIsFull =
+      Spec::kEntropy && Spec::kArgmax && RowTarget<Spec>::kHasSpread;
+  static constexpr int kChecksumWord = kShardHeadWords - (kHeadIsFull ? 2 : 1);
 
-  // A bijective, nonlinear hash that maps 0 to 0.
-  KILN_DEVICE static u32 fingerprint(u32 edge) {
+  KILN_DEVICE u32 checksum_mask() const {
+    return kHeadIsFull ? ~(~0U >> leading_zeros(static_cast<u32>(arguments_.target_limit))) : ~0U;
+  }
+
+  // A key holds the complement of its column, so those bits are ones unless it is empty.
+  KILN_DEVICE Ranked without_checksum(Ranked best) const {
+    return {best.key >> 32 == 0 ? 0 : best.key | checksum_mask()};
+  }
+
+  // A nonlinear hash that maps 0 to 0.
+  KILN_DEVICE u32 fingerprint(u32 edge) const {
     const u32 scaled = edge * 0x9e3779b9U;
-    return (scaled ^ scaled >> 16) * 0x85ebca6bU;
+    return (scaled ^ scaled >> 16) * 0x85ebca6bU & checksum_mask();
   }
 
   KILN_DEVICE bool covers_all_classes() const {
-    if constexpr (!kHasFingerprint) return true;
     u32 total = 0;
 #pragma unroll 1
     for (int shard = 0; shard < arguments_.shards; ++shard)
-      total += bits_of(of_shard(shard)[kShardHeadWords - 1]);
+      total += bits_of(of_shard(shard)[kChecksumWord]) & checksum_mask();
     return total == fingerprint(static_cast<u32>(arguments_.target_limit));
   }
 

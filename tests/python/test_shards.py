@@ -1,4 +1,5 @@
 import functools
+import itertools
 
 import pytest
 import torch
@@ -84,13 +85,17 @@ def check_misplaced(shard):
     options = shard.options | {"class_start": 0}
     logits, target = reference.logits_problem("cpu")
     input, classifier, _ = reference.linear_problem("cpu")
-    for call in (
-        lambda: cross_entropy(shard.of(logits, 1).nan_to_num(), target, **options),
-        lambda: linear_cross_entropy(
-            input, shard.of(classifier, 0).nan_to_num(), target, **options
-        ),
-    ):
-        assert call().isnan()
+    # The second set leaves no word of a summary free.
+    extras = [
+        {"returns": ["loss"]},
+        {"returns": ["loss", "entropy", "argmax"], "label_smoothing": 0.1},
+    ]
+    calls = [
+        functools.partial(cross_entropy, shard.of(logits, 1).nan_to_num()),
+        functools.partial(linear_cross_entropy, input, shard.of(classifier, 0).nan_to_num()),
+    ]
+    for call, extra in itertools.product(calls, extras):
+        assert call(target, **options, **extra)[0].isnan()
         with pytest.raises(kiln.BadDataError, match=f"each of the {CLASSES} classes once"):
             kiln.torch.check_faults("cpu")
 

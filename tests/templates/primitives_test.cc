@@ -74,6 +74,8 @@ TEST_F(Primitives, Functions) {
   EXPECT_THAT(evaluate("fmax(x, 1.0F) + fmax(1.0F, x)", {0, 2, NAN}), ElementsAre(2, 4, 2));
   const Probe lowest{"out[i] = lowest_bit(in[i]);", 2};
   EXPECT_THAT(lowest.run({0x80000000, 12}, 2), ElementsAre(31, 2));
+  const Probe leading{"out[i] = leading_zeros(in[i]);", 2};
+  EXPECT_THAT(leading.run({0x80000000, 12}, 2), ElementsAre(0, 28));
 }
 
 TEST_F(Primitives, TheFastTanhIsGoodToElevenBits) {
