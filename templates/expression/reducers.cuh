@@ -104,7 +104,7 @@ struct Welford {
   KILN_DEVICE void add(T x) {
     const T deviation = x - mean;
     count += 1;
-    mean = multiply_add(deviation, fast_reciprocal(count), mean);
+    mean = multiply_add(half_way_to(x), 2 * fast_reciprocal(count), mean);
     squares = multiply_add(deviation, x - mean, squares);
     sum += x;
   }
@@ -130,12 +130,14 @@ struct Welford {
     if (other.count == 0) return;
     const T distance = other.mean - mean;
     const T share = count == 0 ? 1 : other.count * fast_reciprocal(count + other.count);
-    const T move = distance * share;
-    squares += multiply_add(move * count, distance, other.squares);
-    mean += move;
+    squares += multiply_add(distance * share * count, distance, other.squares);
+    mean = multiply_add(half_way_to(other.mean), 2 * share, mean);
     count += other.count;
     sum += other.sum;
   }
+
+  // The whole distance may overflow. An infinite mean would make the variance NaN or negative.
+  KILN_DEVICE T half_way_to(T x) const { return multiply_add(x, T{0.5}, mean * T{-0.5}); }
 
   // An infinity turns the running mean to NaN, but not the sum.
   KILN_DEVICE T average() const {

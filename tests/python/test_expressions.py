@@ -20,6 +20,19 @@ def same_name(*names):
     return {f"{name}(a)": getattr(torch, name, None) or getattr(F, name) for name in names}
 
 
+class NextAfter(torch.autograd.Function):
+    """PyTorch 2.11 has no derivative of it. This is that of later versions."""
+
+    @staticmethod
+    def forward(context, a, b):
+        context.save_for_backward(a != b)
+        return torch.nextafter(a, b)
+
+    @staticmethod
+    def backward(context, upstream):
+        return upstream * context.saved_tensors[0], torch.zeros_like(upstream)
+
+
 UNARY = {
     **same_name("abs", "sign", "floor", "ceil", "trunc", "round", "isnan", "isinf", "isfinite"),
     **same_name("sqrt", "rsqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
@@ -60,8 +73,9 @@ BINARY = {
     "a != b": torch.ne,
     **{
         f"{name}(a, b)": getattr(torch, name)
-        for name in ("maximum", "minimum", "fmod", "copysign", "nextafter", "hypot", "atan2")
+        for name in ("maximum", "minimum", "fmod", "copysign", "hypot", "atan2")
     },
+    "nextafter(a, b)": NextAfter.apply,
 }
 TERNARY = {
     "clamp(a, b, c)": torch.clamp,
@@ -207,6 +221,13 @@ def test_reductions_and_their_gradients_are_pytorchs_at_the_edges(device, name):
 def test_a_norm_of_equal_elements_is_zero(device, shape):
     x = torch.tensor([1000.1, -3e7, 1e-3], device=device).view(3, *[1] * len(shape))
     assert not jagged.layer_norm(x.expand(3, *shape).contiguous(), shape).any()
+
+
+@pytest.mark.parametrize("count", [2, 3, 8, 65, 5000])
+def test_a_variance_that_overflows_is_infinite(device, count):
+    x = torch.tensor([[3e38, -3e38], [-3e38, 3e38]], device=device).repeat(1, count)[:, :count]
+    for variances in (jagged.var(x.contiguous(), 1), jagged.var(x.T.contiguous(), 0)):
+        assert variances.tolist() == [math.inf, math.inf]
 
 
 def test_a_mean_beside_a_variance_keeps_its_infinity(device):
