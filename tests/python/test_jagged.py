@@ -328,8 +328,6 @@ def test_bad_input_is_named(device):
         jagged.cat([x, nest(device, [1])], 1)
     with pytest.raises(kiln.ArgumentError, match="target has dtype torch.float32"):
         jagged.cross_entropy(x, nest(device, trailing=()))
-    with pytest.raises(kiln.ArgumentError, match="returns is given"):
-        jagged.cross_entropy(x, x, returns=("loss", "entropy"))
     jagged.pointwise("x + y", x=x, y=nest(device, [3, 0, 70, 2, 5]))
     with pytest.raises(kiln.BadDataError, match="segment 3 has the length 1"):
         check_faults(device)

@@ -57,8 +57,7 @@ def test_a_tensor_with_its_own_dispatch_is_refused(device):
         logits, target = torch.empty(3, 8, device=device), torch.empty(3, dtype=torch.int64)
         with pytest.raises(kiln.ArgumentError, match="logits is a FakeTensor"):
             kiln.cross_entropy(logits, target)
-        with pytest.raises(kiln.ArgumentError, match="input is a FakeTensor"):
-            jagged.softmax(logits, 1)
+        assert jagged.softmax(logits, 1).shape == (3, 8)
 
 
 @pytest.mark.parametrize(
@@ -72,14 +71,14 @@ def test_a_tensor_with_its_own_dispatch_is_refused(device):
         ),
     ],
 )
-def test_a_trace_that_would_miss_a_call_is_refused(device, trace):
+def test_a_trace_records_a_call_or_refuses_it(device, trace):
     x = torch.randn(3, 8, device=device)
-    for function in (
-        lambda x: jagged.softmax(x, 1),
-        lambda x: kiln.cross_entropy(x, returns="lse"),
-    ):
-        with pytest.raises(NotImplementedError, match="cannot be recorded"):
-            trace(function, x)
+    with pytest.raises(NotImplementedError, match="cannot be recorded"):
+        trace(lambda x: kiln.cross_entropy(x, returns="lse"), x)
+    other, target = torch.randn_like(x), torch.arange(3, device=device)
+    traced = trace(lambda x: jagged.softmax(x, 1) * kiln.torch.cross_entropy(x, target), x)
+    expected = other.softmax(1) * torch.nn.functional.cross_entropy(other, target)
+    torch.testing.assert_close(traced(other), expected)
 
 
 def test_autograd_learns_of_an_output_that_is_written_in_place(device):

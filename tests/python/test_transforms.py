@@ -3,6 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
 from torch.utils.checkpoint import checkpoint
 
 import kiln.torch as K
@@ -87,6 +89,16 @@ def test_compile_modules_and_extras(device):
         loss = function(*arguments)
         results.append((loss, *torch.autograd.grad(loss, (arguments[0], head.linear.weight))))
     torch.testing.assert_close(*results)
+
+
+def test_a_compiled_linear_loss_needs_no_backward_call(device):
+    """That would cost a fourth GEMM."""
+    graphs = []
+    backend = aot_autograd(fw_compiler=lambda g, _: graphs.append(g.code) or make_boxed_func(g))
+    compiled = torch.compile(K.linear_cross_entropy, fullgraph=True, backend=backend)
+    compiled(*reference.linear_problem(device)).backward()
+    forward, backward = graphs
+    assert "kiln" in forward and "kiln" not in backward
 
 
 def test_compile_with_retain_graph(device):

@@ -62,7 +62,7 @@ DLTensor Arrays::view(const char* name, PyObject* array, bool written) {
                                         : view_through_capsule(name, array, written);
   if (is_pytorch && !(written && outputs_are_new_)) {
     if (written) overwritten_.push_back(array);
-    if (!is_just_memory(array, tensor))
+    if (!is_plain(array, tensor))
       tensor = view_through_table(*exchange,
                                   kept_.emplace_back(materialise(name, array, written)).get());
   }
@@ -70,6 +70,15 @@ DLTensor Arrays::view(const char* name, PyObject* array, bool written) {
   if (is_first) device_ = tensor.device;
   if (exchange != nullptr && exchange != home_) find_stream(*exchange, tensor.device, is_first);
   return tensor;
+}
+
+// The check makes four calls into PyTorch, and a call names its offsets once for each jagged
+// tensor.
+bool Arrays::is_plain(PyObject* tensor, const DLTensor& view) {
+  if (std::ranges::count(plain_, tensor) != 0) return true;
+  if (!is_just_memory(tensor, view)) return false;
+  plain_[plain_count_++ % plain_.size()] = tensor;
+  return true;
 }
 
 // Unlike __dlpack__, the table orders nothing. It only says which stream the library is using.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -46,6 +47,7 @@ class Arrays {
 
   DLTensor view_through_capsule(const char* name, PyObject* array, bool written);
   Reference export_capsule(PyObject* array) const;
+  bool is_plain(PyObject* tensor, const DLTensor& view);
   void find_stream(const Exchange& exchange, DLDevice device, bool is_first);
 
   std::optional<DLDevice> device_;
@@ -53,6 +55,8 @@ class Arrays {
   const Exchange* home_ = nullptr;
   bool outputs_are_new_ = false;
   std::vector<void*> other_streams_;
+  std::array<PyObject*, 8> plain_{};  // The latest tensors that were found to be just memory.
+  std::size_t plain_count_ = 0;
   std::vector<PyObject*> overwritten_;
   std::vector<Reference> kept_;  // Capsules, and copies of arrays.
   std::unique_ptr<VersionedTensor, Free> scratch_;

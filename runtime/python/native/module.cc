@@ -4,6 +4,7 @@
 #include <span>
 
 #include "runtime/python/native/calls.h"
+#include "runtime/python/native/pytorch.h"
 
 namespace kiln::python {
 namespace {
@@ -52,6 +53,11 @@ Reference call_function(Arguments arguments) {
   call(runtime_of(arguments[0]), arguments[1], arguments[2],
        {.outputs_are_new = arguments[3] == Py_True, .raises_faults = arguments[4] == Py_True});
   return none();
+}
+
+Reference check_plain(Arguments arguments) {
+  return own(
+      PyBool_FromLong(are_plain(arguments[0], arguments[1], arguments[2] == Py_True) ? 1 : 0));
 }
 
 Reference query_workspace(Arguments arguments) {
@@ -151,6 +157,7 @@ PyMODINIT_FUNC PyInit__native() {
   using namespace kiln::python;
   static std::array methods = {method<create_runtime, 1>("create_runtime"),
                                method<call_function, 5>("call"),
+                               method<check_plain, 3>("are_plain"),
                                method<query_workspace, 3>("workspace_bytes"),
                                method<check_faults, 3>("check_faults"),
                                method<load, 3>("load"),

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "runtime/python/native/fields.h"
+
 namespace kiln::python {
 namespace {
 
@@ -12,12 +14,16 @@ Reference call_helper(const char* function, const char* format, Values... values
 }
 
 // The name is never released, as it outlives the interpreter.
-class Method {
+class Attribute {
  public:
-  explicit Method(const char* name) : name_(own(PyUnicode_InternFromString(name)).release()) {}
+  explicit Attribute(const char* name) : name_(own(PyUnicode_InternFromString(name)).release()) {}
 
   Reference operator()(PyObject* object) const {
     return own(PyObject_CallMethodObjArgs(object, name_, nullptr));
+  }
+
+  bool is_true_of(PyObject* object) const {
+    return own(PyObject_GetAttr(object, name_)).get() == Py_True;
   }
 
  private:
@@ -33,10 +39,10 @@ bool has_own_dispatch(PyObject* type) {
 }
 
 bool is_just_memory(PyObject* tensor, const DLTensor& view) {
-  static const Method is_neg("is_neg");
-  static const Method storage_offset("storage_offset");
-  static const Method untyped_storage("untyped_storage");
-  static const Method nbytes("nbytes");
+  static const Attribute is_neg("is_neg");
+  static const Attribute storage_offset("storage_offset");
+  static const Attribute untyped_storage("untyped_storage");
+  static const Attribute nbytes("nbytes");
 
   std::int64_t elements = 1;
   for (int dim = 0; dim < view.ndim; ++dim) {
@@ -50,6 +56,22 @@ bool is_just_memory(PyObject* tensor, const DLTensor& view) {
   return view.data != nullptr && base != 0 && is_neg(tensor).get() == Py_False &&
          skipped + elements * size <=
              PyLong_AsLongLong(nbytes(untyped_storage(tensor).get()).get());
+}
+
+bool are_plain(PyObject* arguments, PyObject* plain_types, bool records) {
+  static const Attribute is_meta("is_meta");
+  static const Attribute requires_grad("requires_grad");
+
+  PyObject* const tensor_type = PyTuple_GetItem(plain_types, 0);
+  if (tensor_type == nullptr) throw Raised();
+  bool plain = true;
+  for_each_argument(arguments, [&](PyObject* /*name*/, PyObject* value) {
+    if (!plain || PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject*>(tensor_type)) == 0)
+      return;
+    plain = PySequence_Contains(plain_types, reinterpret_cast<PyObject*>(Py_TYPE(value))) == 1 &&
+            !is_meta.is_true_of(value) && !(records && requires_grad.is_true_of(value));
+  });
+  return plain;
 }
 
 Reference materialise(const char* name, PyObject* tensor, bool written) {

@@ -16,6 +16,11 @@ bool has_own_dispatch(PyObject* type);
 // Whether the tensor's values are those in `view`, and its storage reaches them all.
 bool is_just_memory(PyObject* tensor, const DLTensor& view);
 
+// Whether a call can bypass PyTorch's dispatcher and autograd: each tensor among the values of the
+// dictionary has one of the `plain_types`, has data, and if `records` needs no gradient. The first
+// of those types is Tensor.
+bool are_plain(PyObject* arguments, PyObject* plain_types, bool records);
+
 // A copy that is just memory. It raises if there can be none, or if the call would write to it.
 Reference materialise(const char* name, PyObject* tensor, bool written);
 

@@ -1,5 +1,6 @@
 """Kiln's operators with PyTorch's signatures, autograd, vmap and torch.compile."""
 
+from kiln.torch import jagged, packed
 from kiln.torch._chunking import LinearCrossEntropyOptions
 from kiln.torch._faults import check_faults, raise_on_faults
 from kiln.torch._losses import cross_entropy, linear_cross_entropy
@@ -11,6 +12,8 @@ __all__ = [
     "LinearCrossEntropyOptions",
     "check_faults",
     "cross_entropy",
+    "jagged",
     "linear_cross_entropy",
+    "packed",
     "raise_on_faults",
 ]

@@ -9,19 +9,16 @@ from kiln._loss_outputs import CROSS_ENTROPY, LINEAR_CROSS_ENTROPY, LossOutputs,
 from kiln.torch import _shards
 from kiln.torch._chunking import chunk_size
 from kiln.torch._operator import (
-    ROWS,
-    SCALAR,
-    TENSOR,
-    Arguments,
     Context,
     Operator,
-    Tensors,
     enqueue,
     in_transform,
+    is_exporting,
     is_observed,
     is_plain,
 )
 from kiln.torch._overwriting import note_overwritten
+from kiln.torch._schema import ROWS, SCALAR, TENSOR, Arguments, Tensors
 
 # What decides the loss, and so its gradient.
 _LOSS = {
@@ -59,39 +56,52 @@ _LINEAR = {
 _FORWARD = {"given_classes": ROWS, "top_k": "int"}
 _BACKWARD = {"statistics": TENSOR, "grad_output": SCALAR}
 
+# A jagged loss has these too. Its rows are the values of a jagged tensor.
+_SEGMENTS = {"offsets": ROWS, "lengths": ROWS, "segment_shift": "int"}
+
 
 class _Loss(Operator):
-    def __init__(self, outputs: LossOutputs, suffix: str, parameters: dict[str, str]) -> None:
-        super().__init__(outputs.function + suffix, parameters)
-        self.outputs = outputs
+    suffix = ""
 
-    def describe(self, name: str, arguments: Arguments) -> tuple[Sequence[int], torch.dtype]:
-        return self.outputs.describe(name, arguments, torch)
+    def __init__(self, outputs: LossOutputs, parameters: dict[str, str], is_jagged: bool) -> None:
+        name = ("jagged_" if is_jagged else "") + outputs.function + self.suffix
+        super().__init__(name, parameters | _SEGMENTS if is_jagged else parameters)
+        self.outputs, self.is_jagged = outputs, is_jagged
+        self._input = next(iter(parameters))
 
-    def translate(self, arguments: Arguments) -> None:
+    def allocate(self, name: str, arguments: Arguments) -> Tensor:
+        shape, dtype = self.outputs.describe(name, arguments, torch)
+        like: Tensor = arguments[self._input]
+        return like.new_empty(shape, dtype=dtype)
+
+    def launch(self, arguments: Arguments) -> None:
         if arguments.get("chunking_method") is not None:
             arguments["batch_chunk_size"] = chunk_size(arguments)
             arguments["chunking_method"] = None
         arguments["top_k"] = arguments["inplace_backward"] = arguments["process_group"] = None
+        if not self.is_jagged:
+            enqueue(self.name, arguments)
+            return
+        loss = arguments.copy()
+        around = {name: loss.pop(name, None) for name in ("offsets", "lengths", "workspace_bytes")}
+        around["shift"] = loss.pop("segment_shift")
+        enqueue("jagged_loss" + self.suffix, {self.outputs.function: loss, **around})
 
 
 class _Backward(_Loss):
+    suffix = "_backward"
+
     def run(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
         if arguments.get("process_group") is None:
             return super().run(arguments, returns)
         return _shards.backward(super().run, arguments, returns)
 
-    def translate(self, arguments: Arguments) -> None:
-        super().translate(arguments)
+    def launch(self, arguments: Arguments) -> None:
         # A slice under vmap, or a tensor that a hook has packed, may be laid out otherwise.
         for name in ("statistics", "entropy"):
             if arguments.get(name) is not None:
                 arguments[name] = arguments[name].contiguous()
-
-    def backward(
-        self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
-    ) -> Tensors:
-        raise NotImplementedError(f"{self.outputs.function} has no second derivative")
+        super().launch(arguments)
 
 
 class _Forward(_Loss):
@@ -99,6 +109,13 @@ class _Forward(_Loss):
 
     # The backward call's argument for the gradient of each output that can have one.
     upstream_names = {"loss": "grad_output"}
+
+    def __init__(
+        self, outputs: LossOutputs, forward: dict[str, str], backward: dict[str, str], jagged: bool
+    ) -> None:
+        super().__init__(outputs, forward, jagged)
+        self.backward_operator = _Backward(outputs, backward, jagged)
+        self.constant_outputs = ("statistics", "accuracy", *outputs.gradients)
 
     def run(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
         if arguments.get("process_group") is None:
@@ -132,7 +149,7 @@ class _Forward(_Loss):
         if (
             not torch.is_grad_enabled()
             or in_transform()
-            or torch.compiler.is_exporting()
+            or is_exporting()
             or arguments["reduction"] == "none"
             or arguments.get("process_group") is not None
             or (arguments.get("batch_invariant") and arguments.get("filter_eps") is not None)
@@ -143,8 +160,6 @@ class _Forward(_Loss):
         return [f"grad_{name}" for name, tensor in sources.items() if tensor.requires_grad]
 
     def keep(self, context: Context, outputs: Tensors) -> None:
-        constant = ("statistics", "accuracy", *self.outputs.gradients)
-        context.mark_non_differentiable(*(outputs[name] for name in constant if name in outputs))
         # Not saved tensors, so that the first backward pass can scale them and give them away.
         context.early = {name: outputs[name] for name in self.outputs.gradients if name in outputs}
 
@@ -153,7 +168,7 @@ class _Forward(_Loss):
     ) -> Tensors:
         for name in upstream:
             if name not in self.upstream_names:
-                raise NotImplementedError(f"{self.function}: {name} has no gradient; detach it")
+                raise NotImplementedError(f"{self.name}: {name} has no gradient; detach it")
         names = {name: f"grad_{name}" for name in wanted}
         early, context.early = context.early, {}
         # With grad mode on, the backward operator must be in the graph, to refuse its derivative.
@@ -167,7 +182,7 @@ class _Forward(_Loss):
         return {name: gradients[names[name]] for name in wanted}
 
     def call_backward(self, arguments: Arguments, names: list[str]) -> Tensors:
-        raise NotImplementedError
+        return self.backward_operator(arguments, names)
 
 
 class _CrossEntropy(_Forward):
@@ -177,13 +192,13 @@ class _CrossEntropy(_Forward):
         arguments["entropy"] = None
         logits = arguments["logits"]
         if not (
-            arguments["inplace_backward"]
-            and _backward.is_direct(arguments)
+            arguments.get("inplace_backward")
+            and self.backward_operator.is_direct(arguments)
             and logits.is_contiguous()
             and not logits.is_neg()
         ):
-            return _backward(arguments, names)
-        _backward.run(arguments | {"grad_logits": logits}, [])
+            return super().call_backward(arguments, names)
+        self.backward_operator.run(arguments | {"grad_logits": logits}, [])
         note_overwritten(logits)
         return {"grad_logits": logits.detach()}
 
@@ -192,9 +207,6 @@ class _LinearCrossEntropy(_Forward):
     differentiable = ("input", "linear_weight", "linear_bias")
     reports = ("filter_report",)
     upstream_names = {"loss": "grad_output", "lse": "grad_lse", "entropy": "grad_entropy"}
-
-    def call_backward(self, arguments: Arguments, names: list[str]) -> Tensors:
-        return _linear_backward(arguments, names)
 
 
 def _scale(gradient: Tensor, factor: Tensor) -> Tensor:
@@ -209,14 +221,21 @@ def _scale(gradient: Tensor, factor: Tensor) -> Tensor:
     return gradient
 
 
-cross_entropy = _CrossEntropy(
-    CROSS_ENTROPY, "", {"logits": ROWS, **_LOSS, **_FORWARD, "inplace_backward": "bool"}
+cross_entropy, jagged_cross_entropy = (
+    _CrossEntropy(
+        CROSS_ENTROPY,
+        {"logits": ROWS, **_LOSS, **_FORWARD, "inplace_backward": "bool"},
+        {"logits": ROWS, **_LOSS, **_BACKWARD},
+        jagged,
+    )
+    for jagged in (False, True)
 )
-_backward = _Backward(CROSS_ENTROPY, "_backward", {"logits": ROWS, **_LOSS, **_BACKWARD})
-
-linear_cross_entropy = _LinearCrossEntropy(LINEAR_CROSS_ENTROPY, "", _LINEAR | _FORWARD)
-_linear_backward = _Backward(
-    LINEAR_CROSS_ENTROPY,
-    "_backward",
-    _LINEAR | _BACKWARD | {"entropy": TENSOR, "grad_lse": SCALAR, "grad_entropy": SCALAR},
+linear_cross_entropy, jagged_linear_cross_entropy = (
+    _LinearCrossEntropy(
+        LINEAR_CROSS_ENTROPY,
+        _LINEAR | _FORWARD,
+        _LINEAR | _BACKWARD | {"entropy": TENSOR, "grad_lse": SCALAR, "grad_entropy": SCALAR},
+        jagged,
+    )
+    for jagged in (False, True)
 )

@@ -11,8 +11,9 @@ from kiln._filter import threshold
 from kiln._loss_outputs import Returns
 from kiln.torch import _loss_operators as operators
 from kiln.torch._chunking import Options, as_arguments
-from kiln.torch._operator import Arguments, is_observed
+from kiln.torch._operator import is_observed
 from kiln.torch._overwriting import may_overwrite
+from kiln.torch._schema import Arguments
 from kiln.torch._shards import group_name
 from kiln.torch._shortcut import loss_alone
 
@@ -54,6 +55,9 @@ class LinearExtras(LossExtras, total=False):
 
 CROSS_ENTROPY_EXTRAS = frozenset(CrossEntropyExtras.__annotations__)
 LINEAR_EXTRAS = frozenset(LinearExtras.__annotations__)
+
+# The private keyword under which a jagged loss passes its offsets, lengths and shift.
+SEGMENTS = "_segments"
 
 
 @overload
@@ -126,8 +130,10 @@ def cross_entropy(
             target = target.movedim(dim, -1)
         input = input.movedim(dim, -1)
     arguments |= {"logits": input, "target": _widened(target)}
-    arguments |= _checked("cross_entropy", extras, CROSS_ENTROPY_EXTRAS)
-    return operators.cross_entropy.compute(arguments, returns, early)
+    segments = extras.pop(SEGMENTS, {})
+    arguments |= segments | _checked("cross_entropy", extras, CROSS_ENTROPY_EXTRAS)
+    operator = operators.jagged_cross_entropy if segments else operators.cross_entropy
+    return operator.compute(arguments, returns, early)
 
 
 @overload
@@ -184,6 +190,7 @@ def linear_cross_entropy(
         raise TypeError(f"linear_weight must be a tensor, not {type(linear_weight).__name__}")
     input, linear_weight = _autocast(input, linear_weight)
     early = extras.pop("early_gradients", True)
+    segments = extras.pop(SEGMENTS, {})
     arguments = {
         "input": input,
         "linear_weight": linear_weight,
@@ -193,13 +200,15 @@ def linear_cross_entropy(
         "reduction": reduction,
         "ignore_index": ignore_index,
         "label_smoothing": label_smoothing or None,
+        **segments,
         **({} if options is None else as_arguments(options)),
         **_checked("linear_cross_entropy", extras, LINEAR_EXTRAS),
     }
     arguments["filter_eps"] = threshold(extras.get("filter_eps"))
     if extras.get("filter_report") is not None and is_observed():
         raise ArgumentError("filter_report is written in place, so it needs an eager call")
-    return operators.linear_cross_entropy.compute(arguments, returns, early)
+    operator = operators.jagged_linear_cross_entropy if segments else operators.linear_cross_entropy
+    return operator.compute(arguments, returns, early)
 
 
 def _autocast(input: Tensor, classifier: Tensor) -> tuple[Tensor, Tensor]:

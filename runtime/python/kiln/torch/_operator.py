@@ -1,7 +1,8 @@
 """Makes a function of the C API an operator that all of PyTorch can see through."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,18 +12,12 @@ from kiln import _native
 from kiln._errors import ArgumentError
 from kiln._runtime import get_runtime
 from kiln.torch._faults import raise_on_faults
+from kiln.torch._schema import Arguments, Schema, Tensors
 
 if not hasattr(Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"kiln.torch needs PyTorch 2.11 or later, not {torch.__version__}")
 
-Arguments = dict[str, Any]
-Tensors = dict[str, Tensor]
 Context = Any  # Autograd's, which takes any attribute.
-
-# Types of parameter. Any other is written as in PyTorch's schemas, and may also be None.
-TENSOR = "tensor"
-ROWS = "rows"  # A tensor that is copied unless it has stride 1 along its last dimension.
-SCALAR = "scalar"  # A number, or a tensor that is converted to fp32.
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
@@ -32,6 +27,8 @@ _is_compiling = torch.compiler.is_dynamo_compiling
 # PyTorch has no public way to ask these.
 in_transform = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
+_function_modes = torch._C._len_torch_function_stack
+_has_key = torch._C._dispatch_tls_is_dispatch_key_included
 _jit_tracer = torch._C._get_tracing_state
 
 
@@ -41,9 +38,16 @@ def is_observed() -> bool:
         _is_compiling()
         or in_transform()
         or _dispatch_modes() > 0
+        or (_function_modes() > 0 and _has_key(torch._C.DispatchKey.PreDispatch))
         or _jit_tracer() is not None
         or forward_ad._current_level >= 0
     )
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def is_exporting() -> bool:
+    """If PyTorch 2.11 traces its own function, that is true under torch.compile too."""
+    return torch.compiler.is_exporting()
 
 
 def is_plain(tensor: Tensor) -> bool:
@@ -65,46 +69,64 @@ def enqueue(function: str, arguments: Arguments) -> None:
         raise torch.OutOfMemoryError(str(error)) from None
 
 
+class Form(NamedTuple):
+    """What a backward pass has in place of a tensor that was not saved."""
+
+    shape: torch.Size
+    dtype: torch.dtype
+
+
+class _Call:
+    """A call less its tensors, which an autograd.Function must be given one by one."""
+
+    __slots__ = ("names", "options", "returns")
+
+    def __init__(self, options: Arguments, names: list[str], returns: Sequence[str]) -> None:
+        self.options, self.names, self.returns = options, names, returns
+
+    def arguments(self, tensors: Sequence[Tensor]) -> Arguments:
+        arguments = self.options.copy()
+        arguments.update(zip(self.names, tensors, strict=True))
+        return arguments
+
+
 class Operator:
     """Called with arguments by name and the names of the outputs to allocate, which it returns.
 
-    A subclass describes the outputs and, if there is one, the gradient. A call takes the shortest
-    of three routes that is right: straight to the library, through an autograd.Function, or through
-    the operator torch.ops.kiln.<function>.
+    A subclass allocates the outputs, launches the kernels and gives the gradient. A call takes the
+    shortest of three routes that is right: straight to the library, through an autograd.Function,
+    or through the operator torch.ops.kiln.<name>.
     """
 
-    # The parameters that can have a gradient, and the outputs that `backward` needs.
+    # The parameters that can have a gradient, as operands always can.
     differentiable: tuple[str, ...] = ()
+
+    # The outputs that `backward` needs, and those that have no gradient.
     saved_outputs: tuple[str, ...] = ()
+    constant_outputs: tuple[str, ...] = ()
 
     # The parameters that `backward` writes to. Saving them would let a hook swap in a copy.
     reports: tuple[str, ...] = ()
 
-    def __init__(self, function: str, parameters: dict[str, str]) -> None:
-        """The first parameter is a tensor that must be given. It decides the device."""
-        self.function = function
-        self._first = next(iter(parameters))
-        self._scalars = [name for name, kind in parameters.items() if kind == SCALAR]
-        self._rows = [name for name, kind in parameters.items() if kind == ROWS]
-        self._tensors = [n for n, kind in parameters.items() if kind in (TENSOR, ROWS, SCALAR)]
-        # A schema has no unions, so a scalar takes a second place, at the end, for its number.
-        self._names = list(parameters)
-        self._scalar_places = [self._names.index(name) for name in self._scalars]
-        types = [
-            *(f"{'Tensor' if n in self._tensors else kind}? {n}" for n, kind in parameters.items()),
-            *(f"float? {name}_value" for name in self._scalars),
-        ]
-        self._op = self._register(f"({', '.join(types)}, str returns) -> Tensor[]")
+    def __init__(self, name: str, parameters: dict[str, str], has_operands: bool = False) -> None:
+        self.name = name
+        self.schema = Schema(parameters, has_operands)
+        self._op = self._register()
         self._function = self._make_function()
         # Function.apply inspects a signature on every call, and then dispatches for torch.func.
         self._apply_directly = super(torch.autograd.Function, self._function).apply  # type: ignore[misc]
 
-    def describe(self, name: str, arguments: Arguments) -> tuple[Sequence[int], torch.dtype]:
-        """An output's shape and type. The tensors may have no data, and symbolic sizes."""
+    def allocate(self, name: str, arguments: Arguments) -> Tensor:
+        """An output, unwritten. The tensors may have no data, and symbolic sizes."""
         raise NotImplementedError
 
-    def translate(self, arguments: Arguments) -> None:
-        """Replaces the parameters that the C function lacks. Here the tensors are real."""
+    def launch(self, arguments: Arguments) -> None:
+        """Writes the outputs, which are among the arguments. Here the tensors are real."""
+        raise NotImplementedError
+
+    def saves(self, name: str, arguments: Arguments) -> bool:
+        """Whether `backward` reads the values of this input or output. If not, it gets a Form."""
+        return True
 
     def keep(self, context: Context, outputs: Tensors) -> None:
         """Sees the outputs of a call that autograd records."""
@@ -112,158 +134,172 @@ class Operator:
     def backward(
         self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
     ) -> Tensors:
-        """The gradients of the `wanted` parameters. `upstream` has only outputs that got one."""
-        raise NotImplementedError(f"{self.function} has no gradient")
+        """The gradients of the `wanted` parameters. `upstream` has only outputs that got one.
 
-    def __call__(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
-        """It may change `arguments`."""
-        if torch.compiler.is_compiling():
+        It must compute them with operators, so that a compiler can trace it. Those operators
+        inherit this refusal.
+        """
+        raise NotImplementedError(f"{self.name.removesuffix('_backward')} has no second derivative")
+
+    def __call__(
+        self, arguments: Arguments, returns: Sequence[str], for_backward: Sequence[str] = ()
+    ) -> Tensors:
+        """`for_backward` names outputs to add if one may follow. It may change `arguments`."""
+        if self.is_direct(arguments):
+            return self.run(arguments, returns)
+        if torch.is_grad_enabled() or is_exporting():
+            returns = [*returns, *for_backward]
+        if torch.compiler.is_compiling() or _jit_tracer() is not None:
             # The operator itself would silently drop the tangents.
             if forward_ad._current_level >= 0:
-                raise NotImplementedError(f"{self.function} has no forward-mode derivative")
-            outputs = self._op(*self._flatten(arguments, returns))
-        elif self.is_direct(arguments):
-            return self.run(arguments, returns)
+                raise NotImplementedError(f"{self.name} has no forward-mode derivative")
+            outputs = self._op(*self.schema.flatten(arguments, returns))
         else:
+            names = [name for name, value in arguments.items() if isinstance(value, Tensor)]
+            tensors = [arguments.pop(name) for name in names]
             apply = self._function.apply if in_transform() else self._apply_directly
-            outputs = apply(*self._flatten(arguments, returns))
+            outputs = apply(_Call(arguments, names, returns), *tensors)
         return dict(zip(returns, outputs, strict=True))
 
     def is_direct(self, arguments: Arguments) -> bool:
         """Whether nothing in PyTorch needs to know of this call."""
         if is_observed():
             return False
-        for name in self._tensors:
+        for name in self.schema.only_tensors:
             value = arguments.get(name)
-            if value is None:
-                continue
-            if isinstance(value, Tensor):
-                if not is_plain(value) or (value.requires_grad and torch.is_grad_enabled()):
-                    return False
-            elif name not in self._scalars:
+            if not (value is None or isinstance(value, Tensor)):
                 raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
-        return True
+        return _native.are_plain(arguments, _PLAIN_TYPES, torch.is_grad_enabled())
 
     def run(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
         """Calls the library. `arguments` may hold outputs too, which are written in place."""
-        for name in self._rows:
+        for name in self.schema.rows:
             tensor = arguments.get(name)
             if not (tensor is None or tensor.is_contiguous() or tensor.stride(-1) == 1):
                 arguments[name] = tensor.contiguous()
-        for name in self._scalars:
+        for name in self.schema.scalars:
             value = arguments.get(name)
             if value is not None and isinstance(value, Tensor):
-                arguments[name] = value.to(arguments[self._first].device, torch.float32)
-        outputs = self._allocate(arguments, returns)
-        arguments.update(outputs)
-        self.translate(arguments)
-        enqueue(self.function, arguments)
-        return outputs
-
-    def _allocate(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
+                arguments[name] = value.to(self.first_tensor(arguments).device, torch.float32)
         outputs = {}
         for name in returns:
-            shape, dtype = self.describe(name, arguments)
-            outputs[name] = arguments[self._first].new_empty(shape, dtype=dtype)
+            outputs[name] = self.allocate(name, arguments)
+        arguments.update(outputs)
+        self.launch(arguments)
         return outputs
 
-    def _flatten(self, arguments: Arguments, returns: Sequence[str]) -> list[Any]:
-        """The arguments in the order of the schema."""
-        flat = [arguments.get(name) for name in self._names]
-        for place in self._scalar_places:
-            is_number = flat[place] is not None and not isinstance(flat[place], Tensor)
-            flat.append(flat[place] if is_number else None)
-            if is_number:
-                flat[place] = None
-        return [*flat, " ".join(returns)]
+    def first_tensor(self, arguments: Arguments) -> Tensor:
+        """It decides the device."""
+        names = itertools.chain(self.schema.tensors, arguments)
+        return next(value for value in map(arguments.get, names) if isinstance(value, Tensor))
 
-    def _unflatten(self, flat: Sequence[Any]) -> tuple[Arguments, list[str]]:
-        arguments = dict(zip(self._names, flat, strict=False))
-        numbers = zip(self._scalars, flat[len(self._names) :], strict=False)
-        arguments.update((name, number) for name, number in numbers if number is not None)
-        return arguments, flat[-1].split()
-
-    def _set_up_context(self, ctx: Context, inputs: Sequence[Any], output: Sequence[Any]) -> None:
-        arguments, ctx.returns = self._unflatten(inputs)
-        outputs = dict(zip(ctx.returns, output, strict=True))
-        given = [n for n in self._tensors if arguments[n] is not None and n not in self.reports]
-        tensors = {n: arguments.pop(n) for n in given if isinstance(arguments[n], Tensor)}
-        for name, tensor in tensors.items():
-            if tensor.requires_grad and self.differentiable and name not in self.differentiable:
+    def _record(self, ctx: Context, arguments: Arguments, outputs: Tensors) -> None:
+        tensors = {name: value for name, value in arguments.items() if isinstance(value, Tensor)}
+        ctx.wanted = [name for name, tensor in tensors.items() if tensor.requires_grad]
+        for name in ctx.wanted if self.differentiable else ():
+            if name in self.schema.parameters and name not in self.differentiable:
                 raise ArgumentError(
-                    f"{self.function}: {name} requires a gradient, which only "
+                    f"{self.name}: {name} requires a gradient, which only "
                     f"{', '.join(self.differentiable)} can have; pass {name}.detach()"
                 )
         tensors |= {name: outputs[name] for name in self.saved_outputs if name in outputs}
-        ctx.save_for_backward(*tensors.values())
-        ctx.saved_names = list(tensors)
-        ctx.options = arguments
+        saved = {}
+        ctx.options = {name: value for name, value in arguments.items() if name not in tensors}
+        for name, tensor in tensors.items():
+            if name in self.reports:
+                ctx.options[name] = tensor
+            elif self.saves(name, arguments):
+                saved[name] = tensor
+            else:
+                ctx.options[name] = Form(tensor.shape, tensor.dtype)
+        ctx.save_for_backward(*saved.values())
+        ctx.saved_names, ctx.returns = list(saved), list(outputs)
         ctx.set_materialize_grads(False)
+        ctx.mark_non_differentiable(*(outputs[n] for n in self.constant_outputs if n in outputs))
         self.keep(ctx, outputs)
 
-    def _differentiate(self, ctx: Context, grads: Sequence[Tensor | None]) -> tuple[Any, ...]:
+    def _differentiate(self, ctx: Context, grads: Sequence[Tensor | None]) -> Tensors:
         saved = ctx.options | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
         pairs = zip(ctx.returns, grads, strict=True)
         upstream = {name: strided(grad) for name, grad in pairs if grad is not None}
-        wanted = [n for n, needed in zip(self._names, ctx.needs_input_grad, strict=False) if needed]
-        gradients = self.backward(ctx, saved, upstream, wanted) if upstream else {}
-        return (*map(gradients.get, self._names), *[None] * (len(self._scalars) + 1))
+        return self.backward(ctx, saved, upstream, ctx.wanted) if upstream else {}
 
-    def _map(self, call: Any, info: Any, axes: Sequence[int | None], *flat: Any) -> list[Tensor]:
-        """The rule for vmap: one call for each slice, with the results stacked."""
-        count = info.batch_size
-        results = [
-            call(*(_slice(value, axis, index) for value, axis in zip(flat, axes, strict=True)))
-            for index in range(max(count, 1))
-        ]
-        return [torch.stack(slices)[:count] for slices in zip(*results, strict=True)]
+    def _register(self) -> Any:
+        schema = self.schema
 
-    def _register(self, schema: str) -> Any:
         def run(*flat: Any) -> list[Tensor]:
-            return list(self.run(*self._unflatten(flat)).values())
+            return list(self.run(*schema.unflatten(flat)).values())
 
         def fake(*flat: Any) -> list[Tensor]:
-            arguments, returns = self._unflatten(flat)
+            arguments, returns = schema.unflatten(flat)
             # One operand on the meta device sends a call here, and the library never checks it.
-            device = arguments[self._first].device
+            device = self.first_tensor(arguments).device
             for name, value in arguments.items():
                 if isinstance(value, Tensor) and value.is_meta and value.device != device:
-                    raise ArgumentError(f"{self.function}: {name} is on meta, and not on {device}")
-            return list(self._allocate(arguments, returns).values())
+                    raise ArgumentError(f"{self.name}: {name} is on meta, and not on {device}")
+            return [self.allocate(name, arguments) for name in returns]
 
-        def map_slices(*given: Any) -> tuple[list[Tensor], list[int]]:
-            results = self._map(self._op, *given)
+        def set_up_context(ctx: Context, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+            arguments, returns = schema.unflatten(inputs)
+            ctx.places = schema.gradient_names(inputs)
+            self._record(ctx, arguments, dict(zip(returns, output, strict=True)))
+
+        def backward(ctx: Context, grads: Sequence[Tensor | None]) -> tuple[Any, ...]:
+            find = self._differentiate(ctx, grads).get
+            return tuple([*map(find, n)] if isinstance(n, list) else find(n) for n in ctx.places)
+
+        def map_slices(info: Any, axes: Any, *flat: Any) -> tuple[list[Tensor], list[int]]:
+            results = _map(self._op, info, axes, flat)
             return results, [0] * len(results)
 
-        name = f"kiln::{self.function}"
-        op = torch.library.custom_op(name, run, mutates_args=(), schema=schema)
+        op = torch.library.custom_op(f"kiln::{self.name}", run, mutates_args=(), schema=str(schema))
         op.register_fake(fake)
-        op.register_autograd(self._differentiate, setup_context=self._set_up_context)
+        op.register_autograd(backward, setup_context=set_up_context)
         op.register_vmap(map_slices)
-        return getattr(torch.ops.kiln, self.function).default
+        return getattr(torch.ops.kiln, self.name).default
 
     def _make_function(self) -> Any:
         """It is faster than the operator's own autograd, and torch.func can differentiate it."""
 
-        def forward(*flat: Any) -> tuple[Tensor, ...]:
-            arguments, returns = self._unflatten(flat)
+        def forward(call: _Call, *tensors: Tensor) -> tuple[Tensor, ...]:
+            arguments = call.arguments(tensors)
             if self.is_direct(arguments):
-                return tuple(self.run(arguments, returns).values())
-            return tuple(self._op(*flat))
+                return tuple(self.run(arguments, call.returns).values())
+            return tuple(self._op(*self.schema.flatten(arguments, call.returns)))
+
+        def set_up_context(ctx: Context, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+            call, *tensors = inputs
+            ctx.places = call.names
+            self._record(ctx, call.arguments(tensors), dict(zip(call.returns, output, strict=True)))
+
+        def backward(ctx: Context, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+            return None, *map(self._differentiate(ctx, grads).get, ctx.places)
+
+        def map_slices(info: Any, axes: Any, *given: Any) -> tuple[tuple[Tensor, ...], int]:
+            return tuple(_map(self._function.apply, info, axes, given)), 0
 
         methods: dict[str, Any] = {
             "forward": forward,
-            "setup_context": self._set_up_context,
-            "backward": lambda ctx, *grads: self._differentiate(ctx, grads),
-            "vmap": lambda *given: (tuple(self._map(self._function.apply, *given)), 0),
+            "setup_context": set_up_context,
+            "backward": backward,
+            "vmap": map_slices,
         }
-        name = "Kiln" + self.function.title().replace("_", "")
+        name = "Kiln" + self.name.title().replace("_", "")
         members = {key: staticmethod(method) for key, method in methods.items()}
         return type(name, (torch.autograd.Function,), members)
 
 
-def _slice(value: Any, axis: int | None, index: int) -> Any:
+def _map(call: Any, info: Any, axes: Sequence[Any], given: Sequence[Any]) -> list[Tensor]:
+    """The rule for vmap: one call for each slice, with the results stacked."""
+    count = info.batch_size
+    results = [call(*_slice(list(given), list(axes), index)) for index in range(max(count, 1))]
+    return [torch.stack(slices)[:count] for slices in zip(*results, strict=True)]
+
+
+def _slice(value: Any, axis: Any, index: int) -> Any:
     if axis is None:
         return value
+    if not isinstance(value, Tensor):
+        return [_slice(*pair, index) for pair in zip(value, axis, strict=True)]
     # An empty batch still needs one call, to learn the shapes of the results.
     return value.select(axis, index) if value.shape[axis] else value.sum(axis, dtype=value.dtype)

@@ -8,7 +8,7 @@ import torch.distributed as dist
 
 from kiln._errors import ArgumentError
 from kiln._loss_outputs import summary_shape
-from kiln.torch._operator import Arguments, Tensors
+from kiln.torch._schema import Arguments, Tensors
 
 # Calls the library, and returns the outputs named. It leaves them in the arguments too.
 Run = Callable[[Arguments, Sequence[str]], Tensors]

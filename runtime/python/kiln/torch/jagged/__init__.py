@@ -1,37 +1,51 @@
 """Operators on PyTorch's jagged tensors, with no padding and with autograd. See docs/jagged.md."""
 
-from kiln.torch.jagged._attention import flex_attention, scaled_dot_product_attention
-from kiln.torch.jagged._embedding import embedding, embedding_bag
-from kiln.torch.jagged._losses import cross_entropy, linear_cross_entropy
-from kiln.torch.jagged._matmul import bmm, linear, matmul
-from kiln.torch.jagged._movement import (
-    cat,
-    chunk,
-    compact,
-    from_padded,
-    last_rows,
-    offsets_from_lengths,
-    select,
-    stack,
-    to_padded,
-)
-from kiln.torch.jagged._normalize import layer_norm, log_softmax, rms_norm, softmax
-from kiln.torch.jagged._pointwise import dropout, pointwise
-from kiln.torch.jagged._reduce import (
+from kiln.torch._jagged_ops.copy import offsets_from_lengths
+from kiln.torch.jagged._arithmetic import (
     all,
     amax,
     amin,
     any,
     argmax,
     argmin,
+    dropout,
+    layer_norm,
+    log_softmax,
     max,
     mean,
     min,
+    pointwise,
     prod,
+    rms_norm,
+    softmax,
     sum,
     var,
 )
-from kiln.torch.jagged._subscripts import index_put, masked_select, select_segments
+from kiln.torch.jagged._attention import flex_attention, scaled_dot_product_attention
+from kiln.torch.jagged._enable import disable, enable
+from kiln.torch.jagged._layers import (
+    bmm,
+    cross_entropy,
+    embedding,
+    embedding_bag,
+    linear,
+    linear_cross_entropy,
+    matmul,
+)
+from kiln.torch.jagged._movement import (
+    cat,
+    compact,
+    from_padded,
+    index_put,
+    last_rows,
+    masked_select,
+    select_segments,
+    slice,
+    split,
+    stack,
+    to_padded,
+)
+from kiln.torch.jagged._views import chunk, select
 
 __all__ = [
     "all",
@@ -45,9 +59,11 @@ __all__ = [
     "chunk",
     "compact",
     "cross_entropy",
+    "disable",
     "dropout",
     "embedding",
     "embedding_bag",
+    "enable",
     "flex_attention",
     "from_padded",
     "index_put",
@@ -68,7 +84,9 @@ __all__ = [
     "scaled_dot_product_attention",
     "select",
     "select_segments",
+    "slice",
     "softmax",
+    "split",
     "stack",
     "sum",
     "to_padded",

@@ -1,0 +1,162 @@
+"""Rows of a table by jagged ids, one by one or pooled over each segment (a bag)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kiln._errors import ArgumentError
+from kiln.torch._jagged_ops.copy import aligned
+from kiln.torch._jagged_ops.evaluate import Evaluate, evaluate
+from kiln.torch._jagged_ops.operands import Operand, key_of, operands_in
+from kiln.torch._jagged_ops.parts import Parts, check_indices, check_tensor, wrapped
+from kiln.torch._jagged_ops.table_gradient import Contributions
+from kiln.torch._operator import Context
+from kiln.torch._schema import Arguments, Tensors
+
+# The formulas read the ids i, of shape [B, j, 1], and a weight w for each.
+_BAGS = {
+    "sum": "sum(w * table[i])",
+    "mean": "sum(w * table[i]) / maximum(length, 1)",
+    "max": "where(length > 0, amax(table[i]), 0)",
+}
+_KEPT_OR_LEAST = "where(i != padding, table[i], -inf)"
+_PADDED_BAGS = {
+    "sum": "sum(where(i != padding, w * table[i], 0))",
+    "mean": "sum(where(i != padding, w * table[i], 0)) / maximum(sum(i != padding), 1)",
+    "max": f"top = amax({_KEPT_OR_LEAST}); where(any(i != padding), top, 0)",
+}
+
+
+class _LookUp(Evaluate):
+    """`mode` is None for an embedding."""
+
+    def saves(self, name: str, arguments: Arguments) -> bool:
+        weights = arguments.get(key_of("w"))
+        reads_table = arguments["mode"] == "max" or getattr(weights, "requires_grad", False)
+        return name != key_of("table") or reads_table
+
+    def backward(
+        self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
+    ) -> Tensors:
+        tensors, numbers = operands_in(saved)
+        ids, table, g = tensors["i"], tensors["table"].values, upstream["out"]
+        operands: dict[str, Operand] = {"i": ids, "padding": numbers.get("padding", -1)}
+        if saved["mode"] == "mean":
+            g = g / _per_bag("maximum(sum(i != padding), 1)", operands, 1, torch.float32)
+        gradients = {}
+        if key_of("w") in wanted:
+            w = tensors["w"].values
+            text = "sum(where(i != padding, g * table[i], 0))"
+            given = {**operands, "g": g.unsqueeze(1), "table": table}
+            gradients[key_of("w")] = _look_up(text, given, w.shape, w.dtype, ids, dims=[2])
+        if key_of("table") in wanted:
+            terms = _contributions(saved, tensors, operands, g)
+            spare_row = int(numbers.get("padding", 0)) if saved["sparse"] else 0
+            gradients[key_of("table")] = (
+                terms.sparse(spare_row) if saved["sparse"] else terms.dense()
+            )
+        return gradients
+
+
+_look_up_operator = _LookUp(
+    "jagged_embedding", mode="str", sparse="bool", scale_grad_by_freq="bool"
+)
+
+
+def _look_up(text: str, operands: dict[str, Any], *out: Any, **options: Any) -> Tensor:
+    """As `evaluate`, but a negative id is a fault, as it is in PyTorch."""
+    return evaluate(text, operands, *out, strict_subscripts=True, **options)
+
+
+def _per_bag(text: str, operands: dict[str, Any], width: int, dtype: torch.dtype) -> Tensor:
+    return _look_up(text, operands, [operands["i"].shape[0], width], dtype, dims=[1])
+
+
+def _contributions(
+    saved: Arguments, tensors: dict[str, Parts], operands: dict[str, Operand], g: Tensor
+) -> Contributions:
+    """What each id adds to the table's gradient: row `source` of g, perhaps scaled or masked."""
+    ids, table = tensors["i"], tensors["table"].values
+    count, width = table.shape
+
+    def per_id(text: str, dtype: torch.dtype = torch.int64, **more: Operand) -> Tensor:
+        """0 in the holes."""
+        return evaluate(text, {**operands, **more}, ids.values.shape, dtype, ids).view(-1, 1)
+
+    is_used = "0 <= i and i < end and i != padding"
+    rows = count - per_id(f"where({is_used}, end - i, 0)", end=count)
+    # An unused id reads row 0 of g, which a batch of no bags lacks.
+    g = g.flatten(0, -2) if g.numel() else g.new_zeros(1, width)
+    term, columns, tables = "g[source]", {}, {"g": g}
+    if saved["mode"] is None:
+        columns["source"] = torch.arange(rows.shape[0], device=rows.device).view(-1, 1)
+    else:
+        columns["source"] = per_id("batch")
+    if saved["mode"] == "max" and ids.shape[0]:
+        given = {**operands, "table": table}
+        tables["winner"] = _per_bag(f"argmax({_KEPT_OR_LEAST})", given, width, torch.int64)
+        term, columns["place"] = f"where(winner[source] == place, {term}, 0)", per_id("position")
+    elif "w" in tensors:
+        term, columns["w"] = f"{term} * w", tensors["w"].values
+    elif saved["scale_grad_by_freq"]:
+        uses = evaluate("out[row] += 1", {"row": rows}, [count + 1, 1], torch.int64, scatters=True)
+        term, columns["uses"] = f"{term} / uses", uses[rows.view(-1)]
+    return Contributions(rows, term, columns, tables, [count, width], table.dtype)
+
+
+def embedding(
+    input: Parts, weight: Tensor, padding_idx: int | None, scale_grad_by_freq: bool, sparse: bool
+) -> Parts:
+    operands = _operands(input, weight, padding_idx)
+    shape = [*input.values.shape, weight.shape[1]]
+    options = {"mode": None, "scale_grad_by_freq": bool(scale_grad_by_freq)}
+    return input.over(_call(sparse, "table[i]", operands, shape, weight.dtype, input, **options))
+
+
+def embedding_bag(
+    input: Parts,
+    weight: Tensor,
+    mode: str,
+    per_sample_weights: Parts | None,
+    padding_idx: int | None,
+    sparse: bool,
+) -> Tensor:
+    operands = _operands(input, weight, padding_idx)
+    if mode not in _BAGS or len(input.shape) != 2:
+        raise ArgumentError(
+            "embedding_bag: the ids must have no regular axis, and mode be 'sum', 'mean' or 'max'"
+        )
+    if per_sample_weights is not None:
+        if mode == "max" or len(per_sample_weights.shape) != 2:
+            raise ArgumentError(
+                "embedding_bag: per_sample_weights must be shaped as the ids, and mode not be 'max'"
+            )
+        operands["w"] = input.over(aligned(per_sample_weights, input).values.unsqueeze(-1))
+    elif mode != "max":
+        operands["w"] = 1.0
+    text = (_BAGS if padding_idx is None else _PADDED_BAGS)[mode]
+    shape = [input.shape[0], weight.shape[1]]
+    options = {"dims": [1], "mode": mode, "scale_grad_by_freq": False}
+    return _call(sparse, text, operands, shape, weight.dtype, **options)
+
+
+def _operands(input: Parts, weight: Tensor, padding_idx: int | None) -> dict[str, Operand]:
+    check_tensor("weight", weight)
+    if weight.dim() != 2:
+        raise ArgumentError(f"weight has {weight.dim()} dimensions, but must have 2")
+    check_indices("input", input.values)
+    operands: dict[str, Operand] = {"table": weight, "i": input.over(input.values.unsqueeze(-1))}
+    if padding_idx is not None:
+        operands["padding"] = wrapped("padding_idx", padding_idx, weight.shape[0])
+    return operands
+
+
+# A compiled graph cannot return a sparse gradient.
+_write_eagerly = torch.compiler.disable(_look_up_operator.write)
+
+
+def _call(sparse: bool, *arguments: Any, **options: Any) -> Tensor:
+    write = _write_eagerly if sparse else _look_up_operator.write
+    out: Tensor = write(*arguments, strict_subscripts=True, sparse=bool(sparse), **options)
+    return out
