@@ -113,12 +113,12 @@ def _on_nested(batch: Batch, attend: Route, **options: Any) -> Route:
     return route
 
 
-def _varlen(batch: Batch) -> Route:
-    offsets = batch.offsets.int()
+def causal_varlen(offsets: Tensor, longest: int) -> Route:
+    offsets = offsets.int()
     has_flag = "is_causal" in inspect.signature(varlen_attn).parameters
     causal: dict[str, Any] = {"is_causal": True} if has_flag else {"window_size": (-1, 0)}
     route: Any = varlen_attn
-    return lambda *qkv: route(*qkv, offsets, offsets, batch.longest, batch.longest, **causal)
+    return lambda *qkv: route(*qkv, offsets, offsets, longest, longest, **causal)
 
 
 def _exact(batch: Batch, modify: Callable[[Tensor, Tensor], Tensor]) -> Route:
@@ -154,7 +154,7 @@ def _attention_cases(batch: Batch) -> Iterator[Case]:
 
     plain = _exact(batch, lambda scores, _: scores)
     routes = {
-        "varlen_attn": (_varlen(batch), plain, None),
+        "varlen_attn": (causal_varlen(batch.offsets, batch.longest), plain, None),
         "PyTorch": (_on_nested(batch, F.scaled_dot_product_attention), plain, None),
         "Kiln": (_on_nested(batch, jagged.scaled_dot_product_attention), plain, None),
         "Kiln, ALiBi": (

@@ -21,6 +21,7 @@ import jagged
 import kiln
 import linear_cross_entropy
 import report
+import step
 from harness import Result, measure
 
 SUITES = {
@@ -32,6 +33,7 @@ SUITES = {
     "filtering": filtering.cases,
     "jagged": jagged.cases,
     "attention": attention.cases,
+    "step": step.cases,
 }
 
 

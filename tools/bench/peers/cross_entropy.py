@@ -62,4 +62,4 @@ def call_cases() -> Iterator[Case]:
         for name, baseline in (("eager", None), ("Kiln", "eager, each row")):
             work = functools.partial(losses[name], *problem, reduction="none")
             contenders.append(Contender(f"{name}, each row", work, baseline=baseline))
-        yield Case("a call from Python", f"{rows} x {classes}", contenders, on_host=True)
+        yield Case("a call from Python", f"{rows} x {classes}", contenders, calls=500)

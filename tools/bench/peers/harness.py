@@ -20,9 +20,6 @@ MOST_ROUNDS = 31
 FEWEST_ROUNDS = 3
 SECONDS_EACH = 1.5
 
-# Enough that waking the GPU and waiting for the last call hardly count.
-CALLS_PER_ROUND = 500
-
 Work = Callable[[], Any]
 
 
@@ -40,7 +37,9 @@ class Case:
     task: str
     shape: str
     contenders: list[Contender]
-    on_host: bool = False  # Times calls back to back on the host's clock, with a warm cache.
+    # Times so many back to back on the host's clock, with a warm cache. They must be enough that
+    # waking the GPU and waiting for the last one hardly count.
+    calls: int | None = None
 
 
 @dataclass
@@ -70,10 +69,10 @@ def errors_of(outputs: Sequence[Tensor], exact: Sequence[Tensor]) -> list[float]
 def measure(case: Case) -> list[Result]:
     """The contenders take turns in random order, so each meets the same swings of the clock."""
     contenders = list(filter(_warm_up, case.contenders))
-    timer = _time_on_host if case.on_host else _time_on_gpu
+    timer = functools.partial(_time_on_host, case.calls) if case.calls else _time_on_gpu
     flush = torch.zeros(256 * MIB // 4, device="cuda")
     footprints = {each.name: _footprint(each) for each in contenders}
-    calls = CALLS_PER_ROUND if case.on_host else 1
+    calls = case.calls or 1
     rounds = {each.name: _rounds(calls * timer(each.work, flush)()) for each in contenders}
     readings: dict[str, list[Callable[[], float]]] = {name: [] for name in rounds}
     for turn in range(MOST_ROUNDS):
@@ -134,11 +133,11 @@ def _time_on_gpu(work: Work, flush: Tensor) -> Callable[[], float]:
     return read
 
 
-def _time_on_host(work: Work, flush: Tensor) -> Callable[[], float]:
+def _time_on_host(calls: int, work: Work, flush: Tensor) -> Callable[[], float]:
     torch.cuda.synchronize()
     start = time.perf_counter()
-    for _ in range(CALLS_PER_ROUND):
+    for _ in range(calls):
         work()
     torch.cuda.synchronize()
-    taken = 1000 * (time.perf_counter() - start) / CALLS_PER_ROUND
+    taken = 1000 * (time.perf_counter() - start) / calls
     return lambda: taken
