@@ -4,6 +4,7 @@
 OPERATORS = [
     "cross_entropy",
     "linear_cross_entropy",
+    "linear_divergence",
     "scale",
     "jagged_evaluate",
     "jagged_offsets",

@@ -7,6 +7,7 @@
 #include "runtime/ops/jagged_matmul/entry.h"
 #include "runtime/ops/jagged_offsets/entry.h"
 #include "runtime/ops/linear_cross_entropy/entry.h"
+#include "runtime/ops/linear_divergence/entry.h"
 #include "runtime/ops/scale/entry.h"
 
 using namespace kiln::runtime;
@@ -65,6 +66,27 @@ kiln_status kiln_linear_cross_entropy_workspace_bytes(kiln_runtime* runtime,
   return serve("linear_cross_entropy", [&] {
     auto given = read_struct("args", &required("args", args));
     const WorkspaceBytes needed = linear_cross_entropy_workspace_bytes(runtime, given, backward);
+    if (minimum != nullptr) *minimum = needed.minimum;
+    if (preferred != nullptr) *preferred = needed.preferred;
+  });
+}
+
+kiln_status kiln_linear_divergence(kiln_runtime* runtime, const kiln_linear_divergence_args* args,
+                                   const kiln_call* call) {
+  return serve("linear_divergence", [&] {
+    auto given = read_struct("args", &required("args", args));
+    linear_divergence(required("runtime", runtime), given, read_struct("call", call),
+                      /*backward=*/false);
+  });
+}
+
+kiln_status kiln_linear_divergence_workspace_bytes(kiln_runtime* runtime,
+                                                   const kiln_linear_divergence_args* args,
+                                                   size_t* minimum, size_t* preferred) {
+  return serve("linear_divergence", [&] {
+    auto given = read_struct("args", &required("args", args));
+    const WorkspaceBytes needed =
+        linear_divergence_workspace_bytes(runtime, given, /*backward=*/false);
     if (minimum != nullptr) *minimum = needed.minimum;
     if (preferred != nullptr) *preferred = needed.preferred;
   });

@@ -1,6 +1,7 @@
 // Writes a row's loss, lse and other requested outputs, from a summary of all its classes.
 #pragma once
 
+#include "templates/softmax/given_classes.cuh"
 #include "templates/softmax/row_summary.cuh"
 #include "templates/softmax/softcap.cuh"
 
@@ -39,7 +40,8 @@ class RowOutputs {
   }
 
   KILN_DEVICE void write_given(int place, float logit) const {
-    arguments_.given_log_probs[number_ * arguments_.given_count + place] = log_probability(logit);
+    if constexpr (Spec::kGivenClasses)
+      store_given<Spec>(arguments_, number_, place, log_probability(logit));
   }
 
   // On one thread.

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Iterator, Mapping, Sequence
 
 from tools.schema.language import Declaration, Enum, OneOf, Operator, Result, Workspace, camel
-from tools.schema.public import ENQUEUE, QUERIES, c_members, enums, signature
+from tools.schema.public import ENQUEUE, c_members, enums, query_parameters, signature
 
 
 def _includes(*paths: str) -> str:
@@ -29,7 +29,7 @@ def _quoted(enum: Enum) -> str:
 
 
 def _shared_parts(op: Operator) -> Iterator[str]:
-    for origin in sorted({field.origin for field in op.members} - {""}):
+    for origin in sorted({field.origin for field in op.members if field.is_shared}):
         yield f"// The fields that it shares with {origin}.\n"
         yield f"inline kiln_{origin}_args {origin}_part(const {op.struct}& args) {{\n"
         yield f"kiln_{origin}_args part{{}};\n"
@@ -71,7 +71,7 @@ def options_header(declaration: Declaration) -> str | None:
     for op in declaration.operators:
         members = visits = copies = ""
         for field in op.members:
-            if not field.option or field.origin:
+            if not field.option or field.is_shared:
                 continue
             kind, default, copy = field.kind.option, "{}", field.kind.from_option
             if not kind:
@@ -81,6 +81,7 @@ def options_header(declaration: Declaration) -> str | None:
                 default, copy = str(field.option_default), "args.@ = &@;"
             if isinstance(field.type, Enum):
                 default = field.type.constant(field.type.values[0])
+            if isinstance(field.type, Enum) and not field.origin:
                 names += f"\nconstexpr auto names_of({kind} /*tag*/) {{\n"
                 names += f"return std::to_array<std::string_view>({{{_quoted(field.type)}}});\n}}\n"
             members += f"{kind} {field.name} = {default};\n"
@@ -128,14 +129,14 @@ def _exported(op: Operator) -> Iterator[str]:
         return
     query = f"{op.name}_workspace_bytes"
     runtime = f"&{runtime}" if op.workspace_needs_runtime else "runtime"
-    backward = "/*backward=*/false" if op.workspace is Workspace.FIXED else "backward"
+    backward = "backward" if op.sizes_by_direction else "/*backward=*/false"
     work = f"const WorkspaceBytes needed = {query}({runtime}, given, {backward});\n"
     if op.workspace is Workspace.RANGE:
         for size in ("minimum", "preferred"):
             work += f"if ({size} != nullptr) *{size} = needed.{size};\n"
     else:
         work += 'required("bytes", bytes) = needed.preferred;\n'
-    yield function(signature(op, query, QUERIES[op.workspace]), op.name, work)
+    yield function(signature(op, query, query_parameters(op)), op.name, work)
 
 
 def exported_functions(folders: Mapping[str, Declaration], operators: Sequence[Operator]) -> str:

@@ -109,7 +109,8 @@ class Field:
     result: Result | None = None
     option: str = ""  # Makes it an option of `kiln run`, with this help.
     option_default: int | None = None  # What the command passes for an absent optional number.
-    origin: str = ""  # The operator that declared it, if it is shared.
+    origin: str = ""  # The operator that declared it, if it is shared or copied.
+    is_shared: bool = False  # The origin's code checks it, and the origin's options have it.
 
     @property
     def kind(self) -> Kind:
@@ -123,7 +124,7 @@ class Workspace(enum.Enum):
     NONE = enum.auto()
     FIXED = enum.auto()  # One size.
     BY_DIRECTION = enum.auto()  # A size for the forward call, and one for the backward.
-    RANGE = enum.auto()  # Likewise, but a minimum and a preferred size.
+    RANGE = enum.auto()  # A minimum and a preferred size, for each call that there is.
 
 
 @dataclass(frozen=True)
@@ -176,11 +177,27 @@ class Operator:
         """One of its fields for another operator to share, with what differs there."""
         own = {field.name: field for field in self.members}[name]
         return replace(
-            own, help=help, use=use or own.use, result=result or own.result, origin=self.name
+            own,
+            help=help,
+            use=use or own.use,
+            result=result or own.result,
+            origin=self.name,
+            is_shared=True,
         )
 
     def share(self, *names: str) -> list[Field]:
         return [self.field(name) for name in names]
+
+    def copy(
+        self, name: str, help: str = "", use: Use | None = None, result: Result | None = None
+    ) -> Field:
+        """The same, for an operator that checks the field itself."""
+        return replace(self.field(name, help, use, result), is_shared=False)
+
+    @property
+    def sizes_by_direction(self) -> bool:
+        """Whether the query for its workspace takes `backward`."""
+        return self.backward is not None and self.workspace is not Workspace.FIXED
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from tools.schema.language import Enum, Field, Header, OneOf, Operator, Workspace, camel
 
 ENQUEUE = "const kiln_call* call"
-QUERIES = {
-    Workspace.FIXED: "size_t* bytes",
-    Workspace.BY_DIRECTION: "bool backward, size_t* bytes",
-    Workspace.RANGE: "bool backward, size_t* minimum, size_t* preferred",
-}
+
+
+def query_parameters(op: Operator) -> str:
+    is_range = op.workspace is Workspace.RANGE
+    sizes = "size_t* minimum, size_t* preferred" if is_range else "size_t* bytes"
+    return f"bool backward, {sizes}" if op.sizes_by_direction else sizes
 
 
 def signature(op: Operator, function: str, rest: str) -> str:
@@ -63,9 +64,9 @@ def _c_operator(op: Operator) -> Iterator[str]:
     for function, text in zip(op.functions, (op.forward, op.backward), strict=False):
         yield f"{_comment(text or '')}KILN_API {signature(op, function, ENQUEUE)};\n\n"
     if op.workspace is not Workspace.NONE:
-        query = signature(op, f"{op.name}_workspace_bytes", QUERIES[op.workspace])
+        query = signature(op, f"{op.name}_workspace_bytes", query_parameters(op))
         usual = "What the call with these arguments needs"
-        if op.workspace is not Workspace.FIXED:
+        if op.sizes_by_direction:
             usual += ", or with `backward` what its backward call does"
         text = f"{op.workspace_help or usual + '.'} No tensor's data is read."
         yield f"{_comment(text)}KILN_API {query};\n\n"
@@ -141,7 +142,7 @@ def _cpp_functions(op: Operator) -> Iterator[str]:
     result, sizes = "std::size_t", "&bytes"
     if op.workspace is Workspace.RANGE:
         result, sizes = "WorkspaceBytes", "&bytes.minimum, &bytes.preferred"
-    if op.workspace is not Workspace.FIXED:
+    if op.sizes_by_direction:
         parameter, sizes = f"{parameter}, bool backward = false", f"backward, {sizes}"
     yield (
         f"inline {result} workspace_bytes(Runtime& runtime, {parameter}) {{\n"

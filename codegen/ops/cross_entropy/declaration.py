@@ -45,7 +45,7 @@ CROSS_ENTROPY = Operator(
         Field("target", TENSOR, "[...] int32 or int64 classes, or [..., V] probabilities."),
         Field("weight", TENSOR, "[V] class weights."),
         Field("target_logit", TENSOR, "[...] or [..., K]; `logits` then holds partial lse values."),
-        Field("given_classes", TENSOR, "[..., G] int32 or int64."),
+        Field("given_classes", TENSOR, "[..., G] int32 or int64. -1 is padding."),
         "",
         Field("reduction", REDUCTION, option="mean, sum or none"),
         Field(

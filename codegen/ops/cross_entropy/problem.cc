@@ -26,9 +26,9 @@ void check_options(const Problem& problem) {
   const bool describes_rows = problem.entropy || problem.argmax || problem.rank || problem.top_k ||
                               problem.given_classes != DType::kNone;
   require(problem.target != DType::kNone ||
-              !(problem.grad || problem.weight != DType::kNone || problem.label_smoothing ||
-                problem.z_loss || problem.divisor),
-          "a gradient, weight, label_smoothing, z_loss and divisor each need a target");
+              !(problem.weight != DType::kNone || problem.label_smoothing || problem.z_loss ||
+                problem.divisor),
+          "weight, label_smoothing, z_loss and divisor each need a target");
   require(!problem.rank || is_index(problem.target), "rank needs a target of class indices");
   require(!problem.divisor || problem.reduction == Reduction::kMean,
           "divisor needs the reduction mean");
@@ -141,6 +141,12 @@ Launch Problem::totals_launch(const DeviceProfile& profile, bool counts, bool su
 }
 
 Problem Problem::canonical() const {
+  const Problem problem = canonical_options();
+  require(!problem.grad || target != DType::kNone, "a gradient needs a target");
+  return problem;
+}
+
+Problem Problem::canonical_options() const {
   Problem problem = *this;
   problem.grad |= backward;
   problem.class_start.passed |= merge;

@@ -88,6 +88,9 @@ struct CrossEntropyProblem {
   // contradict each other.
   CrossEntropyProblem canonical() const;
 
+  // The same, but it allows a gradient with no target, which other outputs may have.
+  CrossEntropyProblem canonical_options() const;
+
   // The problem whose kernels serve this one's calls wherever their tensors start.
   CrossEntropyProblem fallback() const {
     CrossEntropyProblem problem = *this;

@@ -107,7 +107,8 @@ LINEAR_CROSS_ENTROPY = Operator(
             OUTPUT,
             Result("reduced"),
         ),
-        *LOSS.share("rank", "top_classes", "top_log_probs", "given_log_probs"),
+        *LOSS.share("rank", "top_classes", "top_log_probs"),
+        LOSS.field("given_log_probs", use=SAVED),
         "",
         LOSS.field(
             "class_start", "With it, grad_input is fp32, for the caller to sum over shards."
@@ -129,11 +130,16 @@ LINEAR_CROSS_ENTROPY = Operator(
             "[2]: the share of tiles kept, and a bound on the mass dropped.",
             OUTPUT,
         ),
+        "",
+        Field("grad_given_log_probs", TENSOR, "[S, G] fp32: the upstream gradient of those."),
+        Field("mean_logit", TENSOR, "[S], after softcap and temperature.", OUTPUT, Result("rows")),
+        Field("log_sum_sq_probs", TENSOR, "[S]: ln of the sum of p^2.", OUTPUT, Result("rows")),
     ],
     forward="""Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is
         0 and there is no workspace, it allocates the preferred size.""",
     backward="""Writes gradients alone, and can be repeated. Takes the forward call's inputs and
-        options, and reads `statistics`, and `entropy` if there is a grad_entropy.""",
+        options, and reads `statistics`. It reads `entropy` and `given_log_probs` if they have
+        upstream gradients.""",
     workspace=Workspace.RANGE,
     workspace_help="""The least workspace that the forward or the backward call can use, and the
         size past which it gains little. Either pointer may be NULL.""",

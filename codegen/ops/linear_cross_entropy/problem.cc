@@ -119,18 +119,23 @@ class Planner {
     KernelSpec spec = classifier_kernel(file, std::move(instance));
     CrossEntropyProblem options = loss_;
     options.argmax |= problem_.accuracy;
+    if (problem_.has_given_gradient()) options.given_classes = problem_.grad_given_classes;
     options.declare_target(spec);
     options.declare_options(spec);
     spec.set_flag("kBias", problem_.linear_bias != DType::kNone);
     spec.set_flag("kTokenScaling", problem_.token_scaling);
     spec.set_flag("kFilters", problem_.filter_eps.passed);
     spec.set_flag("kEntropyGradient", problem_.grad_entropy);
+    spec.set_flag("kGivenGradient", problem_.has_given_gradient());
+    spec.set_flag("kMeanLogit", problem_.mean_logit);
+    spec.set_flag("kSumsSquares", problem_.log_sum_sq_probs);
     return spec;
   }
 
   KernelSpec summary_kernel(std::string_view file, std::string instance) const {
     KernelSpec spec = kernel_with_options(file, std::move(instance));
     spec.set_flag("kMayStore", problem_.may_store_exponentials());
+    spec.set_flag("kStoresLogits", loss_.top_k.passed);
     return spec;
   }
 
@@ -205,7 +210,17 @@ class Planner {
     }
   }
 
+  void add_given_gradient(LinearRole role, std::string_view verb, std::string instance) {
+    KernelSpec spec = kernel_with_options("given_gradient", std::move(instance));
+    spec.entry_point = fmt::format("kiln_{}_given_gradient", verb);
+    add(role, std::move(spec), 4 * kWarpSize, 4);
+  }
+
   void add_gradients() {
+    if (problem_.has_given_gradient()) {
+      add_given_gradient(kSumGivenGradient, "sum", "SumGivenGradient");
+      add_given_gradient(kScatterGivenGradient, "scatter", "ScatterGivenGradient");
+    }
     if (loss_.dtype == DType::kFloat16)
       add(kChooseScale, kernel_with_options("choose_scale", "ChooseScale"), 1024, 0);
     add_packing(kPackRowsFromStatistics, /*from_statistics=*/true);
@@ -280,7 +295,8 @@ Problem Problem::canonical() const {
       grad_input || grad_linear_weight != DType::kNone || grad_linear_bias != DType::kNone;
   problem.loss.grad |= names_gradients;
   problem.loss.entropy |= grad_entropy && !loss.backward;
-  problem.loss = problem.loss.canonical();
+  if (has_given_gradient() && !loss.backward) problem.loss.given_classes = grad_given_classes;
+  problem.loss = problem.loss.canonical_options();
   problem.loss.alignment = Alignment::kAligned;
   if (linear_weight == loss.dtype) problem.linear_weight = DType::kNone;
   if (problem.loss.grad && !names_gradients) {
@@ -301,9 +317,16 @@ Problem Problem::canonical() const {
   require(!(token_scaling || accuracy) || is_index(loss.target),
           "token_scaling and accuracy need a target of class indices");
   require(!grad_entropy || problem.loss.grad, "grad_entropy needs a gradient to be asked for");
-  require(!accuracy || !loss.backward, "accuracy comes from the forward call, not the backward");
-  require(!filter_eps || !spreads(),
+  require(!has_given_gradient() || (is_index(grad_given_classes) && problem.loss.grad),
+          "grad_given_classes must be int32 or int64, and needs a gradient to be asked for");
+  require(!(accuracy || mean_logit || log_sum_sq_probs) || !loss.backward,
+          "accuracy, mean_logit and log_sum_sq_probs come from the forward call, not the backward");
+  require(!(mean_logit || log_sum_sq_probs) || !problem.loss.class_start,
+          "mean_logit and log_sum_sq_probs cannot be used with class_start");
+  require(!filter_eps || (!spreads() && (is_index(loss.target) || !problem.loss.grad)),
           "filter_eps needs a target of class indices, and no label_smoothing");
+  require(!filter_eps || !has_given_gradient(),
+          "filter_eps cannot be used with a gradient for given_log_probs");
   if (!problem.loss.grad) problem.filter_eps = {};
   if (problem.filter_eps) {
     require(
@@ -318,12 +341,13 @@ Problem Problem::canonical() const {
 // apart from smoothing, which can be added afterwards unless softcap's slope has gone in.
 bool Problem::may_store_exponentials() const {
   return loss.grad && !loss.backward && loss.dtype != DType::kFloat16 && is_index(loss.target) &&
-         !grad_entropy && !(loss.label_smoothing && loss.softcap);
+         !grad_entropy && !has_given_gradient() && !(loss.label_smoothing && loss.softcap);
 }
 
 int Problem::summary_words() const {
   return 2 + (loss.entropy ? 1 : 0) + (spreads() ? 2 : 0) + (loss.argmax || accuracy ? 2 : 0) +
-         (loss.rank ? 1 : 0) + (filter_eps ? 1 : 0) + (filter_eps && !loss.backward ? 1 : 0);
+         (loss.rank ? 1 : 0) + (mean_logit ? 1 : 0) + (log_sum_sq_probs ? 2 : 0) +
+         (filter_eps ? 1 : 0) + (filter_eps && !loss.backward ? 1 : 0);
 }
 
 int Problem::feature_tile() const {

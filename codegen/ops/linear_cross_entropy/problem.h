@@ -24,9 +24,11 @@ enum class LinearRole : std::uint8_t {
   kMergeShards,
   kTotalLoss,
   kTotalAccuracy,
+  kSumGivenGradient,
   kChooseScale,
   kPackRowsFromStatistics,
   kLogitGradient,
+  kScatterGivenGradient,
   kInputGradient,
   kFinishInputGradient,
   kClassifierGradient,
@@ -35,6 +37,8 @@ enum class LinearRole : std::uint8_t {
   kGatherOutliers,
   kReportFilter,
 };
+
+inline constexpr int kLinearRoles = static_cast<int>(LinearRole::kReportFilter) + 1;
 
 // Its plan has the kernels for any workspace and any alignment, so neither is a field.
 struct LinearCrossEntropyProblem {
@@ -52,6 +56,9 @@ struct LinearCrossEntropyProblem {
   bool token_scaling = false;
   bool accuracy = false;
   Passed filter_eps = {};
+  DType grad_given_classes = DType::kNone;
+  bool mean_logit = false;
+  bool log_sum_sq_probs = false;
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -71,6 +78,12 @@ struct LinearCrossEntropyProblem {
     visit("token_scaling", self.token_scaling, "losses are scaled by their targets' probabilities");
     visit("accuracy", self.accuracy, "the accuracy is wanted");
     visit("filter_eps", self.filter_eps, "gradients are filtered");
+    visit(
+        "grad_given_classes", self.grad_given_classes,
+        "type of the given classes if their log-probabilities have an upstream gradient, or none");
+    visit("mean_logit", self.mean_logit, "the mean logit is wanted");
+    visit("log_sum_sq_probs", self.log_sum_sq_probs,
+          "ln of the sum of squared probabilities is wanted");
   }
 
   LinearCrossEntropyProblem canonical() const;
@@ -84,6 +97,8 @@ struct LinearCrossEntropyProblem {
   static constexpr DType input_gradient_dtype(DType input, bool is_shard) {
     return is_shard ? DType::kFloat32 : input;
   }
+
+  bool has_given_gradient() const { return grad_given_classes != DType::kNone; }
 
   // Whether the target gives weight to classes other than its own.
   bool spreads() const { return is_float(loss.target) || loss.label_smoothing; }

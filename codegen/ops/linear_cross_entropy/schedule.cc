@@ -76,6 +76,8 @@ class LinearSchedule::Builder {
     base_.correct = arena.take(loss.sums_rows() && problem.accuracy, 1, sizes.slots, kFloatBytes);
     base_.statistics = arena.take(loss.grad && !sizes.has_statistics, 1, sizes.slots,
                                   sizeof(device::SlotStatistics));
+    base_.given_sums =
+        arena.take(problem.has_given_gradient(), 1, sizes.slots, sizeof(device::GivenSums));
     base_.bias = arena.take(problem.linear_bias != DType::kNone, sizes.positions, padded_classes,
                             kFloatBytes);
     base_.class_weights = arena.take(problem.spreads() && loss.weight != DType::kNone, 1,
@@ -134,6 +136,15 @@ class LinearSchedule::Builder {
       least = std::min(least, total);
     });
     return best;
+  }
+
+  LinearSchedule in_whole_rows(std::int64_t rows, bool has_room) const {
+    LinearSchedule schedule = base_;
+    rows = std::min(round_up(rows, row_granule_), max_rows_);
+    schedule.passes_.at(schedule.pass_count_++) =
+        has_room ? roomy(storing_pass(), rows, sizes_.classes)
+                 : lay_out(storing_pass(), rows, sizes_.classes, 0);
+    return schedule;
   }
 
  private:
@@ -316,6 +327,11 @@ LinearSchedule LinearSchedule::preferred(const Problem& problem, const LinearSiz
 std::optional<LinearSchedule> LinearSchedule::within(const Problem& problem,
                                                      const LinearSizes& sizes, std::size_t budget) {
   return Builder(problem, sizes).fastest(budget);
+}
+
+LinearSchedule LinearSchedule::in_whole_rows(const Problem& problem, const LinearSizes& sizes,
+                                             std::int64_t rows, bool roomy) {
+  return Builder(problem, sizes).in_whole_rows(rows, roomy);
 }
 
 std::size_t LinearSchedule::bytes() const {

@@ -73,6 +73,11 @@ class LinearSchedule {
   static std::optional<LinearSchedule> within(const LinearCrossEntropyProblem& problem,
                                               const LinearSizes& sizes, std::size_t budget);
 
+  // One pass, whose blocks span all the classes and have at most about `rows` rows. `roomy` leaves
+  // room for split-K.
+  static LinearSchedule in_whole_rows(const LinearCrossEntropyProblem& problem,
+                                      const LinearSizes& sizes, std::int64_t rows, bool roomy);
+
   std::span<const LinearPass> passes() const { return std::span(passes_).first(pass_count_); }
   std::size_t bytes() const;
 
@@ -83,6 +88,7 @@ class LinearSchedule {
   Region row_z_loss;
   Region correct;
   Region statistics;
+  Region given_sums;
   Region bias;
   Region class_weights;
   Region mean_input;

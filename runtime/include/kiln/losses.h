@@ -28,7 +28,7 @@ typedef struct kiln_cross_entropy_args {
   const DLTensor* target;        /* [...] int32 or int64 classes, or [..., V] probabilities. */
   const DLTensor* weight;        /* [V] class weights. */
   const DLTensor* target_logit;  /* [...] or [..., K]; `logits` then holds partial lse values. */
-  const DLTensor* given_classes; /* [..., G] int32 or int64. */
+  const DLTensor* given_classes; /* [..., G] int32 or int64. -1 is padding. */
 
   kiln_reduction reduction;
   const int64_t* ignore_index; /* NULL means -100. */
@@ -150,6 +150,10 @@ typedef struct kiln_linear_cross_entropy_args {
   bool exact_grad_linear_weight; /* And the bias's. */
   /* [2]: the share of tiles kept, and a bound on the mass dropped. */
   const DLTensor* filter_report;
+
+  const DLTensor* grad_given_log_probs; /* [S, G] fp32: the upstream gradient of those. */
+  const DLTensor* mean_logit;           /* [S], after softcap and temperature. */
+  const DLTensor* log_sum_sq_probs;     /* [S]: ln of the sum of p^2. */
 } kiln_linear_cross_entropy_args;
 
 /* Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is 0 and there
@@ -159,7 +163,7 @@ KILN_API kiln_status kiln_linear_cross_entropy(kiln_runtime* runtime,
                                                const kiln_call* call);
 
 /* Writes gradients alone, and can be repeated. Takes the forward call's inputs and options, and
- * reads `statistics`, and `entropy` if there is a grad_entropy. */
+ * reads `statistics`. It reads `entropy` and `given_log_probs` if they have upstream gradients. */
 KILN_API kiln_status kiln_linear_cross_entropy_backward(kiln_runtime* runtime,
                                                         const kiln_linear_cross_entropy_args* args,
                                                         const kiln_call* call);
@@ -169,6 +173,57 @@ KILN_API kiln_status kiln_linear_cross_entropy_backward(kiln_runtime* runtime,
 KILN_API kiln_status kiln_linear_cross_entropy_workspace_bytes(
     kiln_runtime* runtime, const kiln_linear_cross_entropy_args* args, bool backward,
     size_t* minimum, size_t* preferred);
+
+/* ---- kiln_linear_divergence ---- */
+
+/* The divergence between the softmax of a student's linear layer and a teacher's, as
+ * docs/linear-divergence.md describes. Fields without a comment are as in
+ * kiln_linear_cross_entropy_args, and are the student's. */
+typedef struct kiln_linear_divergence_args {
+  size_t struct_size;
+
+  const DLTensor* input;
+  const DLTensor* linear_weight;         /* [V, D] */
+  const DLTensor* linear_bias;           /* [V] */
+  const DLTensor* teacher_input;         /* [..., E], of any float type. */
+  const DLTensor* teacher_linear_weight; /* [V, E] of that type, or fp32. */
+  const DLTensor* teacher_linear_bias;   /* [V] */
+  const DLTensor* target; /* [...] int32 or int64. It only says which rows are ignored. */
+
+  /* 0 or NULL for forward KL, 1 for reverse KL, and between them Jensen-Shannon. */
+  const float* beta;
+  const float* temperature; /* Divides both sides' logits, last. */
+  const float* logit_scale; /* Multiplies the logits, before softcap. */
+  const float* teacher_logit_scale;
+  const float* softcap;
+  const float* teacher_softcap;
+  kiln_reduction reduction;
+  const int64_t* ignore_index;
+  const int64_t* valid_classes;
+  kiln_scalar divisor;
+  int64_t shift;
+  kiln_scalar grad_output;
+  bool accumulate;
+
+  /* Outputs. The loss must be given. */
+  const DLTensor* loss;
+  const DLTensor* entropy;
+  const DLTensor* grad_input;
+  const DLTensor* grad_linear_weight;
+  const DLTensor* grad_linear_bias;
+} kiln_linear_divergence_args;
+
+/* Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is 0 and there
+ * is no workspace, it allocates the preferred size. */
+KILN_API kiln_status kiln_linear_divergence(kiln_runtime* runtime,
+                                            const kiln_linear_divergence_args* args,
+                                            const kiln_call* call);
+
+/* The least workspace that the call can use, and the size past which it gains little. Either
+ * pointer may be NULL. No tensor's data is read. */
+KILN_API kiln_status kiln_linear_divergence_workspace_bytes(kiln_runtime* runtime,
+                                                            const kiln_linear_divergence_args* args,
+                                                            size_t* minimum, size_t* preferred);
 
 #ifdef __cplusplus
 }

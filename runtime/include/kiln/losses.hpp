@@ -109,6 +109,40 @@ struct LinearCrossEntropyArgs {
   bool exact_grad_input = false;
   bool exact_grad_linear_weight = false;
   TensorRef filter_report = {};
+
+  TensorRef grad_given_log_probs = {};
+  TensorRef mean_logit = {};
+  TensorRef log_sum_sq_probs = {};
+};
+
+struct LinearDivergenceArgs {
+  TensorRef input = {};
+  TensorRef linear_weight = {};
+  TensorRef linear_bias = {};
+  TensorRef teacher_input = {};
+  TensorRef teacher_linear_weight = {};
+  TensorRef teacher_linear_bias = {};
+  TensorRef target = {};
+
+  std::optional<float> beta = {};
+  std::optional<float> temperature = {};
+  std::optional<float> logit_scale = {};
+  std::optional<float> teacher_logit_scale = {};
+  std::optional<float> softcap = {};
+  std::optional<float> teacher_softcap = {};
+  Reduction reduction = Reduction::kMean;
+  std::optional<std::int64_t> ignore_index = {};
+  std::optional<std::int64_t> valid_classes = {};
+  Scalar divisor = {};
+  std::int64_t shift = 0;
+  Scalar grad_output = {};
+  bool accumulate = false;
+
+  TensorRef loss = {};
+  TensorRef entropy = {};
+  TensorRef grad_input = {};
+  TensorRef grad_linear_weight = {};
+  TensorRef grad_linear_bias = {};
 };
 
 namespace detail {
@@ -190,7 +224,39 @@ inline kiln_linear_cross_entropy_args to_c(const LinearCrossEntropyArgs& args) {
           .filter_eps = to_c(args.filter_eps),
           .exact_grad_input = args.exact_grad_input,
           .exact_grad_linear_weight = args.exact_grad_linear_weight,
-          .filter_report = args.filter_report.get()};
+          .filter_report = args.filter_report.get(),
+          .grad_given_log_probs = args.grad_given_log_probs.get(),
+          .mean_logit = args.mean_logit.get(),
+          .log_sum_sq_probs = args.log_sum_sq_probs.get()};
+}
+
+inline kiln_linear_divergence_args to_c(const LinearDivergenceArgs& args) {
+  return {.struct_size = sizeof(kiln_linear_divergence_args),
+          .input = args.input.get(),
+          .linear_weight = args.linear_weight.get(),
+          .linear_bias = args.linear_bias.get(),
+          .teacher_input = args.teacher_input.get(),
+          .teacher_linear_weight = args.teacher_linear_weight.get(),
+          .teacher_linear_bias = args.teacher_linear_bias.get(),
+          .target = args.target.get(),
+          .beta = to_c(args.beta),
+          .temperature = to_c(args.temperature),
+          .logit_scale = to_c(args.logit_scale),
+          .teacher_logit_scale = to_c(args.teacher_logit_scale),
+          .softcap = to_c(args.softcap),
+          .teacher_softcap = to_c(args.teacher_softcap),
+          .reduction = static_cast<kiln_reduction>(args.reduction),
+          .ignore_index = to_c(args.ignore_index),
+          .valid_classes = to_c(args.valid_classes),
+          .divisor = args.divisor.get(),
+          .shift = args.shift,
+          .grad_output = args.grad_output.get(),
+          .accumulate = args.accumulate,
+          .loss = args.loss.get(),
+          .entropy = args.entropy.get(),
+          .grad_input = args.grad_input.get(),
+          .grad_linear_weight = args.grad_linear_weight.get(),
+          .grad_linear_bias = args.grad_linear_bias.get()};
 }
 
 }  // namespace detail

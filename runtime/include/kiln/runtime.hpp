@@ -190,6 +190,18 @@ class Runtime {
     return bytes;
   }
 
+  void linear_divergence(const LinearDivergenceArgs& args, const Call& call = {}) {
+    enqueue(kiln_linear_divergence, args, call);
+  }
+
+  WorkspaceBytes linear_divergence_workspace_bytes(const LinearDivergenceArgs& args) {
+    const kiln_linear_divergence_args c_args = detail::to_c(args);
+    WorkspaceBytes bytes;
+    detail::check(kiln_linear_divergence_workspace_bytes(handle(), &c_args, &bytes.minimum,
+                                                         &bytes.preferred));
+    return bytes;
+  }
+
  private:
   struct Destroy {
     std::unique_ptr<Logger> log;  // Here, so that it outlives the runtime in an assignment too.

@@ -46,8 +46,9 @@ class CheckedCall {
     Executor& executor = runtime.executor(loss_.operands.device(), call_.stream);
     const LoadedPlan& plan = executor.plan_for(problem_);
     const Workspace workspace(executor.device(), call_, offsets.size);
-    loss_.bind_sums(problem_, workspace.at<device::Divisors>(0),
-                    workspace.at<float>(offsets.row_loss), workspace.at<float>(offsets.row_z_loss));
+    bind_sums(problem_, loss_.loss, workspace.at<device::Divisors>(0),
+              workspace.at<float>(offsets.row_loss), workspace.at<float>(offsets.row_z_loss),
+              arguments_);
     arguments_.finished_rows = workspace.at<device::u64>(0);
     arguments_.fault = loss_.status.on(executor.device());
     plan.launch(loss_.rows, &arguments_, call_.stream);
@@ -113,11 +114,11 @@ WorkspaceBytes cross_entropy_workspace_bytes(const Runtime* /*runtime*/,
                                              bool /*backward*/) {
   const Tensor logits("logits", args.logits, kFloats);
   // With a gradient, so that the size serves a later backward call too.
-  const Problem problem{
-      .target = Tensor("target", args.target, kTargets).dtype(),
-      .reduction = args.target != nullptr ? reduction_of(args) : codegen::Reduction::kNone,
-      .grad = true,
-      .z_loss = {args.z_loss != nullptr}};
+  const Problem problem{.target = Tensor("target", args.target, kTargets).dtype(),
+                        .reduction = args.target != nullptr ? reduction_of(args.reduction)
+                                                            : codegen::Reduction::kNone,
+                        .grad = true,
+                        .z_loss = {args.z_loss != nullptr}};
   const std::int64_t rows = count_rows(logits, leading_dimensions(logits));
   return WorkspaceBytes::exactly(codegen::CrossEntropyWorkspace(problem, rows).size);
 }

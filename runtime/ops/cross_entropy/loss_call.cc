@@ -26,8 +26,8 @@ void require_together(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Reduction reduction_of(const kiln_cross_entropy_args& args) {
-  const int value = value_of(args.reduction);
+Reduction reduction_of(const kiln_reduction& given) {
+  const int value = value_of(given);
   if (value < KILN_REDUCTION_MEAN || value > KILN_REDUCTION_NONE) {
     reject("reduction is {}, but must be one of the KILN_REDUCTION constants", value);
   }
@@ -40,7 +40,7 @@ LossCall::LossCall(const kiln_cross_entropy_args& args, const kiln_call& call, S
       leading(leading),
       rows(rows),
       backward(backward),
-      reduction(reduction_of(args)),
+      reduction(reduction_of(args.reduction)),
       target("target", args.target, kTargets),
       weight("weight", args.weight, kFloats),
       given_classes(forward_only("given_classes", args.given_classes, kIndices)),
@@ -148,17 +148,20 @@ void LossCall::bind_class_lists() {
     arguments.top_classes = top_classes.data<device::i64>();
     arguments.top_log_probs = top_log_probs.data<float>();
   }
-  require_together(given_classes, given_log_probs);
-  if (given_classes) {
-    const std::int64_t count = given_classes.require_rows(leading);
-    if (count > Problem::kMaxClasses)
-      given_classes.reject_shape("list at most 2^30 classes in a row");
-    given_classes.require_contiguous_rows();
-    given_log_probs.require_shape(leading, count);
-    layout.add(given_classes, arguments.given_classes);
-    arguments.given_count = static_cast<int>(count);
-    arguments.given_log_probs = given_log_probs.data<float>();
-  }
+  bind_given(given_classes, given_log_probs);
+}
+
+void LossCall::bind_given(const Tensor& classes, const Tensor& log_probs) {
+  require_together(classes, log_probs);
+  if (!classes) return;
+  const std::int64_t count = classes.require_rows(leading);
+  if (count > Problem::kMaxClasses) classes.reject_shape("list at most 2^30 classes in a row");
+  classes.require_contiguous_rows();
+  log_probs.require_shape(leading, count);
+  log_probs.require_contiguous();
+  layout.add(classes, arguments.given_classes);
+  arguments.given_count = static_cast<int>(count);
+  arguments.given_log_probs = log_probs.data<float>();
 }
 
 void LossCall::bind_shards() {
@@ -224,8 +227,8 @@ void LossCall::check_memory() {
   operands.write(status.tensor());
 }
 
-void LossCall::bind_sums(const Problem& problem, device::Divisors* divisors, float* row_loss,
-                         float* row_z_loss) {
+void bind_sums(const Problem& problem, const Tensor& loss, device::Divisors* divisors,
+               float* row_loss, float* row_z_loss, device::CrossEntropyArguments& arguments) {
   if (problem.counts_targets() && problem.grad) {
     arguments.divisors = divisors;
     arguments.loss_divisor.data = &divisors->loss;

@@ -18,7 +18,12 @@ inline constexpr DTypes kFloat32 = {DType::kFloat32};
 inline constexpr DTypes kTargets = {DType::kFloat16, DType::kBFloat16, DType::kFloat32,
                                     DType::kInt32, DType::kInt64};
 
-codegen::Reduction reduction_of(const kiln_cross_entropy_args& args);
+codegen::Reduction reduction_of(const kiln_reduction& given);
+
+// Where the kernels leave the divisors of a mean and the terms of a sum, if the problem has any.
+void bind_sums(const codegen::CrossEntropyProblem& problem, const Tensor& loss,
+               device::Divisors* divisors, float* row_loss, float* row_z_loss,
+               device::CrossEntropyArguments& arguments);
 
 // An operator adds its own tensors to `layout` and `operands`, and finishes both.
 struct LossCall {
@@ -41,15 +46,14 @@ struct LossCall {
   // There is one for each of the columns, or for each valid class. A shard has those of all.
   void bind_weight(std::int64_t columns);
 
+  // For a backward call that needs them. A forward call's are bound already.
+  void bind_given(const Tensor& classes, const Tensor& log_probs);
+
   // Without the fields that describe the logits.
   codegen::CrossEntropyProblem problem() const;
 
   // After the operator's inputs, and before its outputs.
   void check_memory();
-
-  // Where the kernels leave the divisors of a mean and the terms of a sum, if the problem has any.
-  void bind_sums(const codegen::CrossEntropyProblem& problem, device::Divisors* divisors,
-                 float* row_loss, float* row_z_loss);
 
   const kiln_cross_entropy_args& args;
   const Shape leading;

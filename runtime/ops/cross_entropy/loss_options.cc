@@ -35,7 +35,8 @@ void complete_example(const codegen::CrossEntropyProblem& problem, std::int64_t 
           ? RandomInput{"target", problem.target, {rows}, kUniform, limit}
           : RandomInput{"target", problem.target, {rows, classes}, kUniform, 2 / limit});
   example.inputs.push_back({"weight", problem.weight, {classes}, kUniform, 2});
-  example.inputs.push_back({"given_classes", problem.given_classes, {rows, 4}, kUniform, limit});
+  example.inputs.push_back(
+      {"given_classes", problem.given_classes, {rows, kExampleGivenClasses}, kUniform, limit});
   std::erase_if(example.inputs,
                 [](const RandomInput& input) { return input.dtype == DType::kNone; });
 

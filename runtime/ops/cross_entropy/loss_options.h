@@ -83,6 +83,8 @@ struct LossOptions : CrossEntropyOptions {
   int checked_top_k() const;
 };
 
+inline constexpr std::int64_t kExampleGivenClasses = 4;
+
 // The exact row count in a problem's fields, or a typical one.
 std::int64_t example_rows(const codegen::Settings& problem);
 

@@ -44,9 +44,18 @@ class CheckedCall {
         saved_entropy_("entropy", backward && grad_entropy_.passed() ? args.entropy : nullptr,
                        kFloat32),
         accuracy_(loss_.forward_only("accuracy", args.accuracy, kFloat32)),
-        filter_report_("filter_report", has_gradient() ? args.filter_report : nullptr, kFloat32) {
+        filter_report_("filter_report", has_gradient() ? args.filter_report : nullptr, kFloat32),
+        grad_given_("grad_given_log_probs", has_gradient() ? args.grad_given_log_probs : nullptr,
+                    kFloat32),
+        saved_classes_("given_classes", backward && grad_given_ ? args.given_classes : nullptr,
+                       kIndices),
+        saved_log_probs_("given_log_probs",
+                         backward && grad_given_ ? args.given_log_probs : nullptr, kFloat32),
+        mean_logit_(loss_.forward_only("mean_logit", args.mean_logit, kFloat32)),
+        log_sum_sq_probs_(loss_.forward_only("log_sum_sq_probs", args.log_sum_sq_probs, kFloat32)) {
     check_chunking();
-    bind_rows();
+    shapes_.bind_rows(grad_input_, work_.arguments);
+    bind_given_gradient();
     bind_slots();
     bind_filter();
     describe();
@@ -67,12 +76,12 @@ class CheckedCall {
     const Workspace workspace(executor.device(), call_, bytes);
     const LinearWorkspace lines(workspace.at<std::byte>(0));
     auto* const state = lines.at<device::LinearState>(schedule.state);
-    loss_.bind_sums(problem_.loss, &state->divisors, lines.at<float>(schedule.row_loss),
-                    lines.at<float>(schedule.row_z_loss));
+    bind_sums(problem_.loss, loss_.loss, &state->divisors, lines.at<float>(schedule.row_loss),
+              lines.at<float>(schedule.row_z_loss), loss_.arguments);
     loss_.arguments.fault = loss_.status.on(executor.device());
     work_.arguments.slots = loss_.arguments;
     GemmLauncher launcher(plan, executor.device(), call_.stream, state->paces);
-    enqueue_passes(work_, schedule, lines, launcher);
+    LinearPasses(work_, schedule, lines, launcher).enqueue();
   }
 
  private:
@@ -94,20 +103,14 @@ class CheckedCall {
       checked_dtype("acc_dtype", *args_.acc_dtype, {shapes_.input.dtype(), DType::kFloat32});
   }
 
-  void bind_rows() {
-    device::LinearArguments& arguments = work_.arguments;
-    RowLayout layout(shapes_.row_shape());
-    layout.add(shapes_.input, arguments.input);
-    if (grad_input_) {
-      grad_input_.require_shape(shapes_.input.shape());
-      grad_input_.require_contiguous_rows();
-      layout.add(grad_input_, arguments.grad_input);
-    }
-    arguments.rows = layout.finish();
-    arguments.features = static_cast<int>(shapes_.input.width());
-    arguments.sequence = shapes_.sequence;
-    arguments.shift = shapes_.shift;
-    arguments.positions = shapes_.positions;
+  void bind_given_gradient() {
+    if (!grad_given_) return;
+    if (args_.given_classes == nullptr)
+      reject("grad_given_log_probs is given, so given_classes must be too");
+    if (loss_.backward) loss_.bind_given(saved_classes_, saved_log_probs_);
+    grad_given_.require_shape(loss_.leading, loss_.arguments.given_count);
+    grad_given_.require_contiguous_rows();
+    loss_.layout.add(grad_given_, work_.arguments.grad_given);
   }
 
   void bind_slots() {
@@ -120,6 +123,11 @@ class CheckedCall {
       arguments.probability_stride = loss_.target.stride(loss_.target.rank() - 1);
     arguments.statistics = loss_.statistics.data<device::SlotStatistics>();
     if (accuracy_) loss_.require_loss_shape(accuracy_);
+    for (const Tensor* output : {&mean_logit_, &log_sum_sq_probs_}) {
+      if (*output) output->require_shape(loss_.leading);
+    }
+    arguments.mean_logit = mean_logit_.data<float>();
+    arguments.log_sum_sq_probs = log_sum_sq_probs_.data<float>();
     if (grad_entropy_.passed() && args_.entropy == nullptr)
       reject("grad_entropy is given, so entropy must be too");
     if (saved_entropy_) {
@@ -148,6 +156,10 @@ class CheckedCall {
   void describe() {
     if (loss_.backward && !has_gradient())
       reject("the backward call must be given a gradient to write");
+    if (has_gradient() && !loss_.target &&
+        !(grad_lse_.passed() || grad_entropy_.passed() || grad_given_))
+      reject("a gradient needs a target, or else grad_lse, grad_entropy or grad_given_log_probs");
+    const Tensor& given = loss_.backward ? saved_classes_ : loss_.given_classes;
     problem_ = {.loss = loss_.problem(),
                 .features = work_.arguments.features,
                 .linear_weight = shapes_.classifier.dtype(),
@@ -158,7 +170,10 @@ class CheckedCall {
                 .grad_entropy = grad_entropy_.passed() && has_gradient(),
                 .token_scaling = args_.token_scaling,
                 .accuracy = static_cast<bool>(accuracy_),
-                .filter_eps = {args_.filter_eps != nullptr}};
+                .filter_eps = {args_.filter_eps != nullptr},
+                .grad_given_classes = grad_given_ ? given.dtype() : DType::kNone,
+                .mean_logit = static_cast<bool>(mean_logit_),
+                .log_sum_sq_probs = static_cast<bool>(log_sum_sq_probs_)};
     problem_.loss.classes = static_cast<int>(shapes_.classes());
     problem_.loss.dtype = shapes_.input.dtype();
     problem_.loss.rows = codegen::RowBucket(shapes_.rows);
@@ -167,7 +182,7 @@ class CheckedCall {
               .slots = shapes_.slots,
               .positions = shapes_.positions,
               .classes = std::max(1, loss_.arguments.valid_classes),
-              .converts_classifier = filters() || !gemms_can_read(work_.classifier),
+              .converts_classifier = filters() || !shapes_.gemms_can_read_classifier(),
               .has_statistics = static_cast<bool>(loss_.statistics),
               .max_block_rows = args_.batch_chunk_size,
               .filters_input = filters_input(),
@@ -180,19 +195,13 @@ class CheckedCall {
     return bytes - std::min(bytes, LinearWorkspace::kSlack);
   }
 
-  bool gemms_can_read(const ClassRows& rows) const {
-    const std::uintptr_t offsets = reinterpret_cast<std::uintptr_t>(rows.data) |
-                                   (rows.class_stride | rows.position_stride) * rows.element_bytes;
-    return shapes_.classifier.dtype() == shapes_.input.dtype() &&
-           offsets % device::kWidestAccess == 0 && rows.class_stride >= shapes_.input.width();
-  }
-
   void check_memory() {
     Operands& operands = loss_.operands;
     operands.read(shapes_.input, shapes_.classifier, bias_, grad_lse_.tensor(),
-                  grad_entropy_.tensor(), saved_entropy_);
+                  grad_entropy_.tensor(), saved_entropy_, grad_given_, saved_classes_,
+                  saved_log_probs_);
     loss_.check_memory();
-    operands.write_contiguous(accuracy_, filter_report_);
+    operands.write_contiguous(accuracy_, filter_report_, mean_logit_, log_sum_sq_probs_);
     for (const Tensor* gradient : {&grad_input_, &grad_classifier_, &grad_bias_})
       operands.write(*gradient);
   }
@@ -230,6 +239,11 @@ class CheckedCall {
   const Tensor saved_entropy_;
   const Tensor accuracy_;
   const Tensor filter_report_;
+  const Tensor grad_given_;
+  const Tensor saved_classes_;
+  const Tensor saved_log_probs_;
+  const Tensor mean_logit_;
+  const Tensor log_sum_sq_probs_;
 
   Problem problem_;
   codegen::LinearSizes sizes_{};

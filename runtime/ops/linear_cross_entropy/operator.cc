@@ -4,6 +4,7 @@
 #include "codegen/ops/linear_cross_entropy/problem.h"
 #include "runtime/ops/cross_entropy/loss_options.h"
 #include "runtime/ops/linear_cross_entropy/entry.h"
+#include "runtime/ops/linear_cross_entropy/gradient_options.h"
 #include "runtime/ops/linear_cross_entropy/options.h"
 #include "runtime/ops/linear_cross_entropy/shapes.h"
 #include "runtime/support/reject.h"
@@ -19,9 +20,9 @@ using Problem = codegen::LinearCrossEntropyProblem;
 struct CallOptions : LinearCrossEntropyOptions {
   LossOptions loss;
   bool accuracy = false;
-  bool grad_input = false;
-  std::optional<DType> grad_linear_weight;
-  std::optional<DType> grad_linear_bias;
+  bool mean_logit = false;
+  bool log_sum_sq_probs = false;
+  GradientOptions gradients;
   std::optional<std::int64_t> workspace_bytes;
   std::optional<DType> acc_dtype;
   std::optional<std::string> filter_eps;
@@ -30,10 +31,9 @@ struct CallOptions : LinearCrossEntropyOptions {
   static void fields(Self& self, Visit&& visit) {
     LossOptions::fields(self.loss, visit);
     visit("accuracy", self.accuracy, "write accuracy too");
-    visit("grad_input", self.grad_input,
-          "write this gradient; naming any leaves out those not named");
-    visit("grad_linear_weight", self.grad_linear_weight, "write this gradient, in this type");
-    visit("grad_linear_bias", self.grad_linear_bias, "write this gradient, in this type");
+    visit("mean_logit", self.mean_logit, "write mean_logit too");
+    visit("log_sum_sq_probs", self.log_sum_sq_probs, "write log_sum_sq_probs too");
+    GradientOptions::fields(self.gradients, visit);
     visit("workspace_bytes", self.workspace_bytes, "the most scratch memory to use");
     visit("acc_dtype", self.acc_dtype, "fp32 or the input's type; sums are fp32 either way");
     visit("filter_eps", self.filter_eps,
@@ -59,7 +59,11 @@ void bind_inputs(const TensorSet& tensors, Bound& bound) {
   args.linear_bias = tensors.input("linear_bias");
   args.grad_lse.tensor = tensors.input("grad_lse");
   args.grad_entropy.tensor = tensors.input("grad_entropy");
-  if (options.loss.backward) args.entropy = tensors.input("entropy");
+  args.grad_given_log_probs = tensors.input("grad_given_log_probs");
+  if (options.loss.backward) {
+    args.entropy = tensors.input("entropy");
+    args.given_log_probs = tensors.input("given_log_probs");
+  }
   options.copy_to(args);
   if (options.acc_dtype.value_or(DType::kNone) != DType::kNone) {
     bound.acc_dtype = to_dlpack(*options.acc_dtype);
@@ -78,21 +82,15 @@ void bind_outputs(TensorSet& tensors, const CallOptions& options, Args& args) {
                             sizeof(device::SlotStatistics) / sizeof(float), args);
   if (options.accuracy && !options.loss.backward)
     args.accuracy = options.loss.like_the_loss("accuracy", tensors, shapes.slot_shape());
-
-  const bool all = (options.loss.grad || options.loss.backward) && !options.grad_input &&
-                   !options.grad_linear_weight && !options.grad_linear_bias;
-  const auto gradient = [&](const Tensor& of, std::optional<DType> named) -> const DLTensor* {
-    const DType dtype = named.value_or(all ? of.dtype() : DType::kNone);
-    if (dtype == DType::kNone) return nullptr;
-    if (!of) reject("grad_{0} needs {0}", of.name());
-    return tensors.output(std::string("grad_") + of.name(), dtype,
-                          {of.shape().begin(), of.shape().end()});
+  const auto per_slot = [&](bool is_wanted, const char* name) -> const DLTensor* {
+    if (!is_wanted || options.loss.backward) return nullptr;
+    const Shape slots = shapes.slot_shape();
+    return tensors.output(name, DType::kFloat32, {slots.begin(), slots.end()});
   };
-  args.grad_input = gradient(
-      shapes.input, options.grad_input ? std::optional(shapes.input.dtype()) : std::nullopt);
-  args.grad_linear_weight = gradient(shapes.classifier, options.grad_linear_weight);
-  args.grad_linear_bias =
-      gradient(Tensor("linear_bias", args.linear_bias, kFloats), options.grad_linear_bias);
+  args.mean_logit = per_slot(options.mean_logit, "mean_logit");
+  args.log_sum_sq_probs = per_slot(options.log_sum_sq_probs, "log_sum_sq_probs");
+
+  options.gradients.bind(tensors, shapes, options.loss.grad || options.loss.backward, args);
   const bool has_gradient = args.grad_input != nullptr || args.grad_linear_weight != nullptr ||
                             args.grad_linear_bias != nullptr;
   if (options.filter_eps && has_gradient)
@@ -106,9 +104,11 @@ class LinearCrossEntropyOperator : public OperatorWith<Problem, CallOptions> {
   }
 
   std::vector<std::string> input_names() const override {
-    return {"input",         "linear_weight", "target",       "linear_bias", "weight",
-            "grad_output",   "grad_lse",      "grad_entropy", "temperature", "divisor",
-            "given_classes", "statistics",    "entropy"};
+    return {"input",       "linear_weight",   "target",
+            "linear_bias", "weight",          "grad_output",
+            "grad_lse",    "grad_entropy",    "temperature",
+            "divisor",     "given_classes",   "statistics",
+            "entropy",     "given_log_probs", "grad_given_log_probs"};
   }
 
   BoundCall bind(TensorSet& tensors, const Settings& settings) const override {
@@ -149,9 +149,18 @@ class LinearCrossEntropyOperator : public OperatorWith<Problem, CallOptions> {
                        {rows},
                        kNormal,
                        1}};
-    complete_example(problem.loss, rows, example);
+    codegen::CrossEntropyProblem loss = problem.loss;
+    if (problem.has_given_gradient()) {
+      loss.given_classes = problem.grad_given_classes;
+      example.inputs.push_back(
+          {"grad_given_log_probs", DType::kFloat32, {rows, kExampleGivenClasses}, kNormal, 1});
+    }
+    if (loss.grad && loss.target == DType::kNone)
+      example.inputs.push_back({"grad_lse", DType::kFloat32, {rows}, kNormal, 1});
+    complete_example(loss, rows, example);
     const Settings own = codegen::settings_of(problem);
-    for (const char* name : {"token_scaling", "accuracy"}) example.options[name] = own.at(name);
+    for (const char* name : {"token_scaling", "accuracy", "mean_logit", "log_sum_sq_probs"})
+      example.options[name] = own.at(name);
     if (problem.filter_eps) example.options["filter_eps"] = "auto";
     if (example.earlier_options) {
       (*example.earlier_options)["entropy"] = own.at("grad_entropy");

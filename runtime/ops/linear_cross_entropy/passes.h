@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "codegen/ops/linear_cross_entropy/schedule.h"
 #include "runtime/gemm/launcher.h"
+#include "runtime/ops/linear_cross_entropy/filter.h"
 #include "runtime/ops/linear_cross_entropy/shapes.h"
 #include "runtime/ops/linear_cross_entropy/workspace.h"
 #include "templates/ops/linear_cross_entropy/arguments.h"
@@ -19,15 +21,71 @@ struct LinearWork {
   std::int64_t all_classes;  // With those past the valid ones.
   ClassRows classifier;
   ClassRows bias;
-  ClassRows class_weights;
-  ClassRows grad_classifier;
-  ClassRows grad_bias;
-  bool accumulate;
-  bool filters_classifier;
-  float* accuracy;
+  ClassRows class_weights = {};
+  ClassRows grad_classifier = {};
+  ClassRows grad_bias = {};
+  bool accumulate = false;
+  bool filters_classifier = false;
+  float* accuracy = nullptr;
+  int first_role = 0;  // For a plan that has the forward kernels of a second classifier.
 };
 
-void enqueue_passes(const LinearWork& work, const codegen::LinearSchedule& schedule,
-                    LinearWorkspace workspace, GemmLauncher& launcher);
+class LinearPasses {
+ public:
+  struct Block {
+    std::int64_t first_row;
+    std::int64_t position;
+    std::int64_t first_class;
+  };
+
+  LinearPasses(const LinearWork& work, const codegen::LinearSchedule& schedule,
+               LinearWorkspace workspace, GemmLauncher& launcher);
+
+  // The whole of linear cross entropy.
+  void enqueue();
+
+  // The steps that any loss of a linear layer has. Between the middle two, a kernel of the loss's
+  // own turns the block's logits into entries.
+  void prepare();  // It keeps the state and the order of the rows, if the work has them already.
+  void form_logits(const codegen::LinearPass& pass, const Block& block);
+  void add_gradients(const codegen::LinearPass& pass, const Block& block);
+  void clear_padding();
+
+  // They describe the block in hand.
+  const device::LinearArguments& arguments() const { return arguments_; }
+
+ private:
+  using Pass = codegen::LinearPass;
+
+  int own(codegen::LinearRole role) const { return work_.first_role + static_cast<int>(role); }
+  LinearWorkspace buffers(const Pass& pass) const;
+  bool ends_classes(const Pass& pass, const Block& block) const;
+  bool skips_logits(const Pass& pass) const;
+  device::BlockMask block_mask(bool applies) const;
+
+  void convert(codegen::LinearRole role, const ClassRows& from, int first_class,
+               const codegen::Region& to);
+  void sweep(const Pass& pass);
+  void visit(const Pass& pass, const Block& block);
+  void describe_position(std::int64_t position);
+  void describe(const Pass& pass, const Block& block);
+  device::Matrix pack(const Pass& pass, const Block& block);
+  void multiply_logits(const Pass& pass);
+  void finish_rows();
+  void add_input_gradient(const Pass& pass, const Block& block);
+  void add_classifier_gradient(const Pass& pass, const Block& block);
+
+  const LinearWork& work_;
+  const codegen::LinearSizes& sizes_;
+  const codegen::LinearSchedule& schedule_;
+  const LinearWorkspace workspace_;
+  GemmLauncher& launcher_;
+  const LinearFilter filter_;
+  device::LinearArguments arguments_;
+  const int classes_;            // The valid ones, of which a shard may have none.
+  device::Matrix classifier_{};  // The block's part, as the GEMMs take it.
+  std::optional<Block> previous_;
+  bool has_scale_ = false;
+};
 
 }  // namespace kiln::runtime

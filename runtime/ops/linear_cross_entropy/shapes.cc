@@ -9,11 +9,12 @@
 
 namespace kiln::runtime {
 
-LinearShapes::LinearShapes(const kiln_linear_cross_entropy_args& args)
-    : input("input", args.input, kFloats),
-      classifier("linear_weight", args.linear_weight,
+LinearShapes::LinearShapes(Named given_input, Named given_classifier, const DLTensor* target,
+                           std::int64_t given_shift)
+    : input(given_input.name, given_input.tensor, kFloats),
+      classifier(given_classifier.name, given_classifier.tensor,
                  input ? DTypes{input.dtype(), DType::kFloat32} : kFloats) {
-  if (!input || !classifier) reject("input and linear_weight must be given");
+  if (!input || !classifier) reject("{} and {} must be given", input.name(), classifier.name());
   if (input.rank() == 0 || input.width() < 1 ||
       input.width() > codegen::LinearCrossEntropyProblem::kMaxFeatures) {
     input.reject_shape("end in a dimension of 1 to 2^24 features");
@@ -31,8 +32,8 @@ LinearShapes::LinearShapes(const kiln_linear_cross_entropy_args& args)
   positions = count_rows(classifier, position_shape());
   if (rows * positions > std::numeric_limits<std::int32_t>::max())
     reject("{} rows at {} positions make 2^31 predictions or more", rows, positions);
-  find_slots(args.shift);
-  if (args.target != nullptr) view_target(*args.target);
+  find_slots(given_shift);
+  if (target != nullptr) view_target(*target);
 }
 
 void LinearShapes::find_slots(std::int64_t given_shift) {
@@ -91,6 +92,29 @@ ClassRows LinearShapes::class_rows(const Tensor& tensor, bool has_features) cons
     inner *= tensor.shape()[dim];
   }
   return result;
+}
+
+bool LinearShapes::gemms_can_read_classifier() const {
+  const ClassRows all = class_rows(classifier, /*has_features=*/true);
+  const std::uintptr_t offsets = reinterpret_cast<std::uintptr_t>(all.data) |
+                                 (all.class_stride | all.position_stride) * all.element_bytes;
+  return classifier.dtype() == input.dtype() && offsets % device::kWidestAccess == 0 &&
+         all.class_stride >= input.width();
+}
+
+void LinearShapes::bind_rows(const Tensor& grad_input, device::LinearArguments& arguments) const {
+  RowLayout layout(row_shape());
+  layout.add(input, arguments.input);
+  if (grad_input) {
+    grad_input.require_shape(input.shape());
+    grad_input.require_contiguous_rows();
+    layout.add(grad_input, arguments.grad_input);
+  }
+  arguments.rows = layout.finish();
+  arguments.features = static_cast<int>(input.width());
+  arguments.sequence = sequence;
+  arguments.shift = shift;
+  arguments.positions = positions;
 }
 
 }  // namespace kiln::runtime

@@ -5,6 +5,7 @@
 
 #include "kiln/losses.h"
 #include "runtime/core/tensor.h"
+#include "templates/ops/linear_cross_entropy/arguments.h"
 
 namespace kiln::runtime {
 
@@ -26,7 +27,16 @@ struct ClassRows {
 // templates/ops/linear_cross_entropy/arguments.h says what rows, slots and positions are.
 class LinearShapes {
  public:
-  explicit LinearShapes(const kiln_linear_cross_entropy_args& args);
+  explicit LinearShapes(const kiln_linear_cross_entropy_args& args)
+      : LinearShapes({"input", args.input}, {"linear_weight", args.linear_weight}, args.target,
+                     args.shift) {}
+
+  struct Named {
+    const char* name;
+    const DLTensor* tensor;
+  };
+  LinearShapes(Named given_input, Named given_classifier, const DLTensor* target,
+               std::int64_t given_shift);
   LinearShapes(const LinearShapes&) = delete;
   LinearShapes& operator=(const LinearShapes&) = delete;
   ~LinearShapes() = default;
@@ -40,6 +50,12 @@ class LinearShapes {
 
   // For a tensor that is absent, or shaped as the classifier is, with or without its features.
   ClassRows class_rows(const Tensor& tensor, bool has_features) const;
+
+  // Whether the classifier has the type and the alignment that the GEMMs take.
+  bool gemms_can_read_classifier() const;
+
+  // Describes the input, and its gradient if that is present.
+  void bind_rows(const Tensor& grad_input, device::LinearArguments& arguments) const;
 
   const Tensor input;
   const Tensor classifier;

@@ -61,5 +61,14 @@ RESULTS = {
             needs="given_classes",
             comes_with=("given_classes",),
         ),
+        "mean_logit": Result(shape="rows"),
+        "log_sum_sq_probs": Result(shape="rows"),
+    },
+    "linear_divergence": {
+        "loss": Result(shape="reduced", comes_with=("input",)),
+        "entropy": Result(shape="rows"),
+        "grad_input": Result(shape="gradient", needs="input"),
+        "grad_linear_weight": Result(shape="gradient", needs="linear_weight"),
+        "grad_linear_bias": Result(shape="gradient", needs="linear_bias"),
     },
 }

@@ -17,7 +17,7 @@ struct WorkspaceBytes {
   std::size_t preferred = 0;
 };
 
-// Calls a _workspace_bytes function of any of the three forms.
+// Calls a _workspace_bytes function of any form.
 template <class Query, class Args>
 WorkspaceBytes ask(Query query, kiln_runtime* runtime, const Args* args, bool backward) {
   WorkspaceBytes bytes;
@@ -25,6 +25,10 @@ WorkspaceBytes ask(Query query, kiln_runtime* runtime, const Args* args, bool ba
     check(query(runtime, args, &bytes.minimum));
   } else if constexpr (std::is_invocable_v<Query, kiln_runtime*, const Args*, bool, std::size_t*>) {
     check(query(runtime, args, backward, &bytes.minimum));
+  } else if constexpr (std::is_invocable_v<Query, kiln_runtime*, const Args*, std::size_t*,
+                                           std::size_t*>) {
+    check(query(runtime, args, &bytes.minimum, &bytes.preferred));
+    return bytes;
   } else if constexpr (!std::is_null_pointer_v<Query>) {
     check(query(runtime, args, backward, &bytes.minimum, &bytes.preferred));
     return bytes;

@@ -107,7 +107,7 @@ std::vector<Function> declared_functions() {
         KILN_FIELD(Args, rank, kOutput),
         KILN_FIELD(Args, top_classes, kOutput),
         KILN_FIELD(Args, top_log_probs, kOutput),
-        KILN_FIELD(Args, given_log_probs, kOutput),
+        KILN_FIELD(Args, given_log_probs, kSaved),
         KILN_FIELD(Args, class_start, kInput),
         KILN_FIELD(Args, shard_summary, kOutput),
         KILN_FIELD(Args, shard_summaries, kInput),
@@ -115,12 +115,47 @@ std::vector<Function> declared_functions() {
         KILN_FIELD(Args, exact_grad_input, kInput),
         KILN_FIELD(Args, exact_grad_linear_weight, kInput),
         KILN_FIELD(Args, filter_report, kOutput),
+        KILN_FIELD(Args, grad_given_log_probs, kInput),
+        KILN_FIELD(Args, mean_logit, kOutput),
+        KILN_FIELD(Args, log_sum_sq_probs, kOutput),
     };
     functions.emplace_back("linear_cross_entropy", fields, kiln_linear_cross_entropy,
                            kiln_linear_cross_entropy_workspace_bytes);
     functions.emplace_back("linear_cross_entropy_backward", fields,
                            kiln_linear_cross_entropy_backward,
                            kiln_linear_cross_entropy_workspace_bytes);
+  }
+  {
+    using Args = kiln_linear_divergence_args;
+    const Fields fields = {
+        KILN_FIELD(Args, input, kInput),
+        KILN_FIELD(Args, linear_weight, kInput),
+        KILN_FIELD(Args, linear_bias, kInput),
+        KILN_FIELD(Args, teacher_input, kInput),
+        KILN_FIELD(Args, teacher_linear_weight, kInput),
+        KILN_FIELD(Args, teacher_linear_bias, kInput),
+        KILN_FIELD(Args, target, kInput),
+        KILN_FIELD(Args, beta, kInput),
+        KILN_FIELD(Args, temperature, kInput),
+        KILN_FIELD(Args, logit_scale, kInput),
+        KILN_FIELD(Args, teacher_logit_scale, kInput),
+        KILN_FIELD(Args, softcap, kInput),
+        KILN_FIELD(Args, teacher_softcap, kInput),
+        KILN_FIELD(Args, reduction, kInput),
+        KILN_FIELD(Args, ignore_index, kInput),
+        KILN_FIELD(Args, valid_classes, kInput),
+        KILN_FIELD(Args, divisor, kInput),
+        KILN_FIELD(Args, shift, kInput),
+        KILN_FIELD(Args, grad_output, kInput),
+        KILN_FIELD(Args, accumulate, kInput),
+        KILN_FIELD(Args, loss, kOutput),
+        KILN_FIELD(Args, entropy, kOutput),
+        KILN_FIELD(Args, grad_input, kOutput),
+        KILN_FIELD(Args, grad_linear_weight, kOutput),
+        KILN_FIELD(Args, grad_linear_bias, kOutput),
+    };
+    functions.emplace_back("linear_divergence", fields, kiln_linear_divergence,
+                           kiln_linear_divergence_workspace_bytes);
   }
   {
     using Args = kiln_scale_args;

@@ -22,6 +22,12 @@ struct SlotStatistics {
   float mass;
 };
 
+// The upstream gradients of a slot's given_log_probs.
+struct GivenSums {
+  float sum;
+  float size;  // The sum of their absolute values.
+};
+
 // What the GEMM epilogues need of a packed row. With p for the softmax and q for the target's
 // weights, the gradient of a logit is
 //   row_factor * (p * (p_factor - log_factor * ln p) - q_factor * q)
@@ -108,12 +114,17 @@ struct LinearArguments {
   // The A operand of the gradient GEMMs: G, or exponentials in its place. May be null.
   Matrix entries;
   bool streams;      // The dX GEMM takes the entries before the softmax denominators are known.
-  Matrix logits;     // fp32, for top-k.
+  Matrix logits;     // fp32, after softcap, if the GEMM's Spec has kStoresLogits.
   float* summaries;  // [tile][word][row], with as many rows as packed_input has.
   int summary_words;
   Matrix input_sums;
   StoreArguments grad_bias;
   FilterArguments filter;
+
+  RowView grad_given;  // The upstream gradient of given_log_probs.
+  GivenSums* given_sums;
+  float* mean_logit;
+  float* log_sum_sq_probs;
 };
 
 // One round of a merge sort of the classes: it merges each kSortWays runs of `run` keys.

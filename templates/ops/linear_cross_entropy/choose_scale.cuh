@@ -11,24 +11,28 @@
 
 namespace kiln::device {
 
-template <class Spec>
-class ChooseScale {
+// Bound::of(slot) bounds |G| over a slot.
+template <class Spec, class Bound>
+class ChooseScaleBy {
  public:
   using Arguments = LinearArguments;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
     pdl_prologue();
-    const GroupReduction<ThreadGroup<Spec::kThreads, Spec::kThreads>, Bound> reduction;
-    Bound bound;
+    const GroupReduction<ThreadGroup<Spec::kThreads, Spec::kThreads>, Largest> reduction;
+    Largest largest;
 #pragma unroll 1
     for (u32 number = thread_index(); number < arguments.slots.shape.rows;
          number += Spec::kThreads) {
       const Slot<Spec> slot(arguments, {arguments.slots.shape, number});
-      if (!slot.index.ignored()) bound.value = fmax(bound.value, bound_of(slot));
+      if (slot.index.ignored()) continue;
+      // A slot whose gradient is not finite anyway must not flush the others to zero.
+      const float bound = Bound::of(slot);
+      largest.value = fmax(largest.value, bound <= kLargestFloat ? bound : 0);
     }
-    bound = reduction.finish(bound);
+    largest = reduction.finish(largest);
     if (thread_index() != 0) return;
-    const int exponent = static_cast<int>(bits_of(bound.value) >> kFractionBits) - kBias;
+    const int exponent = static_cast<int>(bits_of(largest.value) >> kFractionBits) - kBias;
     const int shift = max(-100, min(100, kTopExponent - exponent));
     arguments.state->entry_scale = float_from_bits((kBias + shift) << kFractionBits);
     arguments.state->inverse_entry_scale = float_from_bits((kBias - shift) << kFractionBits);
@@ -39,10 +43,7 @@ class ChooseScale {
   static constexpr int kBias = 127;
   static constexpr int kTopExponent = 14;
 
-  // A floor on the probabilities in the bound, which keeps the scaled factors within fp32.
-  static constexpr float kMinShare = 0x1p-60F;
-
-  struct Bound {
+  struct Largest {
     float value = 0;
 
     template <int kLanes>
@@ -50,12 +51,17 @@ class ChooseScale {
       value = reduce_lanes<kLanes>(value, [](float a, float b) { return fmax(a, b); });
     }
   };
+};
+
+// It uses p <= 1 - p[target] for every other class.
+template <class Spec>
+struct CrossEntropyBound {
+  // A floor on the probabilities in the bound, which keeps the scaled factors within fp32.
+  static constexpr float kMinShare = 0x1p-60F;
 
   KILN_DEVICE static float size(float x) { return fmax(x, -x); }
 
-  // Bounds |G| over a slot, using p <= 1 - p[target] for every other class. A slot whose gradient
-  // is not finite anyway is left out, so that it does not flush the others to zero.
-  KILN_DEVICE static float bound_of(const Slot<Spec>& slot) {
+  KILN_DEVICE static float of(const Slot<Spec>& slot) {
     const CrossEntropyArguments& slots = slot.arguments.slots;
     const SlotStatistics statistics = slot.arguments.statistics[slot.row.number()];
     const float entropy = Spec::kEntropyGradient ? slots.entropy[slot.row.number()] : 0;
@@ -69,8 +75,12 @@ class ChooseScale {
     const float bound =
         size(packed.p_factor) * (others + kMinShare) + size(packed.log_factor) * minus_p_log_p +
         size(packed.q_factor) * (size(spread) + kMinShare) + size(packed.target_entry);
-    return bound <= kLargestFloat ? bound : 0;
+    if constexpr (!Spec::kGivenGradient) return bound;
+    return bound + packed.scale * slot.arguments.given_sums[slot.row.number()].size;
   }
 };
+
+template <class Spec>
+using ChooseScale = ChooseScaleBy<Spec, CrossEntropyBound<Spec>>;
 
 }  // namespace kiln::device

@@ -8,6 +8,7 @@
 // it writes a ShardSummary instead.
 #pragma once
 
+#include "templates/ops/linear_cross_entropy/logit_moments.cuh"
 #include "templates/ops/linear_cross_entropy/slot_outputs.cuh"
 #include "templates/ops/linear_cross_entropy/stored_gradient.cuh"
 #include "templates/softmax/given_classes.cuh"
@@ -49,6 +50,7 @@ class FinishRows {
     if (slot_.index.ignored()) return SlotOutputs<Spec>::template write_ignored<Group>(slot_);
     const PackedRow packed = arguments_.packed_rows[index_];
     const SlotOutputs<Spec> outputs(slot_, merge_tiles(packed), packed.scale);
+    if constexpr (LogitMoments<Spec>::kWanted) write_moments(packed.scale, outputs.statistics());
     if constexpr (Spec::kMayStore) {
       if (arguments_.entries.data != nullptr)
         StoredGradient<Spec, Group>(slot_, index_, packed).finish(outputs.statistics());
@@ -85,6 +87,23 @@ class FinishRows {
     for (int tile = Group::member(); tile < tiles; tile += Group::kSize)
       summary.merge(StoredSummary(arguments_, tile, index_).load<Spec>(packed.scale));
     return reduction.finish(summary);
+  }
+
+  KILN_DEVICE void write_moments(float scale, const SlotStatistics& statistics) const {
+    const GroupReduction<Group, LogitMoments<Spec>> reduction;
+    LogitMoments<Spec> moments(scale);
+    const int tiles = ceil_div(slots_.valid_classes, arguments_.tile_columns);
+#pragma unroll 4
+    for (int tile = Group::member(); tile < tiles; tile += Group::kSize) {
+      Summary passed_over{decltype(Summary::sums)(scale), 0};
+      LogitMoments<Spec> part(scale);
+      StoredSummary(arguments_, tile, index_).load_into(passed_over, part);
+      moments.merge(part);
+    }
+    moments = reduction.finish(moments);
+    if (Group::member() == 0)
+      moments.write(arguments_, slot_.row.number(),
+                    {scale, statistics.reference, statistics.log_sum});
   }
 
   // Member i < k gets the i-th best class.

@@ -76,10 +76,7 @@ class GradientEpilogue : public LogitTile<Spec> {
   KILN_DEVICE float entry(int half, float z, float q, float& mass) const {
     const PackedRow& row = rows_[half];
     const Softmax softmax{this->scale(half), row.reference, row.log_sum};
-    float factor = row.p_factor;
-    // p is 0 long before its logarithm is this low, and 0 times -inf would be NaN.
-    if constexpr (Spec::kEntropyGradient)
-      factor = multiply_add(-row.log_factor, fmax(softmax.log_probability(z), -256.0F), factor);
+    const float factor = factor_of_p<Spec>(row, softmax.log_probability(z));
     const float p = softmax.probability(z);
     mass += p;
     float value = p * factor;

@@ -37,6 +37,14 @@ KILN_DEVICE int class_in_column(const LinearArguments& arguments, int column) {
   return classes != nullptr ? static_cast<int>(classes[column]) : column;
 }
 
+// What multiplies a class's probability in its entry.
+template <class Spec>
+KILN_DEVICE float factor_of_p(const PackedRow& row, float log_p) {
+  if constexpr (!Spec::kEntropyGradient) return row.p_factor;
+  // p is 0 long before its logarithm is this low, and 0 times -inf would be NaN.
+  return multiply_add(-row.log_factor, fmax(log_p, -256.0F), row.p_factor);
+}
+
 // A slot's target and the weight of its loss.
 template <class Spec>
 struct Slot {
@@ -58,6 +66,8 @@ struct Slot {
     const float scale = index.bad() ? not_a_number() : packed.scale * entry_scale;
     const float upstream = scale * row.read(slots.grad_output) * token_scale(statistics);
     float beyond_mass = scale * row.read(arguments.grad_lse);
+    if constexpr (Spec::kGivenGradient)
+      beyond_mass -= scale * arguments.given_sums[row.number()].sum;
     if constexpr (Spec::kZLoss) {
       const float lse = multiply_add(statistics.reference, packed.scale, statistics.log_sum);
       beyond_mass += upstream / read(slots.z_loss_divisor) * 2 * slots.z_loss * lse;

@@ -31,8 +31,10 @@ class SlotOutputs {
 
   // The logit is before softcap.
   KILN_DEVICE void write_given(int place, float logit) const {
-    slots_.given_log_probs[number_ * slots_.given_count + place] =
-        log_probability(Softcap<Spec::kSoftcap>(slots_.softcap)(logit));
+    if constexpr (Spec::kGivenClasses) {
+      store_given<Spec>(slots_, number_, place,
+                        log_probability(Softcap<Spec::kSoftcap>(slots_.softcap)(logit)));
+    }
   }
 
   // On one thread.
@@ -63,6 +65,8 @@ class SlotOutputs {
       slots.given_log_probs[number * slots.given_count + i] = 0;
     if (ThreadGroup::member() != 0) return;
     store_losses<Spec>(slots, number, 0, 0);
+    if constexpr (Spec::kMeanLogit) slot.arguments.mean_logit[number] = 0;
+    if constexpr (Spec::kSumsSquares) slot.arguments.log_sum_sq_probs[number] = 0;
     describe(slot, {}, 0, 0, -1, 0);
   }
 

@@ -11,6 +11,7 @@
 // maximum instead, and FinishRows or ShareReference rescales that row.
 #pragma once
 
+#include "templates/ops/linear_cross_entropy/logit_moments.cuh"
 #include "templates/ops/linear_cross_entropy/logit_tile.cuh"
 #include "templates/ops/linear_cross_entropy/summary.cuh"
 
@@ -29,7 +30,8 @@ class SummaryEpilogue : public LogitTile<Spec> {
 
   KILN_DEVICE void run(Logits& logits, WarpBuffer& buffer) const {
     this->add_bias_and_cap(logits);
-    if constexpr (Spec::kTopK) store_logits(logits);
+    if constexpr (Spec::kStoresLogits) store_logits(logits);
+    const LogitMoments<Spec> moments[] = {moments_of(logits, 0), moments_of(logits, 1)};
     Summary summaries[] = {begin_row(logits, 0), begin_row(logits, 1)};
     this->for_each_run(
         buffer, Spec::kMayStore && arguments_.entries.data != nullptr, [&](int half, int first) {
@@ -40,7 +42,7 @@ class SummaryEpilogue : public LogitTile<Spec> {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       summaries[half].template merge_lanes<4>();
-      if (lane_index() % 4 == 0) stored(half).store(summaries[half]);
+      if (lane_index() % 4 == 0) stored(half).store(summaries[half], moments[half]);
     }
   }
 
@@ -51,6 +53,20 @@ class SummaryEpilogue : public LogitTile<Spec> {
   KILN_DEVICE StoredSummary stored(int half) const {
     return {arguments_, (arguments_.first_class + coord_.column) / Spec::kTileColumns,
             coord_.own_row(half)};
+  }
+
+  KILN_DEVICE LogitMoments<Spec> moments_of(Logits& logits, int half) const {
+    LogitMoments<Spec> moments(this->scale(half));
+    if constexpr (LogitMoments<Spec>::kWanted) {
+      const int end = arguments_.block_classes - coord_.own_column(0);
+#pragma unroll
+      for (int first = 0; first < Logits::kPerRow; first += Base::kRun) {
+        moments.add(logits.template run<Base::kRun>(half, first),
+                    [&](int i) { return column_offset(first + i) < end; });
+      }
+      moments.template merge_lanes<4>();
+    }
+    return moments;
   }
 
   KILN_DEVICE void store_logits(Logits& logits) const {

@@ -15,17 +15,23 @@ class StoredSummary {
         words_(arguments.summary_words),
         first_(arguments.summaries + i64{tile} * words_ * stride_ + row) {}
 
-  template <class Spec>
-  KILN_DEVICE void store(RowSummary<Spec> summary) const {
+  // Each part has for_each_word(), and they lie one after another.
+  template <class... Parts>
+  KILN_DEVICE void store(Parts... parts) const {
     int next = 0;
-    summary.for_each_word([&](float& value) { word(next++) = value; });
+    (parts.for_each_word([&](float& value) { word(next++) = value; }), ...);
+  }
+
+  template <class... Parts>
+  KILN_DEVICE void load_into(Parts&... parts) const {
+    int next = 0;
+    (parts.for_each_word([&](float& value) { value = word(next++); }), ...);
   }
 
   template <class Spec>
   KILN_DEVICE RowSummary<Spec> load(float scale) const {
     RowSummary<Spec> summary{decltype(summary.sums)(scale), 0};
-    int next = 0;
-    summary.for_each_word([&](float& value) { value = word(next++); });
+    load_into(summary);
     return summary;
   }
 

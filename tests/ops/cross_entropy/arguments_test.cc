@@ -130,7 +130,7 @@ TEST_F(CrossEntropyArguments, OptionsThatNeedOthers) {
   args.top_classes = tensor(kInt64, {4, 2});
   expect("top_classes is given, so top_log_probs must be too");
   args = {.logits = args.logits, .grad_logits = args.logits};
-  expect("need a target");
+  expect("a gradient needs a target");
   args.target = tensor(kFloat32, {4, 10});
   args.ignore_index = 3;
   expect("ignore_index is 3");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 #include <sstream>
 #include <utility>
 
@@ -227,6 +228,19 @@ void LossTrial::draw_options() {
   std::vector<double> divisor;
   args.divisor = draw_scalar(test.divisor, 1, 9, divisor);
   if (!divisor.empty()) given.divisor = divisor[0];
+  if (test.given_classes != DType::kNone) draw_given_classes();
+}
+
+// Each row lists its target, has padding, and repeats a class both nearby and a warp apart.
+void LossTrial::draw_given_classes() {
+  const std::vector<double> classes = draw_classes(given.rows * kGivenCount);
+  given.given_classes.assign(classes.begin(), classes.end());
+  for (std::size_t row = 0; row < given.rows; ++row) {
+    const auto list = std::span(given.given_classes).subspan(row * kGivenCount, kGivenCount);
+    if (!given.target.empty() && !is_ignored(row)) list[1] = given.target[row];
+    list[3] = list.back() = list[2];
+    list[4 + row % 30] = -1;
+  }
 }
 
 void LossTrial::bind_outputs(const reference::CrossEntropyOutput& expected) {
@@ -252,7 +266,7 @@ void LossTrial::bind_outputs(const reference::CrossEntropyOutput& expected) {
                               log_probs_of(expected, test.classes, classes, k));
   }
   if (test.given_classes != DType::kNone) {
-    const std::vector<double> classes = draw_classes(given.rows * kGivenCount);
+    const std::vector<double> classes = as_doubles(given.given_classes);
     args.given_classes = input(test.given_classes, with_last(kGivenCount), classes, test.layout);
     args.given_log_probs = want("given_log_probs", kFloat, with_last(kGivenCount),
                                 log_probs_of(expected, test.classes, classes, kGivenCount));

@@ -184,6 +184,7 @@ class LossTrial {
   TensorRef slice_of(const GuardedTensor& tensor, std::int64_t index);
   void draw_target();
   void draw_options();
+  void draw_given_classes();
 
   std::mt19937 random_;
   std::list<GuardedTensor> inputs_;

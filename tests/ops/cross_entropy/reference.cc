@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <span>
+#include <utility>
 
 namespace kiln::reference {
 namespace {
@@ -65,11 +66,15 @@ std::vector<double> softmax_row(const Input& input, std::size_t row, CrossEntrop
   double sum = 0;
   for (const double value : z) sum += std::exp(value - max);
   output.lse[row] = max + std::log(sum);
+  double squares = 0;
   for (std::size_t j = 0; j < input.classes; ++j) {
     const double log_p = z[j] - max - std::log(sum);
     output.log_probs[row * input.classes + j] = log_p;
     if (log_p != -INFINITY) output.entropy[row] -= std::exp(log_p) * log_p;
+    output.mean_logit[row] += z[j] / static_cast<double>(input.classes);
+    squares += std::exp(2 * log_p);
   }
+  output.log_sum_sq_probs[row] = std::log(squares);
   return slopes;
 }
 
@@ -92,11 +97,27 @@ void differentiate_row(const Input& input, std::size_t row, double upstream, dou
   }
 }
 
+void differentiate_given(const Input& input, std::size_t row, const std::vector<double>& slopes,
+                         CrossEntropyOutput& output) {
+  const std::size_t count = input.grad_given.size() / input.rows;
+  for (std::size_t k = row * count; k < (row + 1) * count; ++k) {
+    if (input.given_classes[k] == -1) continue;
+    const double upstream = input.grad_given[k] / or_one(input.temperature, row);
+    for (std::size_t j = 0, i = row * input.classes; j < input.classes; ++j, ++i) {
+      const double own = std::cmp_equal(input.given_classes[k], j) ? 1 : 0;
+      const double p = std::exp(output.log_probs[i]);
+      output.grad[i] += upstream * (own - p) * slopes[j];
+      output.grad_terms[i] += std::abs(upstream) * (own + p);
+    }
+  }
+}
+
 }  // namespace
 
 CrossEntropyOutput cross_entropy(const Input& input) {
   CrossEntropyOutput output;
   output.row_loss = output.lse = output.entropy = std::vector<double>(input.rows);
+  output.mean_logit = output.log_sum_sq_probs = output.lse;
   output.log_probs = output.grad = output.grad_terms = std::vector<double>(input.logits.size());
   output.argmax.assign(input.rows, -1);
   output.rank.assign(input.rows, 0);
@@ -131,6 +152,7 @@ CrossEntropyOutput cross_entropy(const Input& input) {
 
     differentiate_row(input, row, token_scale * or_one(input.grad_output, row), mass, divisors,
                       slopes, output);
+    differentiate_given(input, row, slopes, output);
   }
   output.loss = total / divisors.loss + z_total / divisors.z_loss;
   return output;

@@ -19,6 +19,8 @@ struct CrossEntropyInput {
   std::vector<double> grad_output = {};
   std::vector<double> grad_lse = {};
   std::vector<double> grad_entropy = {};
+  std::vector<std::int64_t> given_classes = {};  // As many for each row. -1 is padding.
+  std::vector<double> grad_given = {};           // For each of those.
   bool token_scaling = false;
   bool mean = true;
   std::int64_t ignore_index = -100;
@@ -33,6 +35,8 @@ struct CrossEntropyOutput {
   std::vector<double> row_loss;
   std::vector<double> lse;
   std::vector<double> entropy;
+  std::vector<double> mean_logit;
+  std::vector<double> log_sum_sq_probs;
   std::vector<std::int64_t> argmax;
   std::vector<std::int64_t> rank;
   std::vector<double> log_probs;

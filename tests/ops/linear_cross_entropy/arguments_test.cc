@@ -40,6 +40,36 @@ TEST_F(LinearArguments, Types) {
   expect("acc_dtype has dtype fp16");
 }
 
+TEST_F(LinearArguments, GradientsOfOtherOutputs) {
+  const auto ask = [&] {
+    args.grad_input = tensor(kBFloat16, {2, 4, 8});
+    args.given_classes = tensor(kInt32, {2, 4, 3});
+    args.given_log_probs = tensor(kFloat32, {2, 4, 3});
+    args.grad_given_log_probs = tensor(kFloat32, {2, 4, 3});
+    args.statistics = tensor(kFloat32, {2, 4, 4});
+  };
+  ask();
+  args.target = args.loss = {};
+  expect(kAccepted, /*backward=*/true);
+  ask();
+  args.target = args.loss = args.grad_given_log_probs = {};
+  expect("a gradient needs a target, or else grad_lse");
+  ask();
+  args.given_log_probs = {};
+  expect("given_classes is given, so given_log_probs must be too", /*backward=*/true);
+  ask();
+  args.given_classes = {};
+  expect("grad_given_log_probs is given, so given_classes must be too", /*backward=*/true);
+  ask();
+  args.grad_given_log_probs = tensor(kFloat32, {2, 4, 2});
+  expect("grad_given_log_probs has shape [2, 4, 2], but must have shape [2, 4, 3]");
+  ask();
+  args.filter_eps = 0.01F;
+  expect("filter_eps cannot be used with a gradient for given_log_probs");
+  args.mean_logit = tensor(kFloat32, {2});
+  expect("mean_logit has shape [2], but must have shape [2, 4]");
+}
+
 TEST_F(LinearArguments, Shapes) {
   args.linear_weight = {};
   expect("input and linear_weight must be given");

@@ -41,12 +41,19 @@ class Trial : LossTrial {
     own_.grad_lse = draw_scalar(linear.grad_lse, -0.5, 0.5, given.grad_lse);
     own_.grad_entropy = draw_scalar(linear.grad_entropy, -0.5, 0.5, given.grad_entropy);
     own_.token_scaling = given.token_scaling = linear.token_scaling;
+    if (linear.grad_given) draw_given_gradient();
     data_.loss = given;
     data_.filter_eps = (1 + kArithmeticError) * linear.filter_eps.value_or(0);
     expected_ = reference::linear_cross_entropy(data_);
     given.logits = data_.loss.logits;
     bind_outputs(expected_.loss);
     if (linear.accuracy) want_accuracy();
+    if (linear.mean_logit)
+      own_.mean_logit = want("mean_logit", DType::kFloat32, leading, expected_.loss.mean_logit);
+    if (linear.log_sum_sq_probs) {
+      own_.log_sum_sq_probs =
+          want("log_sum_sq_probs", DType::kFloat32, leading, expected_.loss.log_sum_sq_probs);
+    }
   }
 
   void check(Runtime& runtime) {
@@ -200,6 +207,19 @@ class Trial : LossTrial {
         first[j * data_.positions] = given.probabilities[slot * given.classes + j];
     }
     own_.target = input(test.target, joined(rows_, per_row), values, row_layout());
+  }
+
+  // That of padding, and of an ignored slot, must not matter.
+  void draw_given_gradient() {
+    given.grad_given = draw(DType::kFloat32, given.given_classes.size(),
+                            std::uniform_real_distribution(-0.1, 0.1));
+    const std::size_t count = given.grad_given.size() / given.rows;
+    Values spoiled = given.grad_given;
+    for (std::size_t i = 0; i < spoiled.size(); ++i) {
+      if (given.given_classes[i] == -1 || is_ignored(i / count)) spoiled[i] = NAN;
+    }
+    own_.grad_given_log_probs =
+        input(DType::kFloat32, with_last(static_cast<std::int64_t>(count)), spoiled, test.layout);
   }
 
   void want_accuracy() {
@@ -360,6 +380,8 @@ bool LinearCase::is_valid() const {
   const Shape rows = parse_shape(loss.rows);
   return loss.is_valid() && (is_index(loss.target) || !(token_scaling || accuracy)) &&
          (grad_entropy == Source::kAbsent || loss.entropy) &&
+         (!grad_given || loss.given_classes != DType::kNone) &&
+         !(loss.sharded && (mean_logit || log_sum_sq_probs)) &&
          (gradients != "b" || bias != DType::kNone) &&
          (shift == 0 || (!rows.empty() && rows.back() > shift));
 }

@@ -24,6 +24,9 @@ struct LinearCase {
   bool accumulate = false;
   Source grad_lse = Source::kAbsent;
   Source grad_entropy = Source::kAbsent;
+  bool grad_given = false;
+  bool mean_logit = false;
+  bool log_sum_sq_probs = false;
   bool token_scaling = false;
   bool accuracy = false;
   Budget budget = Budget::kPreferred;
@@ -43,6 +46,7 @@ struct LinearCase {
     KILN_FIELD(grad_entropy), KILN_FIELD(token_scaling), KILN_FIELD(accuracy), KILN_FIELD(budget),
         KILN_FIELD(batch_chunk_size);
     KILN_FIELD(filter_eps), KILN_FIELD(exact_grad_input), KILN_FIELD(exact_grad_linear_weight);
+    KILN_FIELD(grad_given), KILN_FIELD(mean_logit), KILN_FIELD(log_sum_sq_probs);
 #undef KILN_FIELD
   }
 

@@ -73,6 +73,7 @@ LinearCrossEntropyOutput linear_cross_entropy(LinearCrossEntropyInput& input) {
   for (std::size_t slot = 0; slot < loss.rows; ++slot) {
     if (!is_ignored(slot)) continue;
     output.loss.lse[slot] = output.loss.entropy[slot] = 0;
+    output.loss.mean_logit[slot] = output.loss.log_sum_sq_probs[slot] = 0;
     std::fill_n(&output.loss.log_probs[slot * loss.classes], loss.classes, 0);
   }
   return output;

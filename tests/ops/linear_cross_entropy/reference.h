@@ -33,7 +33,7 @@ struct Gradient {
 };
 
 struct LinearCrossEntropyOutput {
-  CrossEntropyOutput loss;  // Where a slot is ignored, lse, entropy and log_probs are 0.
+  CrossEntropyOutput loss;  // Where a slot is ignored, its per-slot outputs are 0.
   Gradient input;
   Gradient classifier;
   Gradient bias;

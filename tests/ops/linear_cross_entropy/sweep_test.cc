@@ -38,6 +38,9 @@ Factors option_factors() {
                   {"accumulate", kEither},
                   {"grad_lse", {"", "host", "per_row"}},
                   {"grad_entropy", {"", "per_row"}},
+                  {"grad_given", kEither},
+                  {"mean_logit", kEither},
+                  {"log_sum_sq_probs", kEither},
                   {"token_scaling", kEither},
                   {"accuracy", kEither},
                   {"budget", kBudgets}});
@@ -90,6 +93,7 @@ TEST_F(LinearSweep, Shards) {
        {"accuracy", "true"},
        {"top_k", "20"},
        {"given_classes", "int32"},
+       {"grad_given", "true"},
        {"softcap", "5"},
        {"temperature", "per_row"},
        {"padding", "11"}},
@@ -138,6 +142,7 @@ TEST_F(LinearSweep, Filtering) {
        {"argmax", "true"},
        {"top_k", "5"},
        {"rank", "true"},
+       {"mean_logit", "true"},
        {"given_classes", "int32"},
        {"weight", "fp32"},
        {"softcap", "30"},
@@ -153,6 +158,31 @@ TEST_F(LinearSweep, Filtering) {
                      {"spread", "1"},
                      {"bias", "fp32"},
                      {"config.workers", "3"}});
+  }
+  check_cases(cases);
+}
+
+TEST_F(LinearSweep, GradientOfGivenClasses) {
+  std::vector<Settings> cases = {
+      {{"gradient", "fused"}, {"budget", "minimum"}, {"shift", "1"}, {"log_sum_sq_probs", "true"}},
+      {{"dtype", "fp16"},
+       {"softcap", "5"},
+       {"temperature", "per_row"},
+       {"entropy", "true"},
+       {"grad_entropy", "per_row"},
+       {"positions", "2"}},
+      {{"dtype", "fp32"},
+       {"target", "none"},
+       {"budget", "minimum"},
+       {"mean_logit", "true"},
+       {"rows", "150"}}};
+  for (Settings& settings : cases) {
+    settings.insert({{"given_classes", "int64"},
+                     {"grad_given", "true"},
+                     {"gradient", "backward"},
+                     {"rows", "2x37"},
+                     {"classes", "1601"},
+                     {"features", "24"}});
   }
   check_cases(cases);
 }

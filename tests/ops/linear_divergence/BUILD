@@ -1,0 +1,24 @@
+load("//tests/support:kernel_test.bzl", "kernel_test")
+
+# The formulas, in float64. They share no code with the library.
+cc_library(
+    name = "reference",
+    srcs = ["reference.cc"],
+    hdrs = ["reference.h"],
+)
+
+kernel_test(
+    name = "linear_divergence",
+    srcs = ["divergence_test.cc"],
+    deps = [
+        ":reference",
+        "//tests/ops/cross_entropy:loss_case",
+    ],
+)
+
+cc_test(
+    name = "arguments_test",
+    srcs = ["arguments_test.cc"],
+    tags = ["arguments"],
+    deps = ["//tests/ops:arguments_test"],
+)
