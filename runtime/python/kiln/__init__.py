@@ -5,7 +5,7 @@
 
 from kiln import _native
 from kiln._errors import ArgumentError, BadDataError, Error, NotCachedError, NotReadyError
-from kiln._losses import cross_entropy, linear_cross_entropy
+from kiln._losses import cross_entropy, linear_cross_entropy, linear_divergence
 from kiln._runtime import Counters, Runtime, get_runtime, set_runtime
 from kiln._tuning import TuneResult, tune
 
@@ -23,6 +23,7 @@ __all__ = [
     "cross_entropy",
     "get_runtime",
     "linear_cross_entropy",
+    "linear_divergence",
     "set_runtime",
     "tune",
 ]

@@ -1,4 +1,4 @@
-"""The outputs of the two losses, for whichever library allocates them."""
+"""The outputs of the losses, for whichever library allocates them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -88,3 +88,4 @@ def _top_k(arguments: Arguments) -> int:
 
 CROSS_ENTROPY = LossOutputs("cross_entropy")
 LINEAR_CROSS_ENTROPY = LossOutputs("linear_cross_entropy")
+LINEAR_DIVERGENCE = LossOutputs("linear_divergence")

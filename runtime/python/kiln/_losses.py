@@ -4,7 +4,14 @@ from typing import Any
 
 from kiln._arrays import Array, Home
 from kiln._filter import threshold
-from kiln._loss_outputs import CROSS_ENTROPY, LINEAR_CROSS_ENTROPY, Arguments, LossOutputs, Returns
+from kiln._loss_outputs import (
+    CROSS_ENTROPY,
+    LINEAR_CROSS_ENTROPY,
+    LINEAR_DIVERGENCE,
+    Arguments,
+    LossOutputs,
+    Returns,
+)
 
 
 def cross_entropy(
@@ -36,10 +43,24 @@ def linear_cross_entropy(
     return _run(LINEAR_CROSS_ENTROPY, Home("input", input), arguments, returns)
 
 
+def linear_divergence(
+    input: Array,
+    linear_weight: Array,
+    teacher_input: Array,
+    teacher_linear_weight: Array,
+    *,
+    returns: Returns = "loss",
+    **options: Any,
+) -> Any:
+    """The divergence between two linear layers' softmaxes; see docs/linear-divergence.md."""
+    teacher = {"teacher_input": teacher_input, "teacher_linear_weight": teacher_linear_weight}
+    arguments = {"input": input, "linear_weight": linear_weight, **teacher, **options}
+    return _run(LINEAR_DIVERGENCE, Home("input", input), arguments, returns)
+
+
 def _run(outputs: LossOutputs, home: Home, arguments: Arguments, returns: Returns) -> Any:
     names = [returns] if isinstance(returns, str) else returns
-    known = (*outputs.forward, "statistics", *outputs.gradients)
-    for name in outputs.needed(names, known, arguments):
+    for name in outputs.needed(names, list(outputs.results), arguments):
         if arguments.get(name) is None:
             arguments[name] = home.empty(*outputs.describe(name, arguments, home.library))
     home.call(outputs.function, arguments | {"top_k": None})

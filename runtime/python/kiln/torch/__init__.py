@@ -2,6 +2,7 @@
 
 from kiln.torch import jagged, packed
 from kiln.torch._chunking import LinearCrossEntropyOptions
+from kiln.torch._divergence import linear_divergence
 from kiln.torch._faults import check_faults, raise_on_faults
 from kiln.torch._losses import cross_entropy, linear_cross_entropy
 from kiln.torch._modules import CrossEntropyLoss, LinearCrossEntropyLoss
@@ -14,6 +15,7 @@ __all__ = [
     "cross_entropy",
     "jagged",
     "linear_cross_entropy",
+    "linear_divergence",
     "packed",
     "raise_on_faults",
 ]

@@ -1,13 +1,20 @@
-"""The two losses as operators, with their gradients."""
+"""The losses as operators, with their gradients."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from kiln._loss_outputs import CROSS_ENTROPY, LINEAR_CROSS_ENTROPY, LossOutputs, Returns
+from kiln._loss_outputs import (
+    CROSS_ENTROPY,
+    LINEAR_CROSS_ENTROPY,
+    LINEAR_DIVERGENCE,
+    LossOutputs,
+    Returns,
+)
 from kiln.torch import _shards
 from kiln.torch._chunking import chunk_size
+from kiln.torch._dtensor import PEERS, stage
 from kiln.torch._operator import (
     Context,
     Operator,
@@ -18,7 +25,7 @@ from kiln.torch._operator import (
     is_plain,
 )
 from kiln.torch._overwriting import note_overwritten
-from kiln.torch._schema import ROWS, SCALAR, TENSOR, Arguments, Tensors
+from kiln.torch._schema import ROWS, SCALAR, TENSOR, Arguments, Results, Tensors
 
 # What decides the loss, and so its gradient.
 _LOSS = {
@@ -55,6 +62,32 @@ _LINEAR = {
 }
 _FORWARD = {"given_classes": ROWS, "top_k": "int"}
 _BACKWARD = {"statistics": TENSOR, "grad_output": SCALAR}
+_LINEAR_BACKWARD = {
+    **_BACKWARD,
+    "grad_lse": SCALAR,
+    "entropy": TENSOR,
+    "grad_entropy": SCALAR,
+    "given_classes": ROWS,
+    "given_log_probs": TENSOR,
+    "grad_given_log_probs": ROWS,
+}
+
+_DIVERGENCE = {
+    "input": ROWS,
+    "linear_weight": ROWS,
+    "linear_bias": TENSOR,
+    "teacher_input": ROWS,
+    "teacher_linear_weight": ROWS,
+    "teacher_linear_bias": TENSOR,
+    **{name: _LOSS[name] for name in ("target", "reduction", "ignore_index", "valid_classes")},
+    **dict.fromkeys(("beta", "temperature", "logit_scale", "teacher_logit_scale"), "float"),
+    **dict.fromkeys(("softcap", "teacher_softcap"), "float"),
+    "divisor": SCALAR,
+    "shift": "int",
+    "workspace_bytes": "SymInt",
+}
+
+_FOR_LOGS = ("accuracy", "mean_logit", "log_sum_sq_probs")
 
 # A jagged loss has these too. Its rows are the values of a jagged tensor.
 _SEGMENTS = {"offsets": ROWS, "lengths": ROWS, "segment_shift": "int"}
@@ -98,14 +131,18 @@ class _Backward(_Loss):
 
     def launch(self, arguments: Arguments) -> None:
         # A slice under vmap, or a tensor that a hook has packed, may be laid out otherwise.
-        for name in ("statistics", "entropy"):
+        for name in ("statistics", "entropy", "given_log_probs"):
             if arguments.get(name) is not None:
                 arguments[name] = arguments[name].contiguous()
         super().launch(arguments)
 
 
 class _Forward(_Loss):
-    saved_outputs = ("statistics", "entropy")
+    saved_outputs: tuple[str, ...] = ("statistics", "entropy")
+
+    # What every call that autograd records computes for its backward pass.
+    for_backward: tuple[str, ...] = ("statistics",)
+    backward_class = _Backward
 
     # The backward call's argument for the gradient of each output that can have one.
     upstream_names = {"loss": "grad_output"}
@@ -114,17 +151,16 @@ class _Forward(_Loss):
         self, outputs: LossOutputs, forward: dict[str, str], backward: dict[str, str], jagged: bool
     ) -> None:
         super().__init__(outputs, forward, jagged)
-        self.backward_operator = _Backward(outputs, backward, jagged)
-        self.constant_outputs = ("statistics", "accuracy", *outputs.gradients)
+        self.backward_operator = self.backward_class(outputs, backward, jagged)
+        self.constant_outputs = ("statistics", *_FOR_LOGS, *outputs.gradients)
 
     def run(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
+        arguments.pop(PEERS, None)
         if arguments.get("process_group") is None:
             return super().run(arguments, returns)
         return _shards.forward(super().run, arguments, returns)
 
-    def compute(
-        self, arguments: Arguments, returns: Returns, early: bool
-    ) -> Tensor | tuple[Tensor, ...]:
+    def compute(self, arguments: Arguments, returns: Returns, early: bool) -> Results:
         """The outputs named in `returns`. `early` lets it compute the gradients with them."""
         names = [returns] if isinstance(returns, str) else returns
         needed = self.outputs.needed(names, self.outputs.forward, arguments)
@@ -137,7 +173,7 @@ class _Forward(_Loss):
                 like = arguments[self.differentiable[0]]
                 arguments["divisor"] = like.new_ones((), dtype=torch.float32) * divisor
             gradients = self._early_gradients(arguments, names) if early else []
-            outputs = self(arguments, [*needed, "statistics", *gradients])
+            outputs = self(arguments, [*needed, *self.for_backward, *gradients])
         return outputs[returns] if isinstance(returns, str) else tuple(outputs[n] for n in returns)
 
     def _early_gradients(self, arguments: Arguments, returns: Sequence[str]) -> list[str]:
@@ -166,6 +202,12 @@ class _Forward(_Loss):
     def backward(
         self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
     ) -> Tensors:
+        with stage(saved.get(PEERS) or [], "the gradient of a gathered head"):
+            return self._gradients(context, saved, upstream, wanted)
+
+    def _gradients(
+        self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
+    ) -> Tensors:
         for name in upstream:
             if name not in self.upstream_names:
                 raise NotImplementedError(f"{self.name}: {name} has no gradient; detach it")
@@ -175,29 +217,29 @@ class _Forward(_Loss):
         if not torch.is_grad_enabled() and all(name in early for name in names.values()):
             return {name: _scale(early[names[name]], upstream["loss"]) for name in wanted}
         early.clear()
-        arguments = {name: value for name, value in saved.items() if name not in _FORWARD}
+        known = self.backward_operator.schema.parameters
+        arguments = {name: value for name, value in saved.items() if name in known}
         arguments["grad_output"] = 0.0
         arguments |= {self.upstream_names[name]: grad for name, grad in upstream.items()}
-        gradients = self.call_backward(arguments, list(names.values()))
+        gradients = self.call_backward(saved, arguments, list(names.values()))
         return {name: gradients[names[name]] for name in wanted}
 
-    def call_backward(self, arguments: Arguments, names: list[str]) -> Tensors:
+    def call_backward(self, saved: Arguments, arguments: Arguments, names: list[str]) -> Tensors:
         return self.backward_operator(arguments, names)
 
 
 class _CrossEntropy(_Forward):
     differentiable = ("logits",)
 
-    def call_backward(self, arguments: Arguments, names: list[str]) -> Tensors:
-        arguments["entropy"] = None
+    def call_backward(self, saved: Arguments, arguments: Arguments, names: list[str]) -> Tensors:
         logits = arguments["logits"]
         if not (
-            arguments.get("inplace_backward")
+            saved.get("inplace_backward")
             and self.backward_operator.is_direct(arguments)
             and logits.is_contiguous()
             and not logits.is_neg()
         ):
-            return super().call_backward(arguments, names)
+            return super().call_backward(saved, arguments, names)
         self.backward_operator.run(arguments | {"grad_logits": logits}, [])
         note_overwritten(logits)
         return {"grad_logits": logits.detach()}
@@ -206,7 +248,30 @@ class _CrossEntropy(_Forward):
 class _LinearCrossEntropy(_Forward):
     differentiable = ("input", "linear_weight", "linear_bias")
     reports = ("filter_report",)
-    upstream_names = {"loss": "grad_output", "lse": "grad_lse", "entropy": "grad_entropy"}
+    saved_outputs = ("statistics", "entropy", "given_log_probs")
+    upstream_names = {
+        "loss": "grad_output",
+        **{name: f"grad_{name}" for name in ("lse", "entropy", "given_log_probs")},
+    }
+
+
+class _DivergenceBackward(_Backward):
+    """The library has no backward call, as it would have to repeat all of the forward one."""
+
+    def launch(self, arguments: Arguments) -> None:
+        enqueue("linear_divergence", arguments | {"loss": self.allocate("loss", arguments)})
+
+
+class _Divergence(_Forward):
+    differentiable = _LinearCrossEntropy.differentiable
+    saved_outputs = for_backward = ()
+    backward_class = _DivergenceBackward
+
+    def __init__(self) -> None:
+        super().__init__(
+            LINEAR_DIVERGENCE, _DIVERGENCE, _DIVERGENCE | {"grad_output": SCALAR}, False
+        )
+        self.constant_outputs += ("entropy",)
 
 
 def _scale(gradient: Tensor, factor: Tensor) -> Tensor:
@@ -234,8 +299,9 @@ linear_cross_entropy, jagged_linear_cross_entropy = (
     _LinearCrossEntropy(
         LINEAR_CROSS_ENTROPY,
         _LINEAR | _FORWARD,
-        _LINEAR | _BACKWARD | {"entropy": TENSOR, "grad_lse": SCALAR, "grad_entropy": SCALAR},
+        _LINEAR | _LINEAR_BACKWARD,
         jagged,
     )
     for jagged in (False, True)
 )
+linear_divergence = _Divergence()

@@ -11,11 +11,13 @@ from kiln._filter import threshold
 from kiln._loss_outputs import Returns
 from kiln.torch import _loss_operators as operators
 from kiln.torch._chunking import Options, as_arguments
+from kiln.torch._dtensor import PEERS, is_dtensor, on_local_tensors
 from kiln.torch._operator import is_observed
 from kiln.torch._overwriting import may_overwrite
-from kiln.torch._schema import Arguments
-from kiln.torch._shards import group_name
+from kiln.torch._schema import Arguments, Results
+from kiln.torch._shards import group_name, sharing_errors_if_sharded
 from kiln.torch._shortcut import loss_alone
+from kiln.torch._within import within
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -46,6 +48,7 @@ class CrossEntropyExtras(LossExtras, total=False):
 class LinearExtras(LossExtras, total=False):
     shift: int
     token_scaling: bool
+    within_classes: Tensor | None  # Normalises the loss and given_log_probs within these.
     workspace_bytes: int | None
     filter_eps: float | Literal["auto"] | None  # docs/gradient-filtering.md explains these four.
     exact_grad_input: bool
@@ -100,7 +103,7 @@ def cross_entropy(
     *,
     returns: Returns = "loss",
     **extras: Any,
-) -> Tensor | tuple[Tensor, ...]:
+) -> Results:
     """As torch.nn.functional.cross_entropy, but the loss is fp32.
 
     `returns` names an output, or several for a tuple, such as ("loss", "lse").
@@ -112,13 +115,20 @@ def cross_entropy(
         if loss is not None:
             return loss
 
-    _check_tensors(input, target)
     arguments: Arguments = {
         "weight": weight,
         "ignore_index": ignore_index,
         "reduction": reduction,
         "label_smoothing": label_smoothing or None,
     }
+    with sharing_errors_if_sharded(extras):
+        return _cross_entropy(input, target, arguments, returns, extras)
+
+
+def _cross_entropy(
+    input: Tensor, target: Tensor | None, arguments: Arguments, returns: Returns, extras: Arguments
+) -> Results:
+    _check_tensors(input, target)
     dim = extras.pop("dim", None)
     # A compiled backward pass always multiplies, which costs more than the early gradient saves.
     early = extras.pop("early_gradients", not torch.compiler.is_compiling())
@@ -179,31 +189,48 @@ def linear_cross_entropy(
     options: Options | None = None,
     returns: Returns = "loss",
     **extras: Any,
-) -> Tensor | tuple[Tensor, ...]:
+) -> Results:
     """As torch.nn.functional.linear_cross_entropy, but the loss is fp32.
 
     The logits are never whole in memory, whatever `options` is. `returns` names an output, or
     several for a tuple, such as ("loss", "entropy").
     """
-    _check_tensors(input, target)
-    if not isinstance(linear_weight, Tensor):
-        raise TypeError(f"linear_weight must be a tensor, not {type(linear_weight).__name__}")
-    input, linear_weight = _autocast(input, linear_weight)
-    early = extras.pop("early_gradients", True)
-    segments = extras.pop(SEGMENTS, {})
-    arguments = {
+    arguments: Arguments = {
         "input": input,
         "linear_weight": linear_weight,
         "linear_bias": linear_bias,
-        "target": _widened(target),
+        "target": target,
         "weight": weight,
         "reduction": reduction,
         "ignore_index": ignore_index,
         "label_smoothing": label_smoothing or None,
-        **segments,
-        **({} if options is None else as_arguments(options)),
-        **_checked("linear_cross_entropy", extras, LINEAR_EXTRAS),
+        "returns": returns,
     }
+    if is_dtensor(linear_weight) or is_dtensor(input):
+        return on_local_tensors(linear_cross_entropy, arguments | extras | {"options": options})
+    with sharing_errors_if_sharded(extras):
+        _check_tensors(input, target)
+        check_tensor("linear_weight", linear_weight)
+        if (classes := extras.pop("within_classes", None)) is not None:
+            if SEGMENTS in extras:
+                raise ArgumentError("within_classes cannot be used with a jagged loss")
+            return within(linear_cross_entropy, classes, arguments | extras | {"options": options})
+        return _linear_cross_entropy(arguments, options, extras)
+
+
+def _linear_cross_entropy(
+    arguments: Arguments, options: Options | None, extras: Arguments
+) -> Results:
+    early = extras.pop("early_gradients", True)
+    segments = extras.pop(SEGMENTS, {})
+    returns = arguments.pop("returns")
+    arguments[PEERS] = extras.pop(PEERS, None)
+    arguments["input"], arguments["linear_weight"] = autocast_head(
+        arguments["input"], arguments["linear_weight"]
+    )
+    arguments["target"] = _widened(arguments["target"])
+    arguments |= segments | ({} if options is None else as_arguments(options))
+    arguments |= _checked("linear_cross_entropy", extras, LINEAR_EXTRAS)
     arguments["filter_eps"] = threshold(extras.get("filter_eps"))
     if extras.get("filter_report") is not None and is_observed():
         raise ArgumentError("filter_report is written in place, so it needs an eager call")
@@ -211,7 +238,7 @@ def linear_cross_entropy(
     return operator.compute(arguments, returns, early)
 
 
-def _autocast(input: Tensor, classifier: Tensor) -> tuple[Tensor, Tensor]:
+def autocast_head(input: Tensor, classifier: Tensor) -> tuple[Tensor, Tensor]:
     """An fp32 classifier stays as it is: Kiln rounds it, and gives it an fp32 gradient."""
     device = input.device.type
     if device not in ("cuda", "cpu") or not torch.is_autocast_enabled(device):
@@ -224,11 +251,15 @@ def _autocast(input: Tensor, classifier: Tensor) -> tuple[Tensor, Tensor]:
     )
 
 
+def check_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
+    if value.is_nested:
+        raise ArgumentError(f"{name} is a nested tensor, but must be a dense one")
+
+
 def _check_tensors(input: object, target: object) -> None:
-    if not isinstance(input, Tensor):
-        raise TypeError(f"input must be a tensor, not {type(input).__name__}")
-    if input.is_nested:
-        raise ArgumentError("input is a nested tensor, but must be a dense one")
+    check_tensor("input", input)
     if not (target is None or isinstance(target, Tensor)):
         raise TypeError(f"target must be a tensor, not {type(target).__name__}")
 

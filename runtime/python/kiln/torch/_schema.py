@@ -7,6 +7,7 @@ from torch import Tensor
 
 Arguments = dict[str, Any]
 Tensors = dict[str, Tensor]
+Results = Tensor | tuple[Tensor, ...]  # One output, or those that `returns` lists.
 
 # Types of parameter. Any other is written as in PyTorch's schemas. Each may also be None.
 TENSOR = "tensor"
