@@ -18,6 +18,8 @@ def pytest_configure(config):
             config.add_cleanup(folder.cleanup)
             os.environ[variable] = folder.name
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # TRL would report each trainer that is made, and nothing here needs the Hub.
+    os.environ["HF_HUB_OFFLINE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     torch.set_num_threads(1)
 
 

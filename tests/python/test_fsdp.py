@@ -12,7 +12,7 @@ from reference import assert_loss
 
 pytest.importorskip("transformers")
 
-from kiln.transformers import UnsupportedModelError, use_kiln_loss  # noqa: E402
+from kiln.transformers import use_kiln_loss  # noqa: E402
 from models import assert_same_gradients, gradients_of, make_batch, make_model  # noqa: E402
 
 # The model, and the modules beside its layers that are sharded on their own.
@@ -48,16 +48,28 @@ def check_sharded(mesh, kind, units, patch_first):
     assert_same_gradients(gathered, gradients_of(whole))
 
 
+def check_tensor_parallel(mesh):
+    model, whole = (
+        use_kiln_loss(make_model("llama", "cpu"), metrics=True),
+        make_model("llama", "cpu"),
+    )
+    parallelize_module(model.lm_head, mesh, ColwiseParallel(output_layouts=Replicate()))
+    actual, expected = model(**make_batch("cpu")), whole(**make_batch("cpu"))
+    assert actual.logits is None
+    assert_loss(actual.loss, expected.loss)
+    (actual.loss + expected.loss).backward()
+    gradients = gradients_of(model)
+    gradients["lm_head.weight"] = gradients["lm_head.weight"].full_tensor()
+    assert_same_gradients(gradients, gradients_of(whole))
+
+
 def check_all():
     mesh = init_device_mesh("cpu", (dist.get_world_size(),))
     for layout, patch_first in itertools.product(LAYOUTS, (False, True)):
         check_sharded(mesh, *layout, patch_first)
 
-    model = use_kiln_loss(make_model("llama", "cpu"))
-    parallelize_module(model.lm_head, mesh, ColwiseParallel(output_layouts=Replicate()))
-    with pytest.raises(UnsupportedModelError, match="not gathered"):
-        model(**make_batch("cpu"))
+    check_tensor_parallel(mesh)
 
 
-def test_fsdp2_in_two_processes(cpu):
+def test_fsdp2_and_tensor_parallelism_in_two_processes(cpu):
     run_in_group(check_all, 2)

@@ -1,16 +1,17 @@
-import contextlib
 import copy
 import inspect
 
 import pytest
 import torch
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+from torch.utils.flop_counter import FlopCounterMode
 
 import kiln.torch
 from reference import CLASSES, FEATURES, assert_loss
 
 transformers = pytest.importorskip("transformers")
 
-from kiln.transformers import UnsupportedModelError, use_kiln_loss  # noqa: E402
+from kiln.transformers import BypassWarning, UnsupportedModelError, pop_metrics, use_kiln_loss  # noqa: E402
 from models import (  # noqa: E402
     CONFIGS,
     assert_same_gradients,
@@ -19,10 +20,12 @@ from models import (  # noqa: E402
     make_model,
 )
 
+pytestmark = pytest.mark.filterwarnings("error::kiln.transformers.BypassWarning")
 
-def assert_same_step(ours, theirs, **batch):
+
+def assert_same_step(ours, theirs, has_logits=False, **batch):
     actual, expected = ours(**batch), theirs(**batch)
-    assert actual.logits is None
+    assert (actual.logits is not None) == has_logits
     assert_loss(actual.loss, expected.loss)
     (actual.loss + expected.loss).backward()
     assert_same_gradients(*(list(gradients_of(model).values()) for model in (ours, theirs)))
@@ -68,12 +71,18 @@ def test_other_calls_keep_their_logits(device):
     batch = make_batch(device)
     tokens = batch["input_ids"]
     assert ours(**batch, return_dict=False)[0].ndim == 0
-    assert torch.equal(ours(tokens).logits, theirs(tokens).logits)
-    actual, expected = ours.eval()(**batch), theirs.eval()(**batch)
+    with torch.no_grad():
+        assert torch.equal(ours(tokens).logits, theirs(tokens).logits)
+        actual, expected = ours.eval()(**batch), theirs.eval()(**batch)
     assert torch.equal(actual.logits, expected.logits)
     assert_loss(actual.loss, expected.loss)
     assert torch.equal(*(model.generate(tokens, max_new_tokens=3) for model in (ours, theirs)))
-    assert_same_step(use_kiln_loss(ours, logits_in_eval=False), theirs, **batch)
+    with torch.no_grad():
+        assert use_kiln_loss(ours, logits_in_eval=False)(**batch).logits is None
+
+
+def test_eval_mode_is_fused_when_a_gradient_is_recorded(device):
+    assert_same_step(*(model.eval() for model in pair(device)), **make_batch(device))
 
 
 def test_model_stays_what_it_was(device, tmp_path):
@@ -97,40 +106,6 @@ def test_resizing_afterwards(device):
     assert_same_step(*models, **make_batch(device))
 
 
-def test_trainer_with_gradient_accumulation(device, tmp_path):
-    batches = [make_batch("cpu", seed) for seed in range(4)]
-    rows = [{key: batch[key][i] for key in batch} for batch in batches for i in range(2)]
-    arguments = transformers.TrainingArguments(
-        tmp_path,
-        use_cpu=device == "cpu",
-        max_steps=2,
-        per_device_train_batch_size=2,
-        gradient_accumulation_steps=2,
-        optim="sgd",
-        learning_rate=0.1,
-        save_strategy="no",
-        report_to=[],
-    )
-    models = pair(device)
-    losses = [transformers.Trainer(m, arguments, train_dataset=rows).train()[1] for m in models]
-    assert losses[0] == pytest.approx(losses[1], rel=1e-5)
-    torch.testing.assert_close(*(model.state_dict() for model in models))
-
-
-def test_a_bad_label_stops_the_trainer(device, tmp_path):
-    batch = make_batch("cpu")
-    batch["labels"][0, 3] = -1
-    rows = [{key: batch[key][i] for key in batch} for i in range(2)]
-    arguments = transformers.TrainingArguments(
-        tmp_path, use_cpu=device == "cpu", max_steps=3, save_strategy="no", report_to=[]
-    )
-    trainer = transformers.Trainer(pair(device)[0], arguments, train_dataset=rows)
-    with pytest.raises(kiln.BadDataError, match="target is -1 in row"):
-        trainer.train()
-    with contextlib.suppress(kiln.BadDataError):  # Kernels that were still running may report it.
-        kiln.torch.check_faults(device)
-
-
 def test_a_bad_label_in_the_last_step_is_never_saved(cuda, tmp_path):
     model, batch = pair(cuda)[0], make_batch(cuda)
     model(**batch).loss.backward()
@@ -142,25 +117,57 @@ def test_a_bad_label_in_the_last_step_is_never_saved(cuda, tmp_path):
     assert not list(tmp_path.glob("*.safetensors"))
 
 
-def with_lora(model, *targets):
+def with_lora(model, *targets, **options):
     peft = pytest.importorskip("peft")
     torch.manual_seed(1)
-    config = peft.LoraConfig(target_modules=targets, init_lora_weights=False, task_type="CAUSAL_LM")
+    config = peft.LoraConfig(
+        target_modules=targets, init_lora_weights=False, task_type="CAUSAL_LM", **options
+    )
     return peft.get_peft_model(model, config)
 
 
 @pytest.mark.parametrize("patch_first", [False, True])
-def test_lora_elsewhere(device, patch_first):
-    models = pair(device) if patch_first else [make_model("llama", device) for _ in range(2)]
-    ours, theirs = (with_lora(model, "q_proj") for model in models)
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [("q_proj", {}), ("q_proj", {"modules_to_save": ["lm_head"]}), ("lm_head", {"lora_alpha": 4})],
+)
+def test_peft(device, patch_first, target, options):
+    plain = [make_model("phi", device) for _ in range(2)]
+    if patch_first:
+        use_kiln_loss(plain[0])
+    ours, theirs = (with_lora(model, target, **options) for model in plain)
     assert_same_step(ours if patch_first else use_kiln_loss(ours), theirs, **make_batch(device))
+    batch = make_batch(device)
+    with ours.disable_adapter(), theirs.disable_adapter():
+        assert_loss(ours(**batch).loss, theirs(**batch).loss)
+    assert_loss(ours.merge_and_unload()(**batch).loss, theirs(**batch).loss)
 
 
-def test_refuses_lora_on_the_head_before_or_after():
-    with pytest.raises(UnsupportedModelError, match="adapter such as LoRA"):
-        use_kiln_loss(with_lora(make_model("llama", "cpu"), "lm_head"))
-    model = with_lora(use_kiln_loss(make_model("llama", "cpu")), "lm_head")
-    with pytest.raises(UnsupportedModelError, match="adapter such as LoRA"):
+def test_what_an_adapter_would_hide_from_kiln(device):
+    models = pair(device)
+    for model in models:
+        model.lm_head.register_forward_pre_hook(lambda module, inputs: (inputs[0] / 2,))
+    with pytest.warns(BypassWarning, match="a hook on the model's head"):
+        adapted = (with_lora(model, "lm_head") for model in models)
+        assert_same_step(*adapted, has_logits=True, **make_batch(device))
+    model = with_lora(pair(device)[0], "lm_head").eval()
+    with pytest.raises(UnsupportedModelError, match="more than the hidden states"):
+        model(**make_batch(device), adapter_names=["__base__"] * 2)
+
+
+def test_lora_with_dropout_on_the_head(device):
+    losses = []
+    for model in pair(device):
+        model = with_lora(model, "lm_head", lora_dropout=0.5).train()
+        losses.append(model(**make_batch(device)).loss)
+    assert_loss(*losses)
+
+
+def test_refuses_other_adapters_on_the_head_before_or_after():
+    with pytest.raises(UnsupportedModelError, match="a variant of LoRA"):
+        use_kiln_loss(with_lora(make_model("llama", "cpu"), "lm_head", use_dora=True))
+    model = with_lora(use_kiln_loss(make_model("llama", "cpu")), "lm_head", use_dora=True)
+    with pytest.raises(UnsupportedModelError, match="a variant of LoRA"):
         model(**make_batch("cpu"))
 
 
@@ -209,14 +216,119 @@ def test_refuses_other_steps_after_the_head(step, name):
     assert model.lm_head(torch.zeros(FEATURES)).shape == (CLASSES,)
 
 
-@pytest.mark.parametrize("change", [torch.mul, torch.Tensor.mul_])
-def test_refuses_a_hook_that_changes_the_logits(cpu, change):
+def clip_gradient(module, inputs, logits):
+    logits.register_hook(lambda gradient: gradient.clamp(-0.01, 0.01))
+
+
+@pytest.mark.parametrize(
+    "add_hook",
+    [
+        lambda head: head.register_forward_hook(lambda module, inputs, logits: 2 * logits),
+        lambda head: head.register_forward_hook(clip_gradient),
+        lambda head: head.register_full_backward_pre_hook(lambda module, grads: (grads[0].sign(),)),
+    ],
+)
+def test_a_hook_on_the_head_gets_the_logits(device, add_hook):
+    ours, theirs = pair(device)
+    for model in (ours, theirs):
+        add_hook(model.lm_head)
+    with pytest.warns(BypassWarning, match="a hook on the model's head"):
+        assert_same_step(ours, theirs, has_logits=True, **make_batch(device))
+
+
+def test_hooks_that_need_no_logits_or_sit_in_a_graph(device):
+    ours, theirs = pair(device)
+    for model in (ours, theirs):
+        model.lm_head.register_forward_pre_hook(lambda module, inputs: (inputs[0] / 2,))
+    with FlopCounterMode(display=False):
+        assert_same_step(ours, theirs, **make_batch(device))
+    ours.lm_head.register_forward_hook(lambda module, inputs, logits: None)
+    torch.compiler.reset()  # PyTorch does not recompile for a hook on a module that had none.
+    compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    with pytest.warns(BypassWarning, match="a hook on the model's head"):
+        assert_same_step(compiled, theirs, has_logits=True, **make_batch(device), use_cache=False)
+
+
+def test_a_head_outside_autocast_stays_fp32(device):
+    class Model(transformers.LlamaForCausalLM):
+        def forward(self, input_ids, labels):
+            hidden = self.model(input_ids)[0]
+            with torch.autocast(device, enabled=False):
+                logits = self.lm_head(hidden.float())
+            return self.loss_function(logits, labels, CLASSES), logits
+
+    theirs = Model(make_model("llama", "cpu").config).to(device)
+    ours = use_kiln_loss(copy.deepcopy(theirs))
+    with torch.autocast(device, torch.bfloat16):
+        assert_loss(ours(**make_batch(device))[0], theirs(**make_batch(device))[0])
+
+
+def test_accelerate_keeps_the_patch(device):
+    accelerate = pytest.importorskip("accelerate")
+    ours, theirs = pair(device)
+    regional = accelerate.utils.compile_regions(ours, backend="aot_eager")
+    assert_same_step(regional, theirs, **make_batch(device), use_cache=False)
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    accelerator = accelerate.Accelerator(mixed_precision="bf16", cpu=device == "cpu")
+    unwrapped = accelerator.unwrap_model(accelerator.prepare(ours), keep_fp32_wrapper=False)
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    assert_same_step(unwrapped, theirs, **make_batch(device))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_smoothing_and_metrics(device, compiled):
+    ours = use_kiln_loss(make_model("llama", device), label_smoothing=0.1, metrics=True)
+    step = torch.compile(ours, fullgraph=True, backend="aot_eager") if compiled else ours
+    batch = make_batch(device)
+    logits = make_model("llama", device)(batch["input_ids"]).logits[:, :-1].double()
+    batch["labels"][1, 2] = logits[1, 1].argmax()
+    target = batch["labels"][:, 1:]
+    expected = {
+        "mean_token_accuracy": (logits.argmax(-1) == target)[target >= 0].double().mean().item(),
+        "entropy": torch.distributions.Categorical(logits=logits)
+        .entropy()[target >= 0]
+        .mean()
+        .item(),
+    }
+    for mode in (True, False):
+        with torch.set_grad_enabled(mode):
+            loss = step.train(mode)(**batch, use_cache=False).loss
+        assert_loss(loss, torch.nn.functional.cross_entropy(logits.mT, target, label_smoothing=0.1))
+    for mode in (True, False):
+        assert pop_metrics(step.train(mode)) == pytest.approx(expected, rel=1e-5)
+        assert pop_metrics(step) == {}
+
+
+@pytest.mark.parametrize(
+    "bypass",
+    [
+        lambda model, batch: model(batch["input_ids"]),
+        lambda model, batch: model.eval()(batch["input_ids"]).logits.sum().backward(),
+        lambda model, batch: model.model(batch["input_ids"]),
+        lambda model, batch: transformers.LlamaForCausalLM.forward(model, **batch),
+        lambda model, batch: setattr(model, "loss_function", lambda **_: 0) or model(**batch),
+    ],
+)
+def test_a_training_step_that_goes_around_the_loss_is_reported(cpu, bypass):
+    with pytest.warns(BypassWarning, match="bypasses use_kiln_loss"):
+        bypass(pair(cpu)[0], make_batch(cpu))
+
+
+def test_no_report_of_inference_or_of_a_decoder_that_is_wrapped_later(cpu):
     ours, theirs = pair(cpu)
-    ours.lm_head.register_forward_hook(lambda module, inputs, output: None)
-    assert_same_step(ours, theirs, **make_batch(cpu))
-    ours.lm_head.register_forward_hook(lambda module, inputs, output: change(output, 2))
-    with pytest.raises(UnsupportedModelError, match="a forward hook on its head"):
-        ours(**make_batch(cpu))
+    ours.model = checkpoint_wrapper(ours.model)
+    assert_same_step(ours, theirs, **make_batch(cpu), use_cache=False)
+    assert ours.eval()(make_batch(cpu)["input_ids"]).logits.requires_grad
+
+
+@pytest.mark.parametrize("kind", ["t5", "bart"])
+def test_refuses_a_model_with_its_own_loss_at_once(kind):
+    with torch.device("meta"):
+        model = transformers.AutoModelForSeq2SeqLM.from_config(
+            transformers.AutoConfig.for_model(kind)
+        )
+    with pytest.raises(UnsupportedModelError, match="has a loss of its own"):
+        use_kiln_loss(model)
 
 
 def test_refuses_other_models():

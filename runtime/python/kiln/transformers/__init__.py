@@ -1,6 +1,7 @@
 """Kiln's loss inside a Hugging Face causal language model."""
 
-from kiln.transformers._deferred import UnsupportedModelError
+from kiln.transformers._errors import BypassWarning, UnsupportedModelError
+from kiln.transformers._loss import pop_metrics
 from kiln.transformers._model import use_kiln_loss
 
-__all__ = ["UnsupportedModelError", "use_kiln_loss"]
+__all__ = ["BypassWarning", "UnsupportedModelError", "pop_metrics", "use_kiln_loss"]

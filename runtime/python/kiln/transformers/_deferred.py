@@ -11,25 +11,29 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor, nn
 
-from kiln._errors import Error
+from kiln.transformers._errors import refuse
 
 
-class UnsupportedModelError(Error):
-    """Kiln cannot reproduce this model's loss."""
+class HeadCall:
+    """A call of the head that was put off, and the autocast that it would have run under."""
 
+    def __init__(self, head: nn.Module, hidden: Tensor) -> None:
+        self.head = head
+        self.hidden = hidden
+        self._dtype = torch.get_autocast_dtype(hidden.device.type)
+        self._is_autocast = torch.is_autocast_enabled(hidden.device.type)
 
-def refuse(reason: str) -> NoReturn:
-    raise UnsupportedModelError(f"Kiln cannot compute this model's loss: {reason}")
+    def __call__(self, **keywords: Any) -> Tensor:
+        with torch.autocast(self.hidden.device.type, self._dtype, self._is_autocast):
+            result: Tensor = self.head(self.hidden, **keywords)
+        return result
 
 
 class DeferredLogits:
-    """scale * tanh(inner * head(hidden)), or scale * head(hidden) if `inner` is None."""
+    """scale * tanh(inner * logits), or scale * logits if `inner` is None."""
 
-    def __init__(
-        self, head: nn.Module, hidden: Tensor, scale: float = 1.0, inner: float | None = None
-    ) -> None:
-        self.head = head
-        self.hidden = hidden
+    def __init__(self, call: HeadCall, scale: float = 1.0, inner: float | None = None) -> None:
+        self.call = call
         self.scale = scale
         self.inner = inner
 
@@ -41,7 +45,7 @@ class DeferredLogits:
         return {"softcap": softcap, "temperature": None if is_one else temperature}
 
     def __mul__(self, factor: object) -> "DeferredLogits":
-        return DeferredLogits(self.head, self.hidden, self.scale * _positive(factor), self.inner)
+        return DeferredLogits(self.call, self.scale * _positive(factor), self.inner)
 
     __rmul__ = __mul__
 
@@ -50,12 +54,12 @@ class DeferredLogits:
 
     @property
     def device(self) -> torch.device:
-        return self.hidden.device
+        return self.call.hidden.device
 
     def tanh(self) -> "DeferredLogits":
         if self.inner is not None:
             _refuse_step("tanh twice")
-        return DeferredLogits(self.head, self.hidden, 1.0, self.scale)
+        return DeferredLogits(self.call, 1.0, self.scale)
 
     def contiguous(self) -> "DeferredLogits":
         return self

@@ -1,85 +1,89 @@
-"""A model's last linear layer, made to compute the loss in place of the logits."""
+"""A model's head, made to compute the loss in place of the logits."""
 
+from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.nn.modules import module as modules
 
-from kiln.torch import linear_cross_entropy
-from kiln.transformers._deferred import DeferredLogits, refuse
+from kiln.transformers._deferred import DeferredLogits, HeadCall
+from kiln.transformers._errors import refuse, warn_of_bypass
+from kiln.transformers._operands import check_head, linear_operands
+from kiln.transformers._subclass import subclass
+
+# Hooks from these gather weights or count work, so any tensor serves them as the output.
+_INDIFFERENT = ("torch.distributed.", "torch.utils.module_tracker", "deepspeed.")
+
+_MORE_ARGUMENTS = "its head is called with more than the hidden states"
 
 
-class LossRequest:
-    """The loss's arguments and result. It is no container, so that FSDP casts nothing in it."""
-
-    def __init__(self, arguments: dict[str, Any]) -> None:
-        self.arguments = arguments
-        self.loss: Tensor | None = None
-
-
-class LossHead(nn.Linear):
+class LossHead(nn.Module):
     """The loss is computed inside the module's own call, which is when FSDP gathers its weight."""
 
+    plain_class: type
+
+    # The model sets these for a call with labels.
     defers = False
+    keeps_logits_without_gradient = False
 
-    def __call__(self, input: Tensor, **keywords: Any) -> Any:
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
         # Before the hooks, which should run once, for the call that does the work.
-        if self.defers and not keywords:
-            return DeferredLogits(self, input)
-        return super().__call__(input, **keywords)
+        if self.defers and "kiln_loss" not in keywords:
+            if len(args) != 1 or keywords:
+                refuse(_MORE_ARGUMENTS)
+            if self._can_do_without_logits(args[0]):
+                return DeferredLogits(HeadCall(self, args[0]))
+        return super().__call__(*args, **keywords)
 
-    def loss(self, hidden: Tensor, arguments: dict[str, Any]) -> Tensor:
-        request = LossRequest(arguments)
-        loss: Tensor = self(hidden, request=request)
-        # A hook that changed the output meant to change the logits. FSDP's only wrap it.
-        hooks = [getattr(hook, "__module__", "") for hook in self._forward_hooks.values()]
-        if not all(module.startswith("torch.distributed.") for module in hooks) and (
-            loss is not request.loss or (not loss.is_inference() and loss._version > 0)
-        ):
-            refuse("a forward hook on its head changes the logits")
-        return loss
+    def forward(
+        self, *args: Any, kiln_loss: Callable[..., Tensor] | None = None, **keywords: Any
+    ) -> Any:
+        if kiln_loss is None:
+            return super().forward(*args, **keywords)
+        if len(args) != 1 or keywords:  # A hook may have added some, as for PEFT's adapter_names.
+            refuse(_MORE_ARGUMENTS)
+        return kiln_loss(*linear_operands(self, args[0]))
 
-    def forward(self, input: Tensor, request: LossRequest | None = None) -> Tensor:
-        if request is None:
-            return super().forward(input)
-        weight = self.weight
-        _check_values(weight)
-        is_whole = weight.shape == (self.out_features, self.in_features)
-        if _is_distributed(weight) or not is_whole:
-            refuse("its head's weight is not gathered, as under tensor parallelism or ZeRO-3")
-        loss: Tensor = linear_cross_entropy(
-            input, weight, linear_bias=self.bias, **request.arguments
-        )
-        request.loss = loss
-        return loss
+    def _can_do_without_logits(self, hidden: Tensor) -> bool:
+        if self.keeps_logits_without_gradient:
+            sources = (hidden, *self.parameters())
+            if not (torch.is_grad_enabled() and any(each.requires_grad for each in sources)):
+                return False
+        if _has_hook_that_needs_logits(self):
+            warn_of_bypass(
+                "use_kiln_loss forms all the logits, as a hook on the model's head needs them"
+            )
+            return False
+        return True
 
 
-def as_loss_head(head: nn.Module | None) -> LossHead:
-    """Changes the class of `head` and nothing else, so its parameters, ties and hooks stay."""
-    if isinstance(head, LossHead) and "forward" not in vars(head):
-        return head
+def _has_hook_that_needs_logits(head: nn.Module) -> bool:
+    tables: list[Any] = [
+        modules._global_forward_hooks,
+        modules._global_backward_hooks,
+        modules._global_backward_pre_hooks,
+    ]
+    for part in head.modules():
+        tables += [part._forward_hooks, part._backward_hooks, part._backward_pre_hooks]
+        # The layers within an adapter are read and not called, which would pass over these.
+        tables += [] if part is head else [part._forward_pre_hooks]
+    hooks = [hook for table in tables for hook in table.values()]
+    return not all(str(getattr(hook, "__module__", "")).startswith(_INDIFFERENT) for hook in hooks)
+
+
+def _loss_head(base: type) -> tuple[tuple[type, ...], dict[str, Any]]:
+    return (LossHead,), {"plain_class": base}
+
+
+def as_loss_head(head: Any) -> LossHead:
     if head is None:
         refuse("it has no output embeddings")
-    kind = type(head)
-    name = f"{kind.__module__}.{kind.__name__}"
-    if hasattr(head, "base_layer") or hasattr(head, "modules_to_save"):
-        refuse(f"its head is an adapter such as LoRA ({name})")
-    if kind.forward not in (nn.Linear.forward, LossHead.forward):
-        refuse(f"its head is quantised, or otherwise not a plain linear layer ({name})")
-    if "forward" in vars(head):
-        refuse("its head's forward is wrapped, as by offloading or a device map")
-    assert isinstance(head, nn.Linear)
-    _check_values(head.weight)
-    # FSDP has given a sharded module a class of its own, which must stay among the bases.
-    head.__class__ = LossHead if kind is nn.Linear else type(kind.__name__, (kind, LossHead), {})
+    head = getattr(head, "_orig_mod", head)  # Regional compilation wraps it.
+    if isinstance(head, LossHead):
+        check_head(head, head.plain_class)
+    else:
+        check_head(head, type(head))
+        head.__class__ = subclass(_loss_head, head.__class__)
     assert isinstance(head, LossHead)
     return head
-
-
-def _is_distributed(weight: Tensor) -> bool:
-    return type(weight) not in (Tensor, nn.Parameter) and hasattr(weight, "device_mesh")
-
-
-def _check_values(weight: Tensor) -> None:
-    is_ordinary = type(weight) in (Tensor, nn.Parameter) or _is_distributed(weight)
-    if not (is_ordinary and weight.is_floating_point() and weight.element_size() > 1):
-        refuse(f"its head's weight is quantised ({type(weight).__name__} of {weight.dtype})")

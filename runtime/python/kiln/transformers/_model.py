@@ -1,16 +1,24 @@
+"""A model whose calls with labels go through Kiln's loss."""
+
 import functools
 import inspect
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import nn
+from transformers import PreTrainedModel
 from transformers.loss.loss_utils import ForCausalLMLoss
 
 from kiln._errors import ArgumentError
-from kiln.torch import check_faults, cross_entropy, raise_on_faults
-from kiln.torch._losses import LINEAR_EXTRAS, LinearExtras, LossExtras, check_names
-from kiln.transformers._deferred import DeferredLogits, refuse
+from kiln.torch import check_faults, raise_on_faults
+from kiln.torch._losses import LINEAR_EXTRAS, LinearExtras, check_names
+from kiln.transformers._bypass import step, watch
+from kiln.transformers._deferred import DeferredLogits
+from kiln.transformers._errors import refuse
 from kiln.transformers._head import as_loss_head
+from kiln.transformers._loss import CausalLoss, language_model_of
+from kiln.transformers._subclass import subclass
+from kiln.transformers._trainer import extend_trainer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -24,6 +32,7 @@ _OPTIONS = LINEAR_EXTRAS - {
     "divisor",
     "shift",
     "given_classes",
+    "within_classes",
     "top_k",
     "process_group",
     "class_start",
@@ -31,39 +40,59 @@ _OPTIONS = LINEAR_EXTRAS - {
 
 
 def use_kiln_loss(
-    model: Model, *, logits_in_eval: bool = True, **options: "Unpack[LinearExtras]"
+    model: Model,
+    *,
+    label_smoothing: float = 0.0,
+    logits_in_eval: bool = True,
+    metrics: bool = False,
+    **options: "Unpack[LinearExtras]",
 ) -> Model:
     """Makes `model(..., labels=...)` compute its loss without forming the logits, and returns it.
 
-    The output's `logits` are then None. In eval mode they are kept, for metrics, unless
-    `logits_in_eval` is False. Calls without labels are unchanged. `options` go to
-    kiln.torch.linear_cross_entropy.
+    The output's `logits` are then None. A call in eval mode that records no gradient keeps them,
+    unless `logits_in_eval` is False. Calls without labels are unchanged. `metrics` gathers the
+    token accuracy and entropy. `options` go to kiln.torch.linear_cross_entropy.
     """
     check_names("use_kiln_loss", options, _OPTIONS)
     if options.get("token_scaling") and logits_in_eval:
         raise ArgumentError("token_scaling is the linear loss's, so it needs logits_in_eval=False")
-    # torch.compile and PEFT wrap the model that does the work.
-    language_model: Any = getattr(model, "_orig_mod", model)
-    if hasattr(language_model, "get_base_model"):
-        language_model = language_model.get_base_model()
+    if not 0 <= label_smoothing <= 1:
+        raise ArgumentError(f"label_smoothing is {label_smoothing}, but must be from 0 to 1")
+    language_model = language_model_of(model)
     if not hasattr(language_model, "loss_function"):
         refuse(f"{type(model).__name__} is not a Hugging Face model")
-    current = language_model.loss_function
-    if not (current is ForCausalLMLoss or isinstance(current, _CausalLoss)):
-        name = getattr(current, "__name__", type(current).__name__)
-        refuse(f"its loss function is {name}, and not that of a causal language model")
-    is_new = current is ForCausalLMLoss
-    if "labels" not in inspect.signature(language_model.forward).parameters:
-        refuse("its forward takes no labels")
-    if is_new and "forward" in vars(language_model):
-        refuse("its forward is wrapped, as by Accelerate; call use_kiln_loss before that")
+    is_new = not isinstance(language_model.loss_function, CausalLoss)
+    if is_new:
+        _check_model(language_model)
     as_loss_head(language_model.get_output_embeddings())
 
     if is_new:
-        language_model.__class__ = _deferring(language_model.__class__)
+        language_model.__class__ = subclass(_deferring, language_model.__class__)
         language_model.register_state_dict_pre_hook(_refuse_to_save_after_a_fault)
-    language_model.loss_function = _CausalLoss(dict(options), logits_in_eval)
+        watch(language_model)
+    smoothing = {"label_smoothing": label_smoothing} if label_smoothing else {}
+    language_model.loss_function = CausalLoss({**options, **smoothing}, logits_in_eval, metrics)
     return model
+
+
+def _check_model(model: Any) -> None:
+    if model.loss_function is not ForCausalLMLoss:
+        name = getattr(model.loss_function, "__name__", type(model.loss_function).__name__)
+        refuse(f"its loss function is {name}, and not that of a causal language model")
+    if "labels" not in inspect.signature(model.forward).parameters:
+        refuse("its forward takes no labels")
+    if not _calls_loss_function(type(model)):
+        refuse(f"{type(model).__name__} has a loss of its own, and never calls loss_function")
+    if "forward" in vars(model):
+        refuse("its forward is wrapped, as by Accelerate or TRL; call use_kiln_loss before that")
+
+
+def _calls_loss_function(kind: type) -> bool:
+    """Every model has the attribute, but T5, BART and other older ones pass over it."""
+    own_classes = [each for each in kind.__mro__ if each not in PreTrainedModel.__mro__]
+    methods = [each for own in own_classes for each in vars(own).values() if callable(each)]
+    codes = [getattr(inspect.unwrap(method), "__code__", None) for method in methods]
+    return any(code is not None and "loss_function" in code.co_names for code in codes)
 
 
 def _refuse_to_save_after_a_fault(model: Any, *unused: Any) -> None:
@@ -73,76 +102,37 @@ def _refuse_to_save_after_a_fault(model: Any, *unused: Any) -> None:
         check_faults(weight.device if weight.is_cuda else None)
 
 
-class _CausalLoss:
-    """Takes the place of transformers' ForCausalLMLoss."""
+def _deferring(base: Any) -> tuple[tuple[type, ...], dict[str, Any]]:
+    """Overrides `forward`, because PEFT calls that itself and so passes over hooks."""
+    extend_trainer()  # Here, so that it also serves a model that was unpickled.
+    signature = inspect.signature(base.forward)
+    position = list(signature.parameters).index("labels") - 1
 
-    def __init__(self, options: dict[str, Any], logits_in_eval: bool) -> None:
-        self.options = options
-        self.logits_in_eval = logits_in_eval
-
-    def __call__(
-        self,
-        logits: Tensor | DeferredLogits,
-        labels: Tensor,
-        vocab_size: int | None = None,
-        num_items_in_batch: Tensor | int | None = None,
-        ignore_index: int = -100,
-        shift_labels: Tensor | None = None,
-        **unused: Any,
-    ) -> Tensor:
-        if shift_labels is None:
-            shift_labels = nn.functional.pad(labels[..., 1:], (0, 1), value=ignore_index)
-        rows = logits.hidden if isinstance(logits, DeferredLogits) else logits
-        common: dict[str, Any] = {
-            "target": shift_labels.to(rows.device).reshape(rows.shape[:-1]),
-            "ignore_index": ignore_index,
-            "divisor": num_items_in_batch,
-        }
-        if isinstance(logits, DeferredLogits):
-            arguments = common | logits.loss_options() | self.options
-            return as_loss_head(logits.head).loss(rows, arguments)
-        common |= {k: v for k, v in self.options.items() if k in LossExtras.__annotations__}
-        loss: Tensor = cross_entropy(logits, dim=-1, **common)
-        return loss
-
-
-@functools.cache
-def _deferring(base: Any) -> type:
-    """A class like `base` whose head forms no logits when there are labels.
-
-    PEFT calls `forward` itself, which passes over hooks, and DataParallel copies an instance's
-    attributes, which would leave a wrapper bound to the original.
-    """
-    position = list(inspect.signature(base.forward).parameters).index("labels") - 1
-
-    # The Trainer reads the signature to learn which columns to pass.
-    @functools.wraps(base.forward)
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
         labels = args[position] if position < len(args) else kwargs.get("labels")
         loss = self.loss_function
-        is_ours = labels is not None and isinstance(loss, _CausalLoss)
-        if not is_ours or (loss.logits_in_eval and not self.training):
+        if labels is None or not isinstance(loss, CausalLoss):
             return base.forward(self, *args, **kwargs)
+        if loss.metrics is not None:
+            loss.metrics.training = self.training
         # The head may have been replaced since, by resizing the vocabulary or by an adapter.
         head = as_loss_head(self.get_output_embeddings())
-        head.defers = True
+        head.keeps_logits_without_gradient = loss.logits_in_eval and not self.training
+        head.defers = step.ends_in_kiln = True
         try:
-            return _without_logits(base.forward(self, *args, **kwargs))
+            return _without_deferred_logits(base.forward(self, *args, **kwargs))
         finally:
-            head.defers = False
+            head.defers = step.ends_in_kiln = False
 
-    def reduce(self: Any, protocol: int) -> Any:
-        return _new_deferring, (base,), self.__getstate__()
-
-    members = {"forward": forward, "__reduce_ex__": reduce, "__module__": base.__module__}
-    return type(base.__name__, (base,), members)
-
-
-def _new_deferring(base: type) -> object:
-    return object.__new__(_deferring(base))
+    # The Trainer reads the signature to learn which columns to pass. Accelerate would follow a
+    # __wrapped__ to the original, and put that in this one's place.
+    functools.update_wrapper(forward, base.forward)
+    del vars(forward)["__wrapped__"]
+    vars(forward)["__signature__"] = signature
+    return (), {"forward": forward}
 
 
-def _without_logits(output: Any) -> Any:
+def _without_deferred_logits(output: Any) -> Any:
     if isinstance(output, tuple):
         return tuple(None if isinstance(part, DeferredLogits) else part for part in output)
     kept = {name: part for name, part in output.items() if not isinstance(part, DeferredLogits)}
