@@ -100,13 +100,14 @@ def test_what_a_set_cannot_go_with(cpu, options, message):
         linear_cross_entropy(*linear_problem(cpu), within_classes=some_classes(cpu, 3), **options)
 
 
-def test_statistics_for_logs(device, poisoned):
+@pytest.mark.parametrize(("softcap", "temperature"), [(3, 0.5), (30, 0.2)])  # The second is peaked.
+def test_statistics_for_logs(device, poisoned, softcap, temperature):
     input, weight, target = linear_problem(device)
     names = ("mean_logit", "log_sum_sq_probs")
     mean, squares = linear_cross_entropy(
-        input, weight, target, softcap=3, temperature=0.5, returns=names
+        input, weight, target, softcap=softcap, temperature=temperature, returns=names
     )
-    z = 3 * (exact(input) @ exact(weight).T / 3).tanh() / 0.5
+    z = softcap * (exact(input) @ exact(weight).T / softcap).tanh() / temperature
     assert_loss(mean, z.mean(-1) * (target >= 0))
     assert_loss(squares, z.softmax(-1).square().sum(-1).log() * (target >= 0))
     assert not (mean.requires_grad or squares.requires_grad)

@@ -346,7 +346,7 @@ bool Problem::may_store_exponentials() const {
 
 int Problem::summary_words() const {
   return 2 + (loss.entropy ? 1 : 0) + (spreads() ? 2 : 0) + (loss.argmax || accuracy ? 2 : 0) +
-         (loss.rank ? 1 : 0) + (mean_logit ? 1 : 0) + (log_sum_sq_probs ? 2 : 0) +
+         (loss.rank ? 1 : 0) + (mean_logit ? 1 : 0) + (log_sum_sq_probs ? 1 : 0) +
          (filter_eps ? 1 : 0) + (filter_eps && !loss.backward ? 1 : 0);
 }
 

@@ -91,19 +91,13 @@ class FinishRows {
 
   KILN_DEVICE void write_moments(float scale, const SlotStatistics& statistics) const {
     const GroupReduction<Group, LogitMoments<Spec>> reduction;
-    LogitMoments<Spec> moments(scale);
+    LogitMoments<Spec> moments;
     const int tiles = ceil_div(slots_.valid_classes, arguments_.tile_columns);
 #pragma unroll 4
-    for (int tile = Group::member(); tile < tiles; tile += Group::kSize) {
-      Summary passed_over{decltype(Summary::sums)(scale), 0};
-      LogitMoments<Spec> part(scale);
-      StoredSummary(arguments_, tile, index_).load_into(passed_over, part);
-      moments.merge(part);
-    }
+    for (int tile = Group::member(); tile < tiles; tile += Group::kSize)
+      moments.add_tile(StoredSummary(arguments_, tile, index_), scale, statistics.reference);
     moments = reduction.finish(moments);
-    if (Group::member() == 0)
-      moments.write(arguments_, slot_.row.number(),
-                    {scale, statistics.reference, statistics.log_sum});
+    if (Group::member() == 0) moments.write(arguments_, slot_.row.number(), scale, statistics);
   }
 
   // Member i < k gets the i-th best class.

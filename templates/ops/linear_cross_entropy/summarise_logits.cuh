@@ -11,7 +11,6 @@
 // maximum instead, and FinishRows or ShareReference rescales that row.
 #pragma once
 
-#include "templates/ops/linear_cross_entropy/logit_moments.cuh"
 #include "templates/ops/linear_cross_entropy/logit_tile.cuh"
 #include "templates/ops/linear_cross_entropy/summary.cuh"
 
@@ -31,18 +30,25 @@ class SummaryEpilogue : public LogitTile<Spec> {
   KILN_DEVICE void run(Logits& logits, WarpBuffer& buffer) const {
     this->add_bias_and_cap(logits);
     if constexpr (Spec::kStoresLogits) store_logits(logits);
-    const LogitMoments<Spec> moments[] = {moments_of(logits, 0), moments_of(logits, 1)};
+    if constexpr (Spec::kMeanLogit) store_logit_sums(logits);
+    float squares[2] = {};
     Summary summaries[] = {begin_row(logits, 0), begin_row(logits, 1)};
     this->for_each_run(
         buffer, Spec::kMayStore && arguments_.entries.data != nullptr, [&](int half, int first) {
           const Run z = logits.template run<Base::kRun>(half, first);
           const Run powers = summaries[half].sums.add(z, this->spread(half, first));
+          if constexpr (Spec::kSumsSquares)
+            squares[half] += Run::generate([&](int i) { return powers[i] * powers[i]; }).sum();
           return Run::generate([&](int i) { return softcap_.backward(z[i], powers[i]); });
         });
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       summaries[half].template merge_lanes<4>();
-      if (lane_index() % 4 == 0) stored(half).store(summaries[half], moments[half]);
+      if (lane_index() % 4 == 0) stored(half).store(summaries[half]);
+      if constexpr (Spec::kSumsSquares) {
+        const float sum = sum_lanes<4>(squares[half]);
+        if (lane_index() % 4 == 0) stored(half).template squares<Spec>() = sum;
+      }
     }
   }
 
@@ -55,18 +61,20 @@ class SummaryEpilogue : public LogitTile<Spec> {
             coord_.own_row(half)};
   }
 
-  KILN_DEVICE LogitMoments<Spec> moments_of(Logits& logits, int half) const {
-    LogitMoments<Spec> moments(this->scale(half));
-    if constexpr (LogitMoments<Spec>::kWanted) {
-      const int end = arguments_.block_classes - coord_.own_column(0);
+  // Zeroing the padding first takes fewer registers than masking each term. It is hidden later.
+  KILN_DEVICE void store_logit_sums(Logits& logits) const {
 #pragma unroll
-      for (int first = 0; first < Logits::kPerRow; first += Base::kRun) {
-        moments.add(logits.template run<Base::kRun>(half, first),
-                    [&](int i) { return column_offset(first + i) < end; });
+    for (int half = 0; half < 2; ++half) {
+      if (coord_.column + Spec::kTileColumns > arguments_.block_classes) {
+        const int end = arguments_.block_classes - coord_.own_column(0);
+#pragma unroll
+        for (int j = 0; j < Logits::kPerRow; ++j) {
+          if (column_offset(j) >= end) logits.at(half, j) = 0;
+        }
       }
-      moments.template merge_lanes<4>();
+      const float sum = sum_lanes<4>(logits.template run<Logits::kPerRow>(half, 0).sum());
+      if (lane_index() % 4 == 0) stored(half).template logit_sum<Spec>() = sum;
     }
-    return moments;
   }
 
   KILN_DEVICE void store_logits(Logits& logits) const {

@@ -15,17 +15,17 @@ class StoredSummary {
         words_(arguments.summary_words),
         first_(arguments.summaries + i64{tile} * words_ * stride_ + row) {}
 
-  // Each part has for_each_word(), and they lie one after another.
-  template <class... Parts>
-  KILN_DEVICE void store(Parts... parts) const {
+  template <class Spec>
+  KILN_DEVICE void store(RowSummary<Spec> summary) const {
     int next = 0;
-    (parts.for_each_word([&](float& value) { word(next++) = value; }), ...);
+    summary.for_each_word([&](float& value) { word(next++) = value; });
   }
 
-  template <class... Parts>
-  KILN_DEVICE void load_into(Parts&... parts) const {
+  // `part` is a RowSummary, or the OnlineSoftmax that one starts with.
+  template <class Part>
+  KILN_DEVICE void load_into(Part& part) const {
     int next = 0;
-    (parts.for_each_word([&](float& value) { value = word(next++); }), ...);
+    part.for_each_word([&](float& value) { value = word(next++); });
   }
 
   template <class Spec>
@@ -39,11 +39,29 @@ class StoredSummary {
   KILN_DEVICE float& reference() const { return word(0); }
   KILN_DEVICE float& sum() const { return word(1); }
 
+  // Only for LogitMoments. They follow the RowSummary.
+  template <class Spec>
+  KILN_DEVICE float& logit_sum() const {
+    return word(words_of<Spec>());
+  }
+  template <class Spec>
+  KILN_DEVICE float& squares() const {
+    return word(words_of<Spec>() + (Spec::kMeanLogit ? 1 : 0));
+  }
+
   // Only for filtering: the largest logit, and in a forward call its column in the tile.
   KILN_DEVICE float& peak() const { return word(words_ - 1); }
   KILN_DEVICE float& peak_offset() const { return word(words_ - 2); }
 
  private:
+  template <class Spec>
+  KILN_DEVICE static int words_of() {
+    int count = 0;
+    RowSummary<Spec> any{decltype(any.sums)(1), 0};
+    any.for_each_word([&](float& /*value*/) { ++count; });
+    return count;
+  }
+
   KILN_DEVICE float& word(int number) const { return first_[i64{number} * stride_]; }
 
   int stride_;

@@ -187,6 +187,15 @@ TEST_F(LinearSweep, GradientOfGivenClasses) {
   check_cases(cases);
 }
 
+// A large spread gives the tiles of a row different references.
+TEST_F(LinearSweep, Moments) {
+  check_cases(covering_cases({{"mean_logit", {"true"}},
+                              {"log_sum_sq_probs", {"true"}},
+                              {"classes", {"1601"}},
+                              {"spread", {"2", "10"}}},
+                             is_valid));
+}
+
 TEST_F(LinearSweep, NoTarget) {
   check_cases({{{"target", "none"},
                 {"classes", "1001"},
