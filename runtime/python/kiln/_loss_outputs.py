@@ -1,16 +1,25 @@
 """The outputs of the losses, for whichever library allocates them."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 from kiln._errors import ArgumentError
 from kiln._results import RESULTS
 
 Arguments = dict[str, Any]
 Shape = tuple[int, ...]
+Output = TypeVar("Output")
 
 # "loss" for that alone, or a sequence of names for a tuple.
 Returns = str | Sequence[str]
+
+
+def names_in(returns: Returns) -> list[str]:
+    return [returns] if isinstance(returns, str) else list(returns)
+
+
+def picked(outputs: Mapping[str, Output], returns: Returns) -> Output | tuple[Output, ...]:
+    return outputs[returns] if isinstance(returns, str) else tuple(outputs[n] for n in returns)
 
 
 class LossOutputs:

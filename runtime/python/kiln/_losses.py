@@ -11,6 +11,8 @@ from kiln._loss_outputs import (
     Arguments,
     LossOutputs,
     Returns,
+    names_in,
+    picked,
 )
 
 
@@ -59,9 +61,8 @@ def linear_divergence(
 
 
 def _run(outputs: LossOutputs, home: Home, arguments: Arguments, returns: Returns) -> Any:
-    names = [returns] if isinstance(returns, str) else returns
-    for name in outputs.needed(names, list(outputs.results), arguments):
+    for name in outputs.needed(names_in(returns), list(outputs.results), arguments):
         if arguments.get(name) is None:
             arguments[name] = home.empty(*outputs.describe(name, arguments, home.library))
     home.call(outputs.function, arguments | {"top_k": None})
-    return arguments[returns] if isinstance(returns, str) else tuple(map(arguments.get, returns))
+    return picked(arguments, returns)

@@ -9,7 +9,7 @@ from kiln._errors import ArgumentError
 from kiln._loss_outputs import Returns
 from kiln.torch import _loss_operators as operators
 from kiln.torch._dtensor import PEERS, gathered, groups_of, is_dtensor, stage
-from kiln.torch._losses import autocast_head, check_names, check_tensor
+from kiln.torch._losses import autocast_head, check_dense, check_names
 from kiln.torch._schema import Results
 
 if TYPE_CHECKING:
@@ -96,8 +96,8 @@ def linear_divergence(
 
 
 def _check(prefix: str, input: Tensor, weight: Tensor) -> None:
-    check_tensor(prefix + "input", input)
-    check_tensor(prefix + "linear_weight", weight)
+    check_dense(prefix + "input", input)
+    check_dense(prefix + "linear_weight", weight)
     if is_dtensor(input):
         raise ArgumentError(f"{prefix}input is a DTensor, but only a head's parameters may be")
 

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
+from kiln._loss_outputs import names_in
 from kiln.torch._roll_call import together
 from kiln.torch._schema import Arguments, Results
 
@@ -115,8 +116,7 @@ def _shard_size(weight: Any, dimension: int) -> int:
 
 def _can_split(weight: Any, dimension: int, rest: Arguments) -> bool:
     """Each rank needs a class, and a probability target would have to be split too."""
-    target, returns = rest["target"], rest["returns"]
-    names = [returns] if isinstance(returns, str) else returns
+    target, names = rest["target"], names_in(rest["returns"])
     ranks = weight.device_mesh.size(dimension)
     return bool(
         weight.placements[dimension].is_shard(0)

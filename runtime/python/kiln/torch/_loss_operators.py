@@ -11,6 +11,8 @@ from kiln._loss_outputs import (
     LINEAR_DIVERGENCE,
     LossOutputs,
     Returns,
+    names_in,
+    picked,
 )
 from kiln.torch import _shards
 from kiln.torch._chunking import chunk_size
@@ -162,7 +164,7 @@ class _Forward(_Loss):
 
     def compute(self, arguments: Arguments, returns: Returns, early: bool) -> Results:
         """The outputs named in `returns`. `early` lets it compute the gradients with them."""
-        names = [returns] if isinstance(returns, str) else returns
+        names = names_in(returns)
         needed = self.outputs.needed(names, self.outputs.forward, arguments)
         if self.is_direct(arguments):
             outputs = self.run(arguments, needed)
@@ -174,7 +176,7 @@ class _Forward(_Loss):
                 arguments["divisor"] = like.new_ones((), dtype=torch.float32) * divisor
             gradients = self._early_gradients(arguments, names) if early else []
             outputs = self(arguments, [*needed, *self.for_backward, *gradients])
-        return outputs[returns] if isinstance(returns, str) else tuple(outputs[n] for n in returns)
+        return picked(outputs, returns)
 
     def _early_gradients(self, arguments: Arguments, returns: Sequence[str]) -> list[str]:
         """Those that the backward pass could only multiply by one number.

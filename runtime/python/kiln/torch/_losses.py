@@ -14,7 +14,7 @@ from kiln.torch._chunking import Options, as_arguments
 from kiln.torch._dtensor import PEERS, is_dtensor, on_local_tensors
 from kiln.torch._operator import is_observed
 from kiln.torch._overwriting import may_overwrite
-from kiln.torch._schema import Arguments, Results
+from kiln.torch._schema import Arguments, Results, check_tensor
 from kiln.torch._shards import group_name, sharing_errors_if_sharded
 from kiln.torch._shortcut import loss_alone
 from kiln.torch._within import within
@@ -210,7 +210,7 @@ def linear_cross_entropy(
         return on_local_tensors(linear_cross_entropy, arguments | extras | {"options": options})
     with sharing_errors_if_sharded(extras):
         _check_tensors(input, target)
-        check_tensor("linear_weight", linear_weight)
+        check_dense("linear_weight", linear_weight)
         if (classes := extras.pop("within_classes", None)) is not None:
             if SEGMENTS in extras:
                 raise ArgumentError("within_classes cannot be used with a jagged loss")
@@ -251,17 +251,22 @@ def autocast_head(input: Tensor, classifier: Tensor) -> tuple[Tensor, Tensor]:
     )
 
 
-def check_tensor(name: str, value: object) -> None:
-    if not isinstance(value, Tensor):
-        raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
+def check_dense(name: str, value: Tensor) -> None:
+    check_tensor(name, value)
     if value.is_nested:
         raise ArgumentError(f"{name} is a nested tensor, but must be a dense one")
 
 
-def _check_tensors(input: object, target: object) -> None:
-    check_tensor("input", input)
-    if not (target is None or isinstance(target, Tensor)):
-        raise TypeError(f"target must be a tensor, not {type(target).__name__}")
+def check_smoothing(label_smoothing: float) -> None:
+    """For what keeps the option until a later call."""
+    if not 0 <= label_smoothing <= 1:
+        raise ArgumentError(f"label_smoothing is {label_smoothing}, but must be from 0 to 1")
+
+
+def _check_tensors(input: Tensor, target: Tensor | None) -> None:
+    check_dense("input", input)
+    if target is not None:
+        check_tensor("target", target)
 
 
 def _widened(target: Tensor | None) -> Tensor | None:

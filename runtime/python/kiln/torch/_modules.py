@@ -14,6 +14,7 @@ from kiln.torch._losses import (
     CrossEntropyExtras,
     LinearExtras,
     check_names,
+    check_smoothing,
     cross_entropy,
     linear_cross_entropy,
 )
@@ -82,8 +83,7 @@ class LinearCrossEntropyLoss(nn.Module):
             raise ArgumentError(
                 f"weight has shape {list(weight.shape)}, but must be [{num_classes}]"
             )
-        if not 0 <= label_smoothing <= 1:
-            raise ArgumentError(f"label_smoothing is {label_smoothing}, but must be from 0 to 1")
+        check_smoothing(label_smoothing)
         super().__init__()
         self.register_buffer("weight", weight)
         outputs = num_classes * math.prod(out_features)

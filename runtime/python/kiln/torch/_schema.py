@@ -17,6 +17,11 @@ SCALAR = "scalar"  # A number, or a tensor that is converted to fp32.
 _OPERANDS = ["str[] tensor_names", "Tensor[] tensors", "str[] number_names", "Scalar[] numbers"]
 
 
+def check_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
+
+
 class Schema:
     """With `has_operands`, a call may have more tensors and numbers, under names of its own."""
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln.torch._schema import Arguments, Results
+from kiln._loss_outputs import names_in, picked
+from kiln.torch._schema import Arguments, Results, check_tensor
 
 # Stands for ln 0. With -inf, a row that has nothing else would get a gradient of NaN.
 _NEVER = -1e30
@@ -19,7 +20,7 @@ _OTHER_TERMS = ("weight", "label_smoothing", "z_loss", "token_scaling")
 def within(loss: Callable[..., Any], classes: Tensor, rest: Arguments) -> Results:
     """`loss` takes `rest`. The set is gathered as more given classes, and its lse subtracted."""
     target, given, returns = rest["target"], rest.get("given_classes"), rest["returns"]
-    names = [returns] if isinstance(returns, str) else list(returns)
+    names = names_in(returns)
     _check(classes, names, rest)
     listed = classes if given is None else torch.cat([given.to(classes.dtype), classes], -1)
     needed = [*dict.fromkeys([*names, "given_log_probs", *([] if target is None else ["loss"])])]
@@ -47,12 +48,11 @@ def within(loss: Callable[..., Any], classes: Tensor, rest: Arguments) -> Result
         if target is None:
             has_value &= is_new.any(-1, keepdim=True)  # A row with an empty set is as if ignored.
         outputs["given_log_probs"] = (log_probs - log_mass.unsqueeze(-1)).where(has_value, 0)
-    return outputs[returns] if isinstance(returns, str) else tuple(outputs[name] for name in names)
+    return picked(outputs, returns)
 
 
-def _check(classes: object, names: list[str], rest: Arguments) -> None:
-    if not isinstance(classes, Tensor):
-        raise TypeError(f"within_classes must be a tensor, not {type(classes).__name__}")
+def _check(classes: Tensor, names: list[str], rest: Arguments) -> None:
+    check_tensor("within_classes", classes)
     target, given = rest["target"], rest.get("given_classes")
     if classes.ndim == 0 or (given is not None and given.shape[:-1] != classes.shape[:-1]):
         raise ArgumentError(

@@ -11,7 +11,7 @@ from transformers.loss.loss_utils import ForCausalLMLoss
 
 from kiln._errors import ArgumentError
 from kiln.torch import check_faults, raise_on_faults
-from kiln.torch._losses import LINEAR_EXTRAS, LinearExtras, check_names
+from kiln.torch._losses import LINEAR_EXTRAS, LinearExtras, check_names, check_smoothing
 from kiln.transformers._bypass import step, watch
 from kiln.transformers._deferred import DeferredLogits
 from kiln.transformers._errors import refuse
@@ -56,8 +56,7 @@ def use_kiln_loss(
     check_names("use_kiln_loss", options, _OPTIONS)
     if options.get("token_scaling") and logits_in_eval:
         raise ArgumentError("token_scaling is the linear loss's, so it needs logits_in_eval=False")
-    if not 0 <= label_smoothing <= 1:
-        raise ArgumentError(f"label_smoothing is {label_smoothing}, but must be from 0 to 1")
+    check_smoothing(label_smoothing)
     language_model = language_model_of(model)
     if not hasattr(language_model, "loss_function"):
         refuse(f"{type(model).__name__} is not a Hugging Face model")

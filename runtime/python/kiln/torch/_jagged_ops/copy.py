@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from kiln._errors import ArgumentError
-from kiln.torch._jagged_ops.parts import STRUCTURE, Parts, check_tensor, parts_in
+from kiln.torch._jagged_ops.parts import STRUCTURE, Parts, parts_in
 from kiln.torch._operator import Context, Operator, enqueue
-from kiln.torch._schema import ROWS, TENSOR, Arguments, Tensors
+from kiln.torch._schema import ROWS, TENSOR, Arguments, Tensors, check_tensor
 
 
 class _Offsets(Operator):

@@ -9,10 +9,10 @@ from kiln._errors import ArgumentError
 from kiln.torch._jagged_ops.copy import aligned
 from kiln.torch._jagged_ops.evaluate import Evaluate, evaluate
 from kiln.torch._jagged_ops.operands import Operand, key_of, operands_in
-from kiln.torch._jagged_ops.parts import Parts, check_indices, check_tensor, wrapped
+from kiln.torch._jagged_ops.parts import Parts, check_indices, wrapped
 from kiln.torch._jagged_ops.table_gradient import Contributions
 from kiln.torch._operator import Context
-from kiln.torch._schema import Arguments, Tensors
+from kiln.torch._schema import Arguments, Tensors, check_tensor
 
 # The formulas read the ids i, of shape [B, j, 1], and a weight w for each.
 _BAGS = {

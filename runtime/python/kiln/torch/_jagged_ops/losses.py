@@ -7,7 +7,7 @@ from torch import Tensor
 
 import kiln.torch._losses as dense
 from kiln._errors import ArgumentError
-from kiln._loss_outputs import Returns
+from kiln._loss_outputs import Returns, names_in
 from kiln._results import RESULTS
 from kiln.torch._jagged_ops.copy import is_aligned
 from kiln.torch._jagged_ops.evaluate import evaluate
@@ -34,7 +34,7 @@ def loss(
         raise ArgumentError(
             f"reduction is {reduction!r}, but must be 'mean', 'sum', 'none' or 'segment'"
         )
-    names = [returns] if isinstance(returns, str) else list(returns)
+    names = names_in(returns)
     options = options | {
         "reduction": "none" if reduction == "segment" else reduction,
         "returns": names,

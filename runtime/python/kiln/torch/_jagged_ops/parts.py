@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError, BadDataError
-from kiln.torch._schema import ROWS, Arguments
+from kiln.torch._schema import ROWS, Arguments, check_tensor
 
 Dims = int | Sequence[int] | None
 
@@ -95,11 +95,6 @@ def wrapped(name: str, index: int, count: int) -> int:
     if not -count <= index < count:
         raise ArgumentError(f"{name} is {index}, but must be from {-count} to {count - 1}")
     return index % count
-
-
-def check_tensor(name: str, value: object) -> None:
-    if not isinstance(value, Tensor):
-        raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
 
 
 def check_indices(name: str, tensor: Tensor) -> None:

@@ -14,8 +14,9 @@ from torch.nested._internal.nested_tensor import (
 )
 
 from kiln._errors import ArgumentError
-from kiln.torch._jagged_ops.parts import Parts, check_tensor
+from kiln.torch._jagged_ops.parts import Parts
 from kiln.torch._operator import is_observed
+from kiln.torch._schema import check_tensor
 
 _without_torch_function = torch._C.DisableTorchFunctionSubclass
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from kiln._errors import ArgumentError
-from kiln.torch._jagged_ops.parts import Dims, Parts, check_indices, check_tensor, listed
+from kiln.torch._jagged_ops.parts import Dims, Parts, check_indices, listed
+from kiln.torch._schema import check_tensor
 
 # A jagged operand among others: (values, offsets) or (values, offsets, lengths).
 Jagged = tuple[Tensor, Tensor] | tuple[Tensor, Tensor, Tensor | None]

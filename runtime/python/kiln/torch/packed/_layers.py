@@ -13,7 +13,8 @@ from kiln.torch._jagged_ops import embedding as _embedding
 from kiln.torch._jagged_ops import losses
 from kiln.torch._jagged_ops import matmul as _matmul
 from kiln.torch._jagged_ops.attention import Options
-from kiln.torch._jagged_ops.parts import Parts, check_tensor
+from kiln.torch._jagged_ops.parts import Parts
+from kiln.torch._schema import check_tensor
 from kiln.torch.packed._arguments import operand, parts
 
 
