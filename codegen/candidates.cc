@@ -13,7 +13,8 @@ DeviceProfile with_max_cluster(DeviceProfile profile, int max_cluster) {
 // The profiles whose plans can run on `device`.
 std::vector<DeviceProfile> profiles_for(const DeviceProfile& device) {
   if (!is_known_arch(device.arch)) return {device};
-  DeviceProfile usual = with_max_cluster(profile_for_arch(device.arch), device.max_cluster);
+  DeviceProfile usual =
+      with_max_cluster(profile_for_arch(device.arch).with(device.gemm), device.max_cluster);
   if (usual.shared_bytes_per_block > device.shared_bytes_per_block || usual == device) {
     return {device};
   }

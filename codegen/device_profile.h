@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <compare>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,18 +11,34 @@ namespace kiln::codegen {
 
 inline constexpr int kOldestCapability = 80;
 
+// What multiplies matrices, as KILN_GEMM says.
+enum class GemmRoute : std::uint8_t { kAuto, kPortable, kCublas };
+
+constexpr auto names_of(GemmRoute /*tag*/) {
+  return std::to_array<std::string_view>({"auto", "portable", "cublas"});
+}
+
 // All that a plan may know about a device.
 struct DeviceProfile {
   std::string arch;  // What is compiled for: "sm_90a", "host", or "sm_100" on an sm_103 too.
   int multiprocessors = 0;
   int shared_bytes_per_block = 0;
   int max_cluster = 1;
-  bool overlaps_launches = false;  // A kernel can start before its predecessor ends.
+  bool overlaps_launches = false;     // A kernel can start before its predecessor ends.
+  GemmRoute gemm = GemmRoute::kAuto;  // A runtime's choice, so it is not among the stored fields.
 
   auto operator<=>(const DeviceProfile&) const = default;
 
-  // Whether it has wgmma, as the host does.
-  bool has_warpgroups() const { return arch == "sm_90a" || arch == "host"; }
+  DeviceProfile with(GemmRoute route) const {
+    DeviceProfile routed = *this;
+    routed.gemm = route;
+    return routed;
+  }
+
+  // Whether plans may use wgmma, which the host has too.
+  bool has_warpgroups() const {
+    return (arch == "sm_90a" || arch == "host") && gemm != GemmRoute::kPortable;
+  }
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {

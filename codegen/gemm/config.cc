@@ -16,6 +16,7 @@ struct Tile {
 };
 
 constexpr auto kTiles = std::to_array<Tile>({{128, 128},
+                                             {256, 128},
                                              {128, 128},
                                              {128, 192},
                                              {128, 256},
@@ -31,7 +32,7 @@ constexpr int kLinesPerSquareBox = 64;
 // Of B, for each block. All the blocks together fill about half of L2.
 constexpr int kPrefetchedBytes = 192 * 1024;
 
-// For mbarriers, and the padding that aligns the stages.
+// For mbarriers and tickets, and the padding that aligns the stages.
 constexpr int kBarrierBytes = 1024;
 
 bool has_warpgroups(const GemmWork& work, const DeviceProfile& profile) {
@@ -61,14 +62,16 @@ void size_for_warpgroups(KernelSpec& kernel, int stages, int stage_bytes,
   set_stages(kernel, stages, usual, stage_bytes, kOtherBytes, profile);
 }
 
-// Two blocks to a multiprocessor if they fit, so that one's epilogue overlaps the other's main
-// loop.
-void size_for_warps(KernelSpec& kernel, DType dtype, int stages, int stage_bytes,
+// Two blocks of the small tile share a multiprocessor if they fit, so that one's epilogue overlaps
+// the other's main loop.
+int portable_blocks(const Tile& tile) { return tile.rows == kNarrowestTile ? 2 : 1; }
+
+void size_for_warps(KernelSpec& kernel, DType dtype, const Tile& tile, int stages, int stage_bytes,
                     const DeviceProfile& profile) {
-  const int warps = dtype == DType::kFloat32 ? 8 : 4;
-  const int other_bytes = warps * device::kWarpBufferBytes;
-  const int usual = std::clamp((profile.shared_bytes_per_block / 2 - other_bytes) / stage_bytes,
-                               kFewestStages, 3);
+  const int warps = tile.rows / (dtype == DType::kFloat32 ? 16 : 32);
+  const int other_bytes = warps * device::kWarpBufferBytes + kBarrierBytes;
+  const int room = profile.shared_bytes_per_block / portable_blocks(tile) - other_bytes;
+  const int usual = std::clamp(room / stage_bytes, kFewestStages, 4);
   kernel.threads = warps * kWarpSize;
   set_stages(kernel, stages, usual, stage_bytes, other_bytes, profile);
 }
@@ -80,25 +83,39 @@ int GemmConfig::cluster_rows() const {
 }
 
 TuningSpace GemmConfig::space(const std::string& prefix) const {
-  if (tiling == Tiling::kPortable)
-    return {{{prefix + "band", doublings(4, 32)}}, {{prefix + "stages", {"2", "3", "4"}}}};
   const auto tilings = names_of(tiling);
-  return {{{prefix + "tiling", std::vector<std::string>(tilings.begin() + 1, tilings.end())},
-           {prefix + "cluster", doublings(1, 2)}},
+  const auto* const hoppers = tilings.begin() + static_cast<int>(Tiling::k128x128);
+  if (is_portable(tiling)) {
+    return {{{prefix + "tiling", {tilings.begin(), hoppers}}, {prefix + "stages", {"2", "3", "4"}}},
+            {{prefix + "band", doublings(4, 32)}}};
+  }
+  return {{{prefix + "tiling", {hoppers, tilings.end()}}, {prefix + "cluster", doublings(1, 2)}},
           {{prefix + "band", doublings(4, 16)}, {prefix + "pace", {"0", "8", "32"}}},
           {{prefix + "stages", {"3", "4", "5"}}}};
 }
 
 GemmConfig GemmConfig::within(const GemmWork& work, const DeviceProfile& profile) const {
-  if (!has_warpgroups(work, profile)) return {Tiling::kPortable, 1, 16, 0};
-  return {tiling, std::min(cluster, profile.max_cluster), band, pace, stages};
+  if (has_warpgroups(work, profile))
+    return {tiling, std::min(cluster, profile.max_cluster), band, pace, stages};
+  // The small tile needs more from L2 than it can give, but the large one needs three stages.
+  constexpr int kRoomForLargeTile = 161 * 1024;
+  const bool is_large = work.dtype != DType::kFloat32 && !work.few_rows &&
+                        profile.shared_bytes_per_block >= kRoomForLargeTile;
+  return {is_large ? Tiling::kPortable256x128 : Tiling::kPortable, 1, is_large ? 8 : 16, 0};
+}
+
+bool prefers_blas(DType dtype, bool is_large, const DeviceProfile& profile) {
+  return profile.gemm == GemmRoute::kCublas ||
+         (profile.gemm == GemmRoute::kAuto && is_large && !has_warpgroups({dtype}, profile));
 }
 
 Launch gemm_launch(KernelSpec kernel, const GemmWork& work, const GemmConfig& config,
                    const DeviceProfile& profile) {
-  const bool warpgroups = config.tiling != Tiling::kPortable;
+  const bool warpgroups = !is_portable(config.tiling);
   require(!warpgroups || has_warpgroups(work, profile),
-          "only the portable tiling suits this type and device");
+          "only a portable tiling suits this type and device");
+  require(work.dtype != DType::kFloat32 || config.tiling == Tiling::kPortable,
+          "only the first portable tiling takes fp32");
   require(config.cluster == 1 || (warpgroups && config.cluster == 2 && profile.max_cluster >= 2),
           "a GEMM's cluster must be 1, or 2 with warpgroups");
   require(config.band >= 1 && config.band <= 1024, "band must be from 1 to 1024");
@@ -107,8 +124,9 @@ Launch gemm_launch(KernelSpec kernel, const GemmWork& work, const GemmConfig& co
   const Tile tile = kTiles.at(static_cast<std::size_t>(config.tiling));
   const int stage_bytes = (tile.rows + tile.columns) * kLineBytes;
   warpgroups ? size_for_warpgroups(kernel, config.stages, stage_bytes, profile)
-             : size_for_warps(kernel, work.dtype, config.stages, stage_bytes, profile);
+             : size_for_warps(kernel, work.dtype, tile, config.stages, stage_bytes, profile);
   kernel.cluster = config.cluster;
+  kernel.set_flag("kFollowsBlas", false);
   kernel.set_flag("kWarpgroups", warpgroups);
   kernel.set_number("kTileRows", tile.rows);
   kernel.set_number("kTileColumns", tile.columns);
@@ -126,8 +144,10 @@ Launch gemm_launch(KernelSpec kernel, const GemmWork& work, const GemmConfig& co
                              : work.masked == device::Masked::kResult ? "Masked::kResult"
                                                                       : "Masked::kNothing");
 
-  const int resident =
-      warpgroups ? 1 : profile.shared_bytes_per_block / kernel.dynamic_shared_bytes;
+  const int resident = warpgroups
+                           ? 1
+                           : std::min(portable_blocks(tile),
+                                      profile.shared_bytes_per_block / kernel.dynamic_shared_bytes);
   TileShape tiles{.columns = tile.columns,
                   .max_workers = std::max(1, profile.multiprocessors * resident / config.cluster)};
   if (warpgroups) {
@@ -140,8 +160,19 @@ Launch gemm_launch(KernelSpec kernel, const GemmWork& work, const GemmConfig& co
           .tiles = tiles};
 }
 
-Launch stored_gemm_launch(std::string entry_point, DType out, const GemmWork& work,
-                          const GemmConfig& config, const DeviceProfile& profile) {
+Launch epilogue_launch(KernelSpec kernel) {
+  kernel.entry_point += "_epilogue";
+  kernel.threads = 4 * kWarpSize;
+  kernel.resident_blocks = 3;
+  kernel.set_flag("kFollowsBlas", true);
+  kernel.set_flag("kWarpgroups", false);
+  kernel.set_number("kTileColumns", kNarrowestTile);
+  return {.kernel = std::move(kernel),
+          .rows_per_group = device::kDepthGranule,
+          .tiles = {.columns = kNarrowestTile}};
+}
+
+KernelSpec stored_gemm(std::string entry_point, DType out, const GemmWork& work) {
   KernelSpec kernel{.entry_point = std::move(entry_point),
                     .header = "gemm/store.cuh",
                     .instance = "StoredGemm",
@@ -149,8 +180,9 @@ Launch stored_gemm_launch(std::string entry_point, DType out, const GemmWork& wo
   kernel.set_type("Element", work.dtype);
   kernel.set_type("Out", out);
   kernel.set_flag("kScatters", work.scatters);
+  kernel.set_flag("kSubtracts", work.subtracts);
   kernel.set_flag("kFinishes", out != DType::kNone);
-  return gemm_launch(std::move(kernel), work, config, profile);
+  return kernel;
 }
 
 }  // namespace kiln::codegen

@@ -13,9 +13,11 @@
 namespace kiln::codegen {
 
 // Tile M x N. In ping-pong ("turns") the two consumer warpgroups take alternate tiles; otherwise
-// they cooperate on each. Only the portable tiling runs on any GPU, or takes fp32.
+// they cooperate on each. Only the portable tilings run on any GPU, and only the first of
+// them, which is 128 x 128, takes fp32.
 enum class Tiling : std::uint8_t {
   kPortable,
+  kPortable256x128,
   k128x128,
   k128x192,
   k128x256,
@@ -27,10 +29,12 @@ enum class Tiling : std::uint8_t {
 };
 
 constexpr auto names_of(Tiling /*tag*/) {
-  return std::to_array<std::string_view>({"portable", "128x128", "128x192", "128x256", "256x128",
-                                          "256x192", "turns128x128", "turns128x192",
-                                          "turns192x128"});
+  return std::to_array<std::string_view>({"portable", "portable256x128", "128x128", "128x192",
+                                          "128x256", "256x128", "256x192", "turns128x128",
+                                          "turns128x192", "turns192x128"});
 }
+
+constexpr bool is_portable(Tiling tiling) { return tiling <= Tiling::kPortable256x128; }
 
 // Every tiling's N is at least kNarrowestTile, and divides kColumnGranule.
 inline constexpr int kNarrowestTile = 128;
@@ -43,7 +47,8 @@ struct GemmWork {
   bool splits = false;    // It may use split-K.
   bool few_rows = false;  // M fits in one tile, so reading B bounds the time.
   device::Masked masked = device::Masked::kNothing;
-  bool scatters = false;  // The epilogue scatters rows by an index list.
+  bool scatters = false;   // The epilogue scatters rows by an index list.
+  bool subtracts = false;  // It subtracts an outer product.
 };
 
 struct GemmConfig {
@@ -74,13 +79,18 @@ struct GemmConfig {
   GemmConfig within(const GemmWork& work, const DeviceProfile& profile) const;
 };
 
+// Whether cuBLAS should take a GEMM, if it is installed. A small one gains nothing from it.
+bool prefers_blas(DType dtype, bool is_large, const DeviceProfile& profile);
+
 // Adds the constants and resources of a device::Gemm to `kernel`. Throws if it cannot run.
 Launch gemm_launch(KernelSpec kernel, const GemmWork& work, const GemmConfig& config,
                    const DeviceProfile& profile);
 
+// The same for its epilogue alone, on a product that cuBLAS has left in memory.
+Launch epilogue_launch(KernelSpec kernel);
+
 // A GEMM with the storing epilogue. Its result has type `out`, or stays in fp32 partial sums if
 // that is kNone.
-Launch stored_gemm_launch(std::string entry_point, DType out, const GemmWork& work,
-                          const GemmConfig& config, const DeviceProfile& profile);
+KernelSpec stored_gemm(std::string entry_point, DType out, const GemmWork& work);
 
 }  // namespace kiln::codegen

@@ -1,6 +1,7 @@
 // What every operator does with a kiln_call.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "kiln/runtime.h"
@@ -27,6 +28,9 @@ class StatusWord {
 
 struct WorkspaceBytes {
   static WorkspaceBytes exactly(std::size_t bytes) { return {bytes, bytes}; }
+  static WorkspaceBytes covering(WorkspaceBytes a, WorkspaceBytes b) {
+    return {std::max(a.minimum, b.minimum), std::max(a.preferred, b.preferred)};
+  }
 
   std::size_t minimum;
   std::size_t preferred;

@@ -9,6 +9,13 @@ namespace kiln::runtime {
 Executor::Executor(std::unique_ptr<Device> device, Services& services)
     : device_(std::move(device)), services_(services), loader_(*device_, services) {}
 
+const Blas* Executor::blas() const {
+  const Device::OpenedBlas& opened = device_->open_blas();
+  if (!opened.blas && services_.options.gemm == codegen::GemmRoute::kCublas)
+    throw Error(KILN_UNAVAILABLE, "gemm (KILN_GEMM) is cublas, but " + opened.failure);
+  return opened.blas.get();
+}
+
 std::size_t Executor::PlanKeyHash::operator()(const PlanKey& key) const {
   return XXH3_64bits(&key, sizeof key);
 }

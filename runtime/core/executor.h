@@ -18,6 +18,12 @@ class Executor {
 
   Device& device() const { return *device_; }
 
+  // What plans are made for: the device's profile, with the runtime's choice of GEMM.
+  const codegen::DeviceProfile& profile() const { return loader_.profile(); }
+
+  // cuBLAS, for a plan that prefers it. Null if it is not installed, unless KILN_GEMM asks for it.
+  const Blas* blas() const;
+
   // On a hit this allocates nothing and takes no lock.
   template <class Problem>
   const LoadedPlan& plan_for(const Problem& problem) {

@@ -57,6 +57,12 @@ class Launcher {
   // over, and one past CUDA's limit is refused.
   void enqueue(const codegen::Launch& launch, std::int64_t blocks, const void* arguments);
 
+  // In order with the kernels.
+  void multiply(const Blas& blas, const BlasGemm& gemm) {
+    blas.multiply(gemm, stream_);
+    follows_own_kernel_ = false;
+  }
+
  private:
   const codegen::Launch* find_role(int role) const;
   const codegen::Launch& require_role(int role) const;

@@ -76,6 +76,8 @@ Options Options::resolve(const kiln_runtime_options& given, std::string_view def
     options.cache_trust = Trust(accounts);
   if (const char* jit = given_or_variable(given.jit, "KILN_JIT"))
     codegen::parse("jit (KILN_JIT)", jit, options.jit);
+  if (const char* gemm = given_or_variable(given.gemm, "KILN_GEMM"))
+    codegen::parse("gemm (KILN_GEMM)", gemm, options.gemm);
   if (const char* record = given_or_variable(given.record, "KILN_RECORD"))
     options.record = pinned(record);
   if (const char* tuning = given_or_variable(given.tuning, "KILN_TUNING"))

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen/device_profile.h"
 #include "codegen/fields.h"
 #include "kiln/runtime.h"
 #include "runtime/cache/trust.h"
@@ -34,6 +35,7 @@ struct Options {
   std::uint64_t cache_max_bytes = std::uint64_t{1} << 30;
   Trust cache_trust = {};
   Jit jit = Jit::kOn;
+  codegen::GemmRoute gemm = codegen::GemmRoute::kAuto;
   std::filesystem::path record = {};
   std::optional<std::filesystem::path> tuning = {};  // Empty means none; absent, the caches' own.
   std::string log_level = "off";

@@ -24,7 +24,7 @@ class PlanLoader::Search {
     const TuningEntry* const tuned = tuned_entry();
     bool is_fallback = false;
     for (const codegen::Candidate& candidate : codegen::candidates_to_serve(
-             problem_, loader_.device_.profile(),
+             problem_, loader_.profile_,
              tuned != nullptr ? tuned->config : services_.options.config)) {
       codegen::Plan plan = candidate.plan();
       if (auto kernels = try_load(plan)) {

@@ -19,7 +19,12 @@ class PlanLoader {
     bool is_fallback;
   };
 
-  PlanLoader(Device& device, Services& services) : device_(device), services_(services) {}
+  PlanLoader(Device& device, Services& services)
+      : device_(device),
+        services_(services),
+        profile_(device.profile().with(services.options.gemm)) {}
+
+  const codegen::DeviceProfile& profile() const { return profile_; }
 
   // If it may compile, that is the best plan that the device accepts. If not, it is the best that
   // is cached, and with none this throws KILN_NOT_CACHED or KILN_NOT_READY.
@@ -41,6 +46,7 @@ class PlanLoader {
 
   Device& device_;
   Services& services_;
+  const codegen::DeviceProfile profile_;
   OnceMap<Digest, Kernel, Digest::Hash> kernels_;
 };
 

@@ -44,6 +44,21 @@ Executor& Runtime::executor(DLDevice device, Stream stream) {
   return executor;
 }
 
+const codegen::DeviceProfile* Runtime::profile_of(DLDevice device) const {
+  const bool is_host = device.device_type == kDLCPU;
+  if (!is_host && (device.device_type != kDLCUDA || device.device_id < 0)) return nullptr;
+  try {
+    return &profiles_.get(is_host ? -1 : device.device_id, [&] {
+      const codegen::DeviceProfile profile =
+          is_host ? codegen::profile_for_arch("host")
+                  : CudaDevice::profile_of(Driver::get(), device.device_id);
+      return std::make_unique<codegen::DeviceProfile>(profile.with(options().gemm));
+    });
+  } catch (const Error&) {
+    return nullptr;  // The call itself will say why.
+  }
+}
+
 std::unique_ptr<Executor> Runtime::make_executor(std::unique_ptr<Device> device) {
   return std::make_unique<Executor>(std::move(device), services_);
 }

@@ -24,6 +24,10 @@ class Runtime {
   // Where a call on `stream` runs, when its tensors are on `device`.
   Executor& executor(DLDevice device, Stream stream);
 
+  // What plans for this device are made for, as a size query sees it: it makes no context, and
+  // compiles nothing. Null if there is no such device.
+  const codegen::DeviceProfile* profile_of(DLDevice device) const;
+
   // Returns when nothing is being compiled in the background.
   void wait_for_compiles();
 
@@ -37,8 +41,9 @@ class Runtime {
 
   Services services_;
   std::unique_ptr<Contexts> contexts_;
-  OnceMap<std::uint64_t, Executor> cuda_executors_;  // By context.
-  OnceMap<int, Executor> host_executor_;             // Its only key is 0.
+  OnceMap<std::uint64_t, Executor> cuda_executors_;        // By context.
+  mutable OnceMap<int, codegen::DeviceProfile> profiles_;  // By ordinal, or -1 for the host.
+  OnceMap<int, Executor> host_executor_;                   // Its only key is 0.
 };
 
 }  // namespace kiln::runtime

@@ -9,7 +9,7 @@ namespace kiln::runtime {
 namespace {
 
 std::unique_ptr<Tuning> open_tuning(const Options& options, Counters& counters, const Log& log) {
-  auto tuning = std::make_unique<Tuning>(log);
+  auto tuning = std::make_unique<Tuning>(log, options.gemm);
   if (options.on_trial) {
     tuning->add("the trial", {*options.on_trial});
     return tuning;

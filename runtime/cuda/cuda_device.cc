@@ -6,6 +6,7 @@
 #include <limits>
 #include <new>
 
+#include "runtime/cuda/cublas.h"
 #include "runtime/cuda/cuda_kernel.h"
 
 namespace kiln::runtime {
@@ -29,18 +30,6 @@ int attribute(const Driver& driver, int ordinal, CUdevice_attribute which) {
   return value;
 }
 
-codegen::DeviceProfile profile_of(const Driver& driver, int ordinal) {
-  const auto get = [&](CUdevice_attribute which) { return attribute(driver, ordinal, which); };
-  const int capability = 10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                         get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  if (capability < codegen::kOldestCapability) {
-    throw Error(KILN_UNAVAILABLE,
-                "this GPU is sm_" + std::to_string(capability) + ", but Kiln needs sm_80 or later");
-  }
-  return codegen::profile_for_gpu(capability, get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-                                  get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
-}
-
 // Unique over the life of the process, or 0 if nothing is allocated there.
 unsigned long long allocation_id(const Driver& driver, CUdeviceptr address) {
   unsigned long long id = 0;
@@ -58,6 +47,18 @@ Buffer owned(const Driver& driver, void* memory, Release release) {
 }
 
 }  // namespace
+
+codegen::DeviceProfile CudaDevice::profile_of(const Driver& driver, int ordinal) {
+  const auto get = [&](CUdevice_attribute which) { return attribute(driver, ordinal, which); };
+  const int capability = 10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                         get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  if (capability < codegen::kOldestCapability) {
+    throw Error(KILN_UNAVAILABLE,
+                "this GPU is sm_" + std::to_string(capability) + ", but Kiln needs sm_80 or later");
+  }
+  return codegen::profile_for_gpu(capability, get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                                  get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
+}
 
 CudaDevice::CudaDevice(const Driver& driver, CUcontext context)
     : driver_(driver),
@@ -127,6 +128,22 @@ device::TensorMap CudaDevice::tensor_map(void* data, std::span<const device::Mat
                     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
                 "encode a TMA descriptor");
   return std::bit_cast<device::TensorMap>(map);
+}
+
+const Device::OpenedBlas& CudaDevice::open_blas() {
+  const std::scoped_lock lock(blas_mutex_);
+  if (blas_) return *blas_;
+  // The status word lasts as long as the context.
+  const auto word_id = [this] { return allocation_id(driver_, address_of(fault_word_.get())); };
+  try {
+    blas_ = {std::make_unique<Cublas>(driver_, context_,
+                                      [word_id, id = word_id()] { return word_id() == id; }),
+             ""};
+  } catch (const Error& error) {
+    if (error.status() != KILN_UNAVAILABLE) throw;
+    blas_ = {nullptr, error.what()};
+  }
+  return *blas_;
 }
 
 void* CudaDevice::acquire_scratch(std::size_t bytes, Stream stream) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <optional>
 
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nvrtc_compiler.h"
@@ -16,6 +18,9 @@ class CudaDevice : public Device {
   CudaDevice& operator=(const CudaDevice&) = delete;
   ~CudaDevice() override;
 
+  // It needs no context.
+  static codegen::DeviceProfile profile_of(const Driver& driver, int ordinal);
+
   CUcontext context() const { return context_; }
 
   DLDevice id() const override { return {kDLCUDA, ordinal_}; }
@@ -25,6 +30,7 @@ class CudaDevice : public Device {
   std::unique_ptr<Kernel> load(const codegen::KernelSpec& spec, std::string_view binary) override;
   device::TensorMap tensor_map(void* data, std::span<const device::MatrixGrid::Axis> axes,
                                int box_rows) const override;
+  const OpenedBlas& open_blas() override;
   device::Fault* fault_word() override { return static_cast<device::Fault*>(fault_word_.get()); }
   void* acquire_scratch(std::size_t bytes, Stream stream) override;
   void release_scratch(void* scratch, Stream stream) noexcept override;
@@ -46,6 +52,8 @@ class CudaDevice : public Device {
   NvrtcCompiler compiler_;
   Buffer fault_word_;
   CUmemoryPool scratch_pool_ = nullptr;  // Null if the device has no stream-ordered allocator.
+  std::mutex blas_mutex_;
+  std::optional<OpenedBlas> blas_;
 };
 
 }  // namespace kiln::runtime

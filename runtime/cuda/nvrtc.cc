@@ -2,52 +2,24 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "codegen/device_profile.h"
+#include "runtime/cuda/toolkit.h"
 #include "runtime/support/error.h"
 
 namespace kiln::runtime {
 namespace {
 
 constexpr int kOldest = 12010;
-constexpr std::array kMajors = {13, 12};
 
 int oldest_for(std::string_view arch) {
   const int capability = codegen::capability_of(arch);
   return capability == 110 ? 13000 : capability >= 100 ? 12080 : kOldest;
-}
-
-struct Candidate {
-  std::string file;
-  int major;
-  bool was_loaded;
-};
-
-// The user's choice comes first, and then a copy that is in the process, such as PyTorch's.
-std::vector<Candidate> list_candidates() {
-  std::vector<Candidate> candidates;
-  const auto add = [&](const std::string& folder) {
-    for (const int major : kMajors) {
-      const std::string file = fmt::format("{}libnvrtc.so.{}", folder, major);
-      candidates.push_back({file, major, SharedLibrary::is_loaded(file)});
-    }
-  };
-  if (const char* home = std::getenv("CUDA_HOME"); home != nullptr && *home != '\0') {
-    for (const char* folder : {"lib64/", "lib/"}) add(std::filesystem::absolute(home) / folder);
-  }
-  const auto named = std::ssize(candidates);
-  add("");
-  add("/usr/local/cuda/lib64/");
-  std::ranges::stable_partition(candidates.begin() + named, candidates.end(),
-                                &Candidate::was_loaded);
-  return candidates;
 }
 
 [[noreturn]] void refuse(std::string_view problem) {
@@ -64,11 +36,11 @@ std::string text_of_cuda_version(int version) {
 
 Nvrtc Nvrtc::choose(std::string_view arch, int driver) {
   // Listed once, or a copy that was opened for another driver would move to the front.
-  static const auto* const candidates = new std::vector<Candidate>(list_candidates());
+  static const auto* const candidates = new std::vector<ToolkitFile>(list_toolkit_files("nvrtc"));
   const int needed = oldest_for(arch);
   std::optional<Nvrtc> too_old;
   std::string failure;
-  for (const Candidate& candidate : *candidates) {
+  for (const ToolkitFile& candidate : *candidates) {
     // A driver runs the cubins of every NVRTC up to the last of its own major version.
     if (driver != 0 && candidate.major > cuda_major(driver)) continue;
     // One that is too old gives way only to a copy that the program has brought along.
@@ -90,7 +62,7 @@ Nvrtc Nvrtc::choose(std::string_view arch, int driver) {
     refuse(fmt::format("{}, but {} is {}", need, too_old->file,
                        text_of_cuda_version(too_old->version)));
   }
-  if (driver != 0 && cuda_major(driver) < kMajors[0]) {
+  if (driver != 0 && cuda_major(driver) < kCudaMajors[0]) {
     refuse(fmt::format("{}, and a driver for CUDA {} accepts only NVRTC {}.x, which is not found{}",
                        need, text_of_cuda_version(driver), cuda_major(driver), failure));
   }

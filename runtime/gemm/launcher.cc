@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "codegen/arithmetic.h"
 
@@ -28,9 +27,12 @@ void GemmLauncher::complete(const codegen::Launch& launch, device::GemmArguments
   const std::int64_t splits = std::max(1, gemm.split_k.room_rows / std::max(1, gemm.rows.most));
   gemm.workers =
       static_cast<int>(std::min<std::int64_t>(down * across * splits, tiles.max_workers));
-  gemm.pace = pace_;
-  gemm.next_pace = next_pace_;
-  if (gemm.workers > 0) std::swap(pace_, next_pace_);
+  // With fewer rows than it expects, the kernel may choose more splits.
+  gemm.draws_tickets = down * across > gemm.workers || gemm.split_k.room_rows > 0;
+  constexpr int kRing = device::GemmCounterRing::kCount;
+  gemm.counters = &ring_->counters[gemms_ % kRing];
+  gemm.later_counters = &ring_->counters[(gemms_ + 2) % kRing];
+  if (gemm.workers > 0) ++gemms_;
 }
 
 }  // namespace kiln::runtime

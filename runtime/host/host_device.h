@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "runtime/host/host_blas.h"
 #include "runtime/host/host_compiler.h"
 #include "runtime/target/device.h"
 
@@ -21,6 +22,7 @@ class HostDevice : public Device {
   std::unique_ptr<Kernel> load(const codegen::KernelSpec& spec, std::string_view binary) override;
   device::TensorMap tensor_map(void* data, std::span<const device::MatrixGrid::Axis> axes,
                                int box_rows) const override;
+  const OpenedBlas& open_blas() override { return blas_; }
   device::Fault* fault_word() override { return &fault_word_; }
   void* acquire_scratch(std::size_t bytes, Stream stream) override;
   void release_scratch(void* scratch, Stream stream) noexcept override;
@@ -34,6 +36,7 @@ class HostDevice : public Device {
   codegen::DeviceProfile profile_;
   HostCompiler compiler_;
   device::Fault fault_word_{};
+  OpenedBlas blas_{std::make_unique<HostBlas>(), ""};
 };
 
 }  // namespace kiln::runtime

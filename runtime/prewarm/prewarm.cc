@@ -84,7 +84,7 @@ KernelList list_kernels(const Manifest& manifest, std::span<const codegen::Devic
   KernelList kernels(models);
   const codegen::Settings& config = runtime.options().config;
   for (const codegen::DeviceModel& model : models) {
-    const codegen::DeviceProfile& profile = model.profile;
+    const codegen::DeviceProfile profile = model.profile.with(runtime.options().gemm);
     for (const Manifest::Item& item : manifest.items) {
       try {
         for (const auto& candidate : codegen::candidates_to_prewarm(item.problem, profile, config))

@@ -14,14 +14,12 @@
 #include "codegen/device_profile.h"
 #include "codegen/kernel_spec.h"
 #include "runtime/support/error.h"
+#include "runtime/target/blas.h"
 #include "runtime/target/compiler.h"
 #include "templates/common/matrix.h"
 #include "templates/common/operands.h"
 
 namespace kiln::runtime {
-
-// A CUstream. The host ignores it, and finishes its work before it returns.
-using Stream = void*;
 
 // Device memory, released with its owner.
 using Buffer = std::unique_ptr<void, std::function<void(void*)>>;
@@ -74,6 +72,14 @@ class Device {
                                        int /*box_rows*/) const {
     throw Error(KILN_INTERNAL_ERROR, "this device has no TMA");
   }
+
+  struct OpenedBlas {
+    std::unique_ptr<const Blas> blas;
+    std::string failure;  // Why there is none.
+  };
+
+  // Only the first call tries.
+  virtual const OpenedBlas& open_blas() = 0;
 
   // The status word of calls that bring none. It is in host memory, so reading it takes no wait.
   virtual device::Fault* fault_word() = 0;

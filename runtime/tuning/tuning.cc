@@ -21,7 +21,7 @@ bool stands_for(const DeviceModel& model, const DeviceModel& gpu) {
 }
 
 std::string objection_to(const TuningEntry& entry, const AnyProblem& problem,
-                         const DeviceModel& model) {
+                         const DeviceModel& model, codegen::GemmRoute gemm) {
   const codegen::DeviceProfile& profile = entry.gpu.profile;
   if (!stands_for(model, entry.gpu)) {
     return fmt::format("it is for another device, {} ({}, {} multiprocessors)", entry.gpu.name,
@@ -30,6 +30,9 @@ std::string objection_to(const TuningEntry& entry, const AnyProblem& problem,
   try {
     if (version_of(problem.plan(profile, {})) != entry.kernels)
       return "it is stale, as the kernels have changed since; tune again";
+    if (gemm != codegen::GemmRoute::kAuto &&
+        version_of(problem.plan(profile.with(gemm), {})) != entry.kernels)
+      return "KILN_GEMM chooses other kernels than those that were tuned";
   } catch (const std::invalid_argument& refusal) {
     return fmt::format("the planner refuses it: {}", refusal.what());
   }
@@ -84,7 +87,7 @@ std::vector<Tuning::Verdict> Tuning::review(const AnyProblem& problem,
   if (empty()) return verdicts;
   std::map<std::pair<std::string, codegen::DeviceProfile>, std::string> first_tables;  // By model.
   const auto judge = [&](const TuningEntry& entry, const std::string& table) {
-    std::string objection = objection_to(entry, problem, model);
+    std::string objection = objection_to(entry, problem, model, gemm_);
     if (objection.empty()) {
       const auto [first, is_new] =
           first_tables.try_emplace({entry.gpu.name, entry.gpu.profile}, table);

@@ -32,7 +32,8 @@ class Tuning {
 
   static constexpr const char* kBuiltinName = "the built-in table";
 
-  explicit Tuning(const Log& log) : log_(log) {}
+  explicit Tuning(const Log& log, codegen::GemmRoute gemm = codegen::GemmRoute::kAuto)
+      : log_(log), gemm_(gemm) {}
 
   // Earlier tables take precedence. A file that cannot be used is logged, and never fails a call.
   void add(const std::string& name, TuningTable table);
@@ -78,6 +79,7 @@ class Tuning {
   std::unique_ptr<std::vector<codegen::Plan>> all_plans(const codegen::AnyProblem& problem) const;
 
   const Log& log_;
+  const codegen::GemmRoute gemm_;
   std::multimap<codegen::Settings, Held> entries_;  // By problem, and then in order of precedence.
   const TuningTable& (*builtin_)() = nullptr;
   std::vector<std::string> names_;

@@ -23,6 +23,13 @@ KILN_DEVICE float fast_exp2(float x) {
   return result;
 }
 
+// Within 2^-22 from 0.5 to 2, and otherwise within 2 ulp. Subnormals count as 0.
+KILN_DEVICE float fast_log2(float x) {
+  float result;
+  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
 KILN_DEVICE float natural_log(float x) { return logf(x); }
 
 // Both keep their precision near 0.

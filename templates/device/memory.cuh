@@ -86,8 +86,9 @@ KILN_DEVICE void add_relaxed(u32* word, u32 value) {
   asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
 }
 
-// Adds 1, and returns what the word held before.
-KILN_DEVICE u32 count_relaxed(u32* word) { return atomicAdd(word, 1); }
+// Adds 1, and returns what the word held before. The compiler would share a plain add among the
+// warp, with a shuffle that waits for the result at once.
+KILN_DEVICE u32 count_relaxed(u32* word) { return atomicInc(word, 0xfffffffeU); }
 
 // Relaxed too. Floats are added in no fixed order, and subnormals count as 0.
 KILN_DEVICE void atomic_add(float* sum, float value) { atomicAdd(sum, value); }

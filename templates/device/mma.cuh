@@ -1,4 +1,4 @@
-// mma.sync and ldmatrix on 16-bit floats. All 32 lanes must make the same call.
+// mma.sync, ldmatrix and stmatrix on 16-bit floats. All 32 lanes must make the same call.
 //
 // Their registers hold 8 x 8 blocks: lane l has row l / 4 of a block, at columns 2 * (l % 4) and
 // the next.
@@ -26,6 +26,23 @@ KILN_DEVICE Bits<16> ldmatrix(const void* shared_row) {
   }
 #undef KILN_LDMATRIX
   return blocks;
+}
+
+// The reverse, on sm_90 and later.
+#if __CUDA_ARCH__ >= 900
+inline constexpr bool kHasStmatrix = true;
+#else
+inline constexpr bool kHasStmatrix = false;
+#endif
+
+KILN_DEVICE void stmatrix(void* shared_row, const Bits<16>& blocks) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_address(shared_row)),
+               "r"(blocks.words[0]), "r"(blocks.words[1]), "r"(blocks.words[2]),
+               "r"(blocks.words[3])
+               : "memory");
+#endif
 }
 
 // m16n8k16: acc += A * B^T. The four accumulators are two of the upper block, then two of the

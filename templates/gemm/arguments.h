@@ -50,10 +50,19 @@ struct BlockMask {
   Axis across;
 };
 
-// See pace.cuh.
-struct PaceCounters {
+// What the workers of one launch share. See tickets.cuh and pace.cuh.
+struct GemmCounters {
+  static constexpr int kCheckpoints = 4;
+  u32 tickets;
+  u32 members;
+  u32 arrivals[kCheckpoints];
+};
+
+// A call's GEMMs take these in turn. Each zeroes those of the GEMM after next, as the next may run
+// beside it. An earlier kernel must zero the first two.
+struct GemmCounterRing {
   static constexpr int kCount = 4;
-  u32 arrivals[kCount];
+  GemmCounters counters[kCount];
 };
 
 struct GemmArguments {
@@ -63,11 +72,14 @@ struct GemmArguments {
   int columns;
   Extent depth;
   SplitK split_k = {};
-  BlockMask mask = {};           // For A, a mask block is as tall as a cluster's tiles together.
-  bool skips_empty = false;      // A fully masked tile is left alone, and does not get zeros.
-  int workers = 0;               // Persistent clusters in the grid.
-  PaceCounters* pace = nullptr;  // Must be zero at launch.
-  PaceCounters* next_pace = nullptr;  // The kernel zeroes these for the next GEMM.
+  BlockMask mask = {};         // For A, a mask block is as tall as a cluster's tiles together.
+  bool skips_empty = false;    // A fully masked tile is left alone, and does not get zeros.
+  int workers = 0;             // Persistent clusters in the grid.
+  bool draws_tickets = false;  // There may be more tiles than workers.
+  // It needs nothing from the previous kernel, which is a GEMM, and so can fill its last wave.
+  bool is_independent = false;
+  GemmCounters* counters = nullptr;
+  GemmCounters* later_counters = nullptr;  // To zero.
 };
 
 template <class EpilogueArguments>
@@ -86,6 +98,10 @@ struct StoreArguments {
   bool resumes;        // An earlier launch has begun the total.
   bool adds_to_out;
   const u32* out_rows = nullptr;  // Where each row goes in `out`, for a kernel that scatters.
+
+  // For a kernel that subtracts an outer product from A * B^T. Both have room for whole tiles.
+  const float* row_terms = nullptr;     // Null stands for ones.
+  const float* column_terms = nullptr;  // Null subtracts nothing.
 };
 
 // Shared memory for each warp's epilogue, which stages accumulators there to store whole lines.

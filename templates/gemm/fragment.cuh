@@ -11,6 +11,7 @@
 #include "templates/common/lanes.cuh"
 #include "templates/common/pack.cuh"
 #include "templates/gemm/arguments.h"
+#include "templates/matrix_primitives.cuh"
 
 namespace kiln::device {
 
@@ -74,10 +75,18 @@ class alignas(kLineBytes) WarpBuffer {
 
   template <class T>
   KILN_DEVICE void put(int half, const Floats<kPerRow<T>>& values) {
+    if constexpr (kHasStmatrix && sizeof(T) == 2) {
 #pragma unroll
-    for (int j = 0; j < kPerRow<T>; j += 2) {
-      *at<Pack<T, 2>>(lane_index() / 4 + 8 * half, (j * 4 + lane_index() % 4 * 2) * sizeof(T)) =
-          Pack<T, 2>::round({values[j], values[j + 1]});
+      for (int j = 0; j < kPerRow<T>; j += 8) {
+        stmatrix(at<T>(lane_index() % 8 + 8 * half, (j / 2 + lane_index() / 8) * kWidestAccess),
+                 Pack<T, 8>::round(Floats<8>::generate([&](int i) { return values[j + i]; })).bits);
+      }
+    } else {
+#pragma unroll
+      for (int j = 0; j < kPerRow<T>; j += 2) {
+        *at<Pack<T, 2>>(lane_index() / 4 + 8 * half, (j * 4 + lane_index() % 4 * 2) * sizeof(T)) =
+            Pack<T, 2>::round({values[j], values[j + 1]});
+      }
     }
   }
 
@@ -102,6 +111,25 @@ class alignas(kLineBytes) WarpBuffer {
       if (row < rows && column < columns) vector.store(start_of(row) + column);
     }
     sync_warp();  // The next strip may overwrite them.
+  }
+
+  // The same for a whole strip, with less arithmetic. `first` is where this lane's first vector
+  // goes: see own_offset().
+  template <class T>
+  KILN_DEVICE void store_whole(T* first, i64 stride) {
+    constexpr int kVector = kWidestAccess / sizeof(T);
+    sync_warp();  // Every lane has put its values.
+#pragma unroll
+    for (int i = 0; i < 4; ++i, first += 4 * stride)
+      Pack<T, kVector>(
+          *at<Pack<T, kVector>>(lane_index() / 8 + 4 * i, lane_index() % 8 * kWidestAccess))
+          .store(first);
+    sync_warp();  // The next strip may overwrite them.
+  }
+
+  template <class T>
+  KILN_DEVICE static i64 own_offset(i64 stride) {
+    return lane_index() / 8 * stride + lane_index() % 8 * (kWidestAccess / sizeof(T));
   }
 
  private:

@@ -7,8 +7,11 @@
 //
 //   warpgroup_loop.cuh  Hopper, 16-bit operands: TMA and wgmma, with warp specialisation
 //   portable_loop.cuh   any GPU: cp.async with ldmatrix and mma, or with FMAs for fp32
+//
+// Where cuBLAS does the multiplying, epilogue_alone.cuh takes the place of both.
 #pragma once
 
+#include "templates/gemm/epilogue_alone.cuh"
 #include "templates/gemm/portable_loop.cuh"
 #include "templates/gemm/warpgroup_loop.cuh"
 
@@ -19,7 +22,9 @@ struct Gemm {
   using Arguments = GemmWith<typename Epilogue::Arguments>;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
-    if constexpr (Spec::kWarpgroups) {
+    if constexpr (Spec::kFollowsBlas) {
+      EpilogueAlone<Spec, Epilogue>::run(arguments);
+    } else if constexpr (Spec::kWarpgroups) {
       WarpgroupLoop<Spec, Epilogue>::run(arguments);
     } else {
       PortableLoop<Spec, Epilogue>::run(arguments);

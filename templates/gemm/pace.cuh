@@ -11,31 +11,36 @@
 namespace kiln::device {
 
 // Used by one thread of each worker. Every kInterval steps it arrives at a checkpoint, and waits
-// until all workers have passed the previous one. An interval of 0 turns pacing off.
+// until all members have passed the previous one. An interval of 0 turns pacing off.
+//
+// The members are the workers that start together. Nobody waits for one that had no multiprocessor
+// then.
 template <int kInterval>
 class Pace {
  public:
-  KILN_DEVICE Pace(const GemmArguments& gemm, bool takes_part)
-      : counters_(gemm.pace), workers_(gemm.workers), waits_(kInterval > 0 && takes_part) {}
+  KILN_DEVICE Pace(GemmCounters* counters, bool takes_part)
+      : counters_(counters), waits_(kInterval > 0 && takes_part) {}
 
   KILN_DEVICE void step() {
     if (!waits_ || ++steps_ % kPeriod != 0) return;
-    const u32 checkpoint = steps_ / kPeriod;
+    if (steps_ == kPeriod) return join();
+    const u32 checkpoint = steps_ / kPeriod - 2;
     add_relaxed(counter(checkpoint), 1);
-    if (checkpoint == 1) return;
-    // Checkpoints count from 1, and take the counters in turn.
-    const u32 everyone = ((checkpoint - 2) / PaceCounters::kCount + 1) * workers_;
+    if (checkpoint == 0) return;
+    if (checkpoint == 1) members_ = load_relaxed(&counters_->members);
+    const u32 everyone = ((checkpoint - 1) / GemmCounters::kCheckpoints + 1) * members_;
     for (int tries = 0; load_relaxed(counter(checkpoint - 1)) < everyone; ++tries) {
       if (tries == kMaxSpins) return leave();
     }
   }
 
-  // Ends pacing for all workers, since any of them could be waiting for this one.
+  // A member ends pacing for all, since any of them could be waiting for it.
   KILN_DEVICE void leave() {
-    if (!waits_) return;
-    waits_ = false;
+    if (waits_ && steps_ >= kPeriod) {
 #pragma unroll
-    for (int i = 0; i < PaceCounters::kCount; ++i) add_relaxed(counter(i), kReleaseAll);
+      for (int i = 0; i < GemmCounters::kCheckpoints; ++i) add_relaxed(counter(i), kReleaseAll);
+    }
+    waits_ = false;
   }
 
  private:
@@ -43,12 +48,19 @@ class Pace {
   static constexpr int kMaxSpins = 256;  // About 100 microseconds.
   static constexpr u32 kReleaseAll = 1 << 24;
 
-  KILN_DEVICE u32* counter(u32 checkpoint) const {
-    return &counters_->arrivals[checkpoint % PaceCounters::kCount];
+  // It is too late once anyone has reached the first checkpoint.
+  KILN_DEVICE void join() {
+    waits_ = load_relaxed(counter(0)) == 0;
+    if (waits_) add_relaxed(&counters_->members, 1);
   }
 
-  PaceCounters* counters_;
-  u32 workers_;
+  // The checkpoints take the counters in turn.
+  KILN_DEVICE u32* counter(u32 checkpoint) const {
+    return &counters_->arrivals[checkpoint % GemmCounters::kCheckpoints];
+  }
+
+  GemmCounters* counters_;
+  u32 members_ = 0;
   u32 steps_ = 0;
   bool waits_;
 };

@@ -16,32 +16,63 @@ class PortableLoop {
   using Arguments = GemmWith<typename Epilogue::Arguments>;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
-    pdl_launch_dependents();
-    pdl_wait();
-    if (block_index() == 0 && thread_index() == 0) *arguments.gemm.next_pace = {};
-    if (Epilogue::is_needless(arguments)) return;
-    const TileSchedule<Spec> schedule(arguments.gemm);
-    schedule.for_each([&](const Tile& tile) {
+    begin_gemm(arguments.gemm);
+    if (!Epilogue::is_needless(arguments)) multiply_tiles(arguments);
+    end_gemm(arguments.gemm);
+  }
+
+ private:
+  using T = typename Spec::Element;
+  static constexpr int kUnit = kWidestAccess / sizeof(T);
+
+  KILN_DEVICE static void multiply_tiles(const Arguments& arguments) {
+    const GemmArguments& gemm = arguments.gemm;
+    const TileSchedule<Spec> schedule(gemm);
+    PortablePipeline<Spec> pipeline(schedule.tickets());
+    const auto next_ticket = [&] { return pipeline.next_ticket(); };
+    schedule.for_each(next_ticket, [&](const Tile& tile) {
+      const auto a = copier_for<decltype(Stage<Spec>::a)>(gemm.a.matrix, tile.row);
+      const auto b = copier_for<decltype(Stage<Spec>::b)>(gemm.b.matrix, tile.column);
+      const int whole_steps =
+          min(count_whole_steps<decltype(Stage<Spec>::a)>(gemm.a.matrix, tile.row),
+              count_whole_steps<decltype(Stage<Spec>::b)>(gemm.b.matrix, tile.column));
       int step = tile.first_step - 1;
       const auto fetch_next = [&](Stage<Spec>& stage) {
         step = schedule.next_step(tile, step + 1);
-        fetch(stage.a, arguments.gemm.a.matrix, tile.row, step);
-        fetch(stage.b, arguments.gemm.b.matrix, tile.column, step);
+        if (step < whole_steps) {
+          a.copy(stage.a, step);
+          b.copy(stage.b, step);
+        } else {
+          fetch_at_edge(stage.a, gemm.a.matrix, tile.row, step);
+          fetch_at_edge(stage.b, gemm.b.matrix, tile.column, step);
+        }
       };
       const auto finish = [&](Fragment<Spec::kTileColumns>& fragment, int row, WarpBuffer& buffer) {
         const FragmentCoord coord{tile.row + row, tile.column, tile.split, schedule.rows()};
         if (coord.is_wanted()) Epilogue(arguments, coord).run(fragment, buffer);
       };
-      PortablePipeline<Spec>::multiply(tile.steps, fetch_next, finish);
+      pipeline.multiply(tile.steps, fetch_next, finish);
     });
   }
 
- private:
-  using T = typename Spec::Element;
+  template <class Staged>
+  KILN_DEVICE static auto copier_for(const Matrix& matrix, int first_row) {
+    const auto [top, left] = Staged::corner(0, first_row, 0);
+    return WholeTileCopier<Spec::kThreads, Staged>(
+        static_cast<const T*>(matrix.data) + top * matrix.stride + left, matrix.stride);
+  }
+
+  // The first steps, whose tiles cross no edge of the matrix.
+  template <class Staged>
+  KILN_DEVICE static int count_whole_steps(const Matrix& matrix, int first_row) {
+    const int rows = Staged::kTransposed ? matrix.columns : matrix.rows;
+    const int depth = Staged::kTransposed ? matrix.rows : matrix.columns;
+    return first_row + Staged::kRows <= rows ? depth / Staged::kDepth : 0;
+  }
 
   template <class Staged>
-  KILN_DEVICE static void fetch(Staged& staged, const Matrix& matrix, int first_row, int step) {
-    constexpr int kUnit = kWidestAccess / sizeof(T);
+  KILN_DEVICE static void fetch_at_edge(Staged& staged, const Matrix& matrix, int first_row,
+                                        int step) {
     for_each_unit<Spec::kThreads>(staged, [&](T* destination, int box, int line, int position) {
       const auto corner = Staged::corner(box, first_row, step);
       const int row = corner.row + line;

@@ -49,6 +49,15 @@ struct StagedOperand {
     return &lines[box * kBoxLines + line][position ^ (line & 7) * kUnit];
   }
 
+  // An element of the 16 x 16 square that starts at `top` and `left`, as the tile is stored. The
+  // swizzle is an exclusive or, so the part within the square is the same for every square.
+  KILN_DEVICE T* in_square(u32 top, u32 left, u32 line, u32 position) {
+    const u32 within = line * kLineBytes + (position * u32{sizeof(T)} ^ line % 8 * kWidestAccess);
+    const u32 start = left / kLine * kBoxBytes + top * kLineBytes;
+    return reinterpret_cast<T*>(reinterpret_cast<char*>(lines) + start +
+                                (within ^ left % kLine * u32{sizeof(T)}));
+  }
+
   KILN_DEVICE T* at(u32 row, u32 depth) {
     if (kTransposed) return in_box(row / kLine, depth, row % kLine);
     return kBoxes == 1 ? in_box(0, row, depth) : in_box(depth / kLine, row, depth % kLine);

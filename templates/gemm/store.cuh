@@ -1,6 +1,6 @@
 // GEMM with a plain storing epilogue, for split-K and for a K that spans several launches:
 //
-//   total = A * B^T (+ sums, if it resumes)
+//   total = A * B^T (- an outer product) (+ sums, if it resumes)
 //   sums  = total                  in fp32, before the last launch; each split has its own M rows
 //   out   = scale * total (+ out)  in the last launch, with its rows optionally scattered
 //
@@ -40,6 +40,7 @@ class StoreEpilogue {
 
   KILN_DEVICE void run(Accumulators& fragment, WarpBuffer& buffer) const {
     const bool has_sums = store_.sums.data != nullptr;
+    if (Spec::kSubtracts && store_.column_terms != nullptr) subtract_outer_product(fragment);
     if (has_sums && store_.resumes) add(fragment, sums());
     if constexpr (Spec::kFinishes) {
       if (!has_sums || reaches_count(all_.gemm.depth)) return finish(fragment, buffer);
@@ -111,6 +112,23 @@ class StoreEpilogue {
         fragment.at(half, j + 1) += more[1];
       }
       sync_warp();  // Only stops the compiler from hoisting more loads than fit in registers.
+    }
+  }
+
+  KILN_DEVICE void subtract_outer_product(Accumulators& fragment) const {
+    const auto rows = Floats<2>::generate([&](int half) {
+      return store_.row_terms != nullptr ? -store_.row_terms[coord_.own_row(half)] : -1.0F;
+    });
+#pragma unroll
+    for (int j = 0; j < Accumulators::kPerRow; j += 2) {
+      const auto columns =
+          Pack<float, 2>::load(store_.column_terms + coord_.own_column(j)).unpack();
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        float& sum = fragment.at(i / 2, j + i % 2);
+        sum = multiply_add(rows[i / 2], columns[i % 2], sum);
+      }
+      if (j % 16 == 14) sync_warp();  // As in add().
     }
   }
 

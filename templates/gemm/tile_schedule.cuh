@@ -1,13 +1,27 @@
-// The tile scheduler of a persistent GEMM. Cluster i takes work items i, i + workers and so on, in
-// rasterised order. It also chooses the split-K factor and skips what a BlockMask drops.
+// The tile scheduler of a persistent GEMM. It maps tickets (tickets.cuh) to work items in
+// rasterised order, chooses the split-K factor and skips what a BlockMask drops.
 #pragma once
 
 #include "templates/common/lanes.cuh"
 #include "templates/gemm/block_mask.cuh"
 #include "templates/gemm/extent.cuh"
 #include "templates/gemm/rasterisation.cuh"
+#include "templates/gemm/tickets.cuh"
 
 namespace kiln::device {
+
+// Programmatic dependent launch. The next kernel may start only once this one's inputs are ready,
+// because it may be an independent GEMM that has the same ones.
+KILN_DEVICE void begin_gemm(const GemmArguments& gemm) {
+  if (!gemm.is_independent) pdl_wait();
+  pdl_launch_dependents();
+  if (block_index() == 0 && thread_index() == 0) *gemm.later_counters = {};
+}
+
+// The next kernel waits only for this one, which must therefore outlast the previous.
+KILN_DEVICE void end_gemm(const GemmArguments& gemm) {
+  if (gemm.is_independent) pdl_wait();
+}
 
 // One work item: an output tile, and its steps along K.
 struct Tile {
@@ -30,8 +44,7 @@ class TileSchedule {
         rows_(size_of(gemm.rows)),
         steps_(ceil_div(size_of(gemm.depth), kStepDepth)),
         tiles_m_(ceil_div(rows_, Spec::kTileRows * Spec::kCluster)),
-        tiles_n_(ceil_div(gemm.columns, Spec::kTileColumns)),
-        workers_(gemm.workers) {
+        tiles_n_(ceil_div(gemm.columns, Spec::kTileColumns)) {
     if constexpr (Spec::kSplits) splits_ = choose_splits(gemm.split_k);
     if constexpr (Spec::kMasked != Masked::kNothing) {
       if (is_all_masked()) tiles_m_ = 0;
@@ -40,12 +53,16 @@ class TileSchedule {
 
   KILN_DEVICE int rows() const { return rows_; }
 
+  KILN_DEVICE Tickets tickets() const {
+    return {gemm_.draws_tickets ? &gemm_.counters->tickets : nullptr,
+            block_index() / Spec::kCluster};
+  }
+
   // Calls visit(tile) for each of this block's tiles.
-  template <class Visit>
-  KILN_DEVICE void for_each(Visit visit) const {
+  template <class NextTicket, class Visit>
+  KILN_DEVICE void for_each(NextTicket next_ticket, Visit visit) const {
 #pragma unroll 1
-    for (u32 index = block_index() / Spec::kCluster; index < tiles_m_ * tiles_n_ * splits_;
-         index += workers_) {
+    for (u32 index; (index = next_ticket()) < tiles_m_ * tiles_n_ * splits_;) {
       Tile next = tile(index);
       if (apply_mask(next)) visit(next);
     }
@@ -69,10 +86,11 @@ class TileSchedule {
   // Writing a split's partial sums and reading them back takes about as long as this many steps.
   static constexpr int kStepsPerSplit = 16;
 
-  // Lane i estimates the cost of i + 1 splits. The cheapest that fits the buffer wins.
+  // Lane i estimates the cost of i + 1 splits. The cheapest that fits the buffer wins. It assumes
+  // that the GPU is free, so that the order of the sums never depends on what else is running.
   KILN_DEVICE u32 choose_splits(const SplitK& split_k) const {
     const int splits = lane_index() + 1;
-    const u64 waves = (tiles_m_ * tiles_n_ * splits + workers_ - 1) / workers_;
+    const u64 waves = (tiles_m_ * tiles_n_ * splits + gemm_.workers - 1) / gemm_.workers;
     const u64 cost = waves * (ceil_div(split_k.depth, kStepDepth * splits) + kStepsPerSplit);
     const bool fits = i64{splits} * rows_ <= split_k.room_rows;
     const u64 best = reduce_lanes<kWarpSize>(fits ? cost * 64 + splits : ~u64{0},
@@ -140,7 +158,6 @@ class TileSchedule {
   u32 steps_;
   u32 tiles_m_;
   u32 tiles_n_;
-  u32 workers_;
   u32 splits_ = 1;
 };
 

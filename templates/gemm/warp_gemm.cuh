@@ -8,31 +8,71 @@
 
 namespace kiln::device {
 
-// Four 8 x 8 blocks of an operand, in column-major order.
-template <class Staged>
-KILN_DEVICE Bits<16> load_16x16(Staged& staged, int row, int depth) {
-  const int line = lane_index() % 8;
-  row += lane_index() / 8 % 2 * 8;
-  depth += lane_index() / 16 * 8;
-  return ldmatrix<Staged::kTransposed>(Staged::kTransposed ? staged.at(row, depth + line)
-                                                           : staged.at(row + line, depth));
+// Four 8 x 8 blocks of an operand, in the order that mma wants in consecutive registers: an A's two
+// halves of M come first, and a B's two halves of K. `row` and `depth` are multiples of 16.
+template <bool kIsB, class Staged>
+KILN_DEVICE Bits<16> load_16x16(Staged& staged, u32 row, u32 depth) {
+  const u32 lane = lane_index();
+  const u32 own_row = (kIsB ? lane / 16 : lane / 8 % 2) * 8;
+  const u32 own_depth = (kIsB ? lane / 8 % 2 : lane / 16) * 8;
+  return ldmatrix<Staged::kTransposed>(
+      Staged::kTransposed ? staged.in_square(depth, row, own_depth + lane % 8, own_row)
+                          : staged.in_square(row, depth, own_row + lane % 8, own_depth));
+}
+
+// 16 columns of each fragment, from `column` on.
+template <class T, int kCount, int kColumns>
+KILN_DEVICE void mma_16x16(Fragment<kColumns>* acc, const Bits<16> (&a)[kCount], const Bits<16>& b,
+                           int column) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    mma<T>(&acc[i].sums[column / 2], a[i], b.words[0], b.words[1]);
+    mma<T>(&acc[i].sums[column / 2 + 4], a[i], b.words[2], b.words[3]);
+  }
 }
 
 // 16 of K, from `depth` on, with a 16 x 16 of A for each fragment. The fragments share each load of
 // B.
 template <int kCount, class B>
 KILN_DEVICE void mma_k16(Fragment<B::kRows>* acc, const Bits<16> (&a)[kCount], B& b, int depth) {
-  using T = typename B::Element;
 #pragma unroll
-  for (int column = 0; column < B::kRows; column += 16) {
-    const Bits<16> b_words = load_16x16(b, column, depth);
+  for (int column = 0; column < B::kRows; column += 16)
+    mma_16x16<typename B::Element>(acc, a, load_16x16<true>(b, column, depth), column);
+}
+
+// 16 of K of both operands in registers, for kCount fragments that cover consecutive rows of A.
+template <int kCount, int kColumns>
+struct Slice {
+  Bits<16> a[kCount];
+  Bits<16> b[kColumns / 16];
+
+  template <class A, class B>
+  KILN_DEVICE void load(A& staged_a, int first_row, B& staged_b, int depth) {
+    load_a(staged_a, first_row, depth);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      mma<T>(&acc[i].sums[column / 2], a[i], b_words.words[0], b_words.words[2]);
-      mma<T>(&acc[i].sums[column / 2 + 4], a[i], b_words.words[1], b_words.words[3]);
+    for (int j = 0; j < kColumns / 16; ++j) b[j] = load_16x16<true>(staged_b, 16 * j, depth);
+  }
+
+  // Multiplies this slice, and meanwhile loads another in its place.
+  template <class A, class B>
+  KILN_DEVICE void multiply_and_load(Fragment<kColumns>* acc, A& staged_a, int first_row,
+                                     B& staged_b, int depth) {
+    const Slice last = *this;
+    load_a(staged_a, first_row, depth);
+#pragma unroll
+    for (int j = 0; j < kColumns / 16; ++j) {
+      mma_16x16<typename B::Element>(acc, last.a, last.b[j], 16 * j);
+      b[j] = load_16x16<true>(staged_b, 16 * j, depth);
     }
   }
-}
+
+  template <class A>
+  KILN_DEVICE void load_a(A& staged, int first_row, int depth) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      a[i] = load_16x16<false>(staged, first_row + i * kFragmentRows, depth);
+  }
+};
 
 // Four consecutive k of one row of an fp32 operand.
 template <class Staged>
@@ -74,7 +114,7 @@ KILN_DEVICE void warp_gemm_ss(Fragment<B::kRows>* acc, A& a, int first_row, B& b
       Bits<16> a_words[kCount];
 #pragma unroll
       for (int i = 0; i < kCount; ++i)
-        a_words[i] = load_16x16(a, first_row + i * kFragmentRows, depth);
+        a_words[i] = load_16x16<false>(a, first_row + i * kFragmentRows, depth);
       mma_k16(acc, a_words, b, depth);
     }
   }

@@ -1,7 +1,7 @@
 // The Hopper GEMM main loop: persistent and warp-specialised, with TMA and wgmma.
 //
 //   warpgroups 0 and 1  consumers: wgmma over each stage, and then the epilogue
-//   warpgroup 2         producer: one thread issues the TMA loads of A and B
+//   warpgroup 2         producer: one thread draws tiles, and issues the TMA loads of A and B
 //
 // The blocks of a cluster take tiles that are adjacent in M, so they share B: each loads a part of
 // it and multicasts that to all. With programmatic dependent launch, the set-up overlaps the
@@ -22,10 +22,8 @@ class WarpgroupLoop {
   KILN_DEVICE static void run(const Arguments& arguments) {
     if (thread_index() == 0) Pipeline::init();
     sync_cluster();  // Every block's barriers are ready.
-    pdl_launch_dependents();
     if (thread_index() == 0) prefetch_first_tile(arguments.gemm);
-    pdl_wait();
-    if (block_index() == 0 && thread_index() == 0) *arguments.gemm.next_pace = {};
+    begin_gemm(arguments.gemm);
     const bool needed = !Epilogue::is_needless(arguments);
     // Producer and consumers each build their own schedule, as a shared one would be spilled.
     specialise_warpgroups<Pipeline::kConsumers, kProducerRegisters>(
@@ -38,6 +36,7 @@ class WarpgroupLoop {
           if (needed) consume(arguments, TileSchedule<Spec>(arguments.gemm), group);
         });
     if constexpr (Spec::kCluster > 1) sync_cluster();  // Peers may still be signalling this block.
+    end_gemm(arguments.gemm);
   }
 
  private:
@@ -73,25 +72,27 @@ class WarpgroupLoop {
   }
 
   KILN_DEVICE static void produce(const GemmArguments& gemm, const TileSchedule<Spec>& schedule) {
-    typename Pipeline::Producer producer;
-    Pace<Spec::kPace> pace(gemm, block_index() % Spec::kCluster == 0);
-    schedule.for_each([&](const Tile& tile) {
+    typename Pipeline::Producer producer(schedule.tickets());
+    Pace<Spec::kPace> pace(gemm.counters, Pipeline::Queue::is_leader());
+    const auto next_ticket = [&] { return producer.next_ticket(); };
+    schedule.for_each(next_ticket, [&](const Tile& tile) {
       if (tile.has_gaps) pace.leave();  // Skipping steps puts it out of step with the others.
 #pragma unroll 1
       for (int left = tile.steps, step = tile.first_step; left > 0; --left, ++step) {
         step = schedule.next_step(tile, step);
         pace.step();
-        producer.fill([&](Stage<Spec>& stage, Barrier* full) {
+        producer.fill(left, [&](Stage<Spec>& stage, Barrier* full) {
           fetch<1>(stage.a, gemm.a.map, tile.row, step, full);
           fetch<Spec::kCluster>(stage.b, gemm.b.map, tile.column, step, full);
         });
       }
     });
     pace.leave();
+    if constexpr (Spec::kCluster > 1) producer.drain();
   }
 
-  // If M fits in one tile, a block knows its first tile of B before the previous kernel has written
-  // M. It prefetches that into L2 while the kernels ahead of it finish.
+  // If M fits in one tile, the first wave's tiles of B are known before the previous kernel has
+  // written M. Each block prefetches one into L2 while the kernels ahead of it finish.
   KILN_DEVICE static void prefetch_first_tile(const GemmArguments& gemm) {
     using Staged = decltype(Stage<Spec>::b);
     for (int step = 0; step < Spec::kPrefetchedSteps; ++step) {
@@ -103,7 +104,8 @@ class WarpgroupLoop {
   KILN_DEVICE static void consume(const Arguments& arguments, const TileSchedule<Spec>& schedule,
                                   int group) {
     typename Pipeline::Consumer consumer(group);
-    schedule.for_each([&](const Tile& tile) {
+    const auto next_ticket = [&] { return consumer.next_ticket(); };
+    schedule.for_each(next_ticket, [&](const Tile& tile) {
       const auto coord = [&](int row) {
         return FragmentCoord{tile.row + row, tile.column, tile.split, schedule.rows()};
       };

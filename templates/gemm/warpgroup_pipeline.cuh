@@ -9,6 +9,7 @@
 
 #include "templates/gemm/fragment.cuh"
 #include "templates/gemm/stage.cuh"
+#include "templates/gemm/tickets.cuh"
 #include "templates/matrix_primitives.cuh"
 
 namespace kiln::device {
@@ -40,6 +41,7 @@ class WarpgroupPipeline {
  public:
   static constexpr int kConsumers = 2;
   static constexpr int kGroupsPerTile = Spec::kPingPong ? 1 : kConsumers;
+  using Queue = TicketQueue<Spec::kCluster, kConsumers * kGroupWarps>;
 
   // Call it on one thread, ahead of a barrier of the whole cluster.
   KILN_DEVICE static void init() {
@@ -47,15 +49,22 @@ class WarpgroupPipeline {
     for (Barrier& barrier : shared().empty)
       barrier_init(&barrier, kGroupsPerTile * kGroupWarps * Spec::kCluster);
     for (Barrier& barrier : shared().ping_pong) barrier_init(&barrier, kGroupWarps);
+    shared().queue.init();
   }
 
   // Used by one thread.
   class Producer {
    public:
+    KILN_DEVICE explicit Producer(const Tickets& tickets) : tickets_(tickets) {}
+
+    // The consumers get the same ones, in the same order.
+    KILN_DEVICE u32 next_ticket() { return shared().queue.deal(tickets_, in_queue_); }
+
     // Waits until the next stage is empty, and has fetch(stage, barrier) issue the loads that fill
-    // it.
+    // it. The tile has `steps_left`, counting this one.
     template <class Fetch>
-    KILN_DEVICE void fill(Fetch fetch) {
+    KILN_DEVICE void fill(int steps_left, Fetch fetch) {
+      if (steps_left <= 2 && Queue::is_leader()) tickets_.draw_ahead();
       Barrier* full = &shared().full[ring_.stage];
       barrier_wait(&shared().empty[ring_.stage], ring_.parity ^ 1);
       barrier_arrive_expecting(full, sizeof(Stage<Spec>));
@@ -63,8 +72,19 @@ class WarpgroupPipeline {
       ring_.next();
     }
 
+    // In a cluster, call this last. It is a fault for a block to exit while a peer's arrival is
+    // still on its way there, and a relaxed cluster barrier does not wait for those.
+    KILN_DEVICE void drain() {
+#pragma unroll 1
+      for (int i = 0; i < Spec::kStages; ++i, ring_.next())
+        barrier_wait(&shared().empty[ring_.stage], ring_.parity ^ 1);
+      shared().queue.drain(in_queue_);
+    }
+
    private:
     Ring<Spec::kStages> ring_;
+    Tickets tickets_;
+    typename Queue::Position in_queue_;
   };
 
   // Used by a warpgroup, which calls multiply() for every tile of the block, even in ping-pong.
@@ -77,6 +97,8 @@ class WarpgroupPipeline {
           first_row_(Spec::kPingPong ? 0 : group * kSlabs * kSlabRows),
           a_(shared().stages[0].a.lines[first_row_], A::kBoxBytes),
           b_(shared().stages[0].b.lines, B::kBoxBytes) {}
+
+    KILN_DEVICE u32 next_ticket() { return shared().queue.read(in_queue_); }
 
     // Computes one tile. For each of a warp's fragments, it calls prefetch(its first row in the
     // tile) during the main loop, and finish(fragment, that row, buffer) after it. `steps` is at
@@ -164,6 +186,7 @@ class WarpgroupPipeline {
     WgmmaDescriptor a_;  // This warpgroup's part of the first stage.
     WgmmaDescriptor b_;
     Ring<Spec::kStages> ring_;
+    typename Queue::Position in_queue_;
     int tiles_seen_ = 0;
   };
 
@@ -174,6 +197,7 @@ class WarpgroupPipeline {
     Barrier full[Spec::kStages];
     Barrier empty[Spec::kStages];  // Counts the whole cluster's consumers, because of multicast.
     Barrier ping_pong[kConsumers];
+    Queue queue;
   };
 
   KILN_DEVICE static Shared& shared() { return *static_cast<Shared*>(dynamic_shared()); }

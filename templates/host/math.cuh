@@ -1,7 +1,7 @@
 // Arithmetic and conversions.
 #pragma once
 
-#include "templates/host/float16.cuh"
+#include "templates/host/float16.h"
 #include "templates/host/kernel.cuh"
 
 namespace kiln::device {
@@ -21,6 +21,7 @@ KILN_DEVICE float fmax(float a, float b) { return __builtin_fmaxf(a, b); }
   return x < -126 ? 0 : __builtin_exp2f(x);
 }
 
+KILN_DEVICE float fast_log2(float x) { return __builtin_log2f(x); }
 KILN_DEVICE float natural_log(float x) { return __builtin_logf(x); }
 KILN_DEVICE float log_one_plus(float x) { return __builtin_log1pf(x); }
 KILN_DEVICE float exp_minus_one(float x) { return __builtin_expm1f(x); }

@@ -1,4 +1,4 @@
-// Emulates mma.sync and ldmatrix.
+// Emulates mma.sync, ldmatrix and stmatrix.
 #pragma once
 
 #include "templates/host/math.cuh"
@@ -46,6 +46,15 @@ KILN_DEVICE Bits<16> ldmatrix(const void* shared_row) {
       host::gather_blocks<kTransposed>(host::exchange(static_cast<const u16*>(shared_row)));
   sync_warp();  // On a GPU the lanes read at once, so none may run ahead and overwrite a row.
   return blocks;
+}
+
+inline constexpr bool kHasStmatrix = true;
+
+[[gnu::noinline]] inline void stmatrix(void* shared_row, const Bits<16>& blocks) {
+  host::require_aligned(shared_row, 16);
+  u32* const* rows = host::exchange(static_cast<u32*>(shared_row));
+  for (int block = 0; block < 4; ++block)
+    rows[8 * block + thread_index() % kWarpSize / 4][thread_index() % 4] = blocks.words[block];
 }
 
 template <class T>

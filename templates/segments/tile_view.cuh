@@ -58,6 +58,13 @@ KILN_DEVICE Pack<T, kWidestAccess / sizeof(T)> gather_unit(const T* first, i64 s
 template <class Spec, class Staged>
 KILN_DEVICE void copy_tile(Staged& staged, const MatrixGrid& grid, const TileView& view) {
   using T = typename Staged::Element;
+  using Copier = WholeTileCopier<Spec::kThreads, Staged>;
+  if constexpr (Spec::kAligned && Copier::kIsPossible) {
+    if (view.corner.row + Staged::kBoxLines <= view.end_row &&
+        view.corner.column + Staged::kBoxes * Staged::kLine <= grid.columns.extent) {
+      return Copier(address_in<T>(grid, view.corner), grid.rows.stride).copy(staged);
+    }
+  }
   for_each_unit<Spec::kThreads>(staged, [&](T* destination, int box, int line, int position) {
     GridIndex at = view.corner;
     at.row += line;

@@ -59,9 +59,11 @@ class OnlineSoftmax {
     if constexpr (kCross) visit(mass_), visit(shortfall_);
   }
 
-  template <int kLanes>
+  // With kSharesMax, the lanes have the same running maximum already.
+  template <int kLanes, bool kSharesMax = false>
   KILN_DEVICE void merge_lanes() {
-    raise_max(reduce_lanes<kLanes>(max_, [](float a, float b) { return fmax(a, b); }));
+    if constexpr (!kSharesMax)
+      raise_max(reduce_lanes<kLanes>(max_, [](float a, float b) { return fmax(a, b); }));
     sum_ = sum_lanes<kLanes>(sum_);
     if constexpr (kEntropy) moment_ = sum_lanes<kLanes>(moment_);
     if constexpr (kCross) {

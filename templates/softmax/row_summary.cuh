@@ -54,9 +54,9 @@ struct RowSummary {
     }
   }
 
-  template <int kLanes>
+  template <int kLanes, bool kSharesMax = false>
   KILN_DEVICE void merge_lanes() {
-    sums.template merge_lanes<kLanes>();
+    sums.template merge_lanes<kLanes, kSharesMax>();
     if constexpr (Spec::kArgmax) {
       best = reduce_lanes<kLanes>(best, [](Ranked a, Ranked b) { return max(a, b); });
     }

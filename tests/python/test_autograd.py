@@ -77,6 +77,7 @@ def test_frozen_operands(device, trained):
 
 def test_upstream_gradient_is_not_rounded_to_bf16(device):
     input, weight, target = reference.linear_problem(device, torch.bfloat16)
+    weight = weight.detach()  # So the input's gradient is computed early, and scaled later.
     (once,) = torch.autograd.grad(K.linear_cross_entropy(input, weight, target), input)
     (third,) = torch.autograd.grad(K.linear_cross_entropy(input, weight, target) / 3, input)
     assert torch.equal(third, (once.float() * torch.tensor(1 / 3)).bfloat16())

@@ -43,6 +43,19 @@ def test_loss_and_gradients(device, poisoned, beta, reduction, dtype):
     assert_agree(linear_divergence, reference, *problem(device, dtype), **options)
 
 
+@pytest.mark.parametrize("mib", [None, 1800, 300])
+def test_a_real_vocabulary_in_blocks_and_parts(cuda, poisoned, mib):
+    rows, classes = 2300, 131073
+    student = (
+        leaf(cuda, rows, 64, dtype=torch.bfloat16),
+        leaf(cuda, classes, 64, dtype=torch.bfloat16, scale=0.3),
+    )
+    teacher = [each.detach().roll(1, 0) for each in student]
+    target = torch.where(torch.rand(rows, device=cuda) < 0.3, -100, 0)
+    ours = functools.partial(linear_divergence, workspace_bytes=mib and mib << 20)
+    assert_agree(ours, reference, *student, *teacher, beta=0.5, target=target)
+
+
 def test_compiles(device):
     compiled = torch.compile(linear_divergence, fullgraph=True, backend="aot_eager")
     assert_agree(compiled, reference, *problem(device), beta=0.5, target=labels(device))

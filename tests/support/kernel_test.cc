@@ -10,6 +10,8 @@ namespace kiln::test {
 Runtime make_runtime(const codegen::Settings& config) {
   runtime::Options options = runtime::Options::resolve({});
   options.config = config;
+  if (const auto gemm = options.config.extract("gemm"))
+    codegen::parse("gemm", gemm.mapped(), options.gemm);
   options.thread_order_seed = 1;
   return Runtime(new kiln_runtime(options));
 }

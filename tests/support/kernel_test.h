@@ -16,8 +16,8 @@
 
 namespace kiln::test {
 
-// A runtime of the public API whose planner's choices are overridden by `config`. On the host it
-// shuffles the order of threads.
+// A runtime of the public API whose planner's choices are overridden by `config`, which may set
+// "gemm" too. On the host it shuffles the order of threads.
 Runtime make_runtime(const codegen::Settings& config = {});
 
 // For memory, and for kernels that belong to no operator. It lasts as long as the program.

@@ -1,4 +1,4 @@
-// cuBLAS, as a baseline. It is opened at run time, and only by benchmarks.
+// cuBLAS, as a baseline.
 #pragma once
 
 #include <span>

@@ -92,7 +92,8 @@ std::vector<Runtime*> OperatorBench::suitable(const runtime::Operator& op,
   std::exception_ptr refusal;
   for (const auto& runtime : configured_) {
     try {
-      op.plan(problem, executor_.device().profile(), runtime->options().config);
+      op.plan(problem, executor_.device().profile().with(runtime->options().gemm),
+              runtime->options().config);
       runtimes.push_back(runtime.get());
     } catch (const std::invalid_argument&) {
       refusal = std::current_exception();

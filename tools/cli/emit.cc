@@ -57,7 +57,8 @@ void print_kernel(const codegen::Launch& launch, const EmitArguments& arguments,
 }  // namespace
 
 void emit(const runtime::Operator& op, const EmitArguments& arguments) {
-  const codegen::DeviceProfile profile = codegen::profile_for_arch(arguments.arch);
+  const codegen::DeviceProfile profile =
+      codegen::profile_for_arch(arguments.arch).with(runtime::Options::resolve({}).gemm);
   if (arguments.ptx && profile.arch == "host")
     runtime::reject("--ptx needs a GPU architecture, not host");
   const codegen::Plan plan = runtime::on_behalf_of(op.name(), [&] {

@@ -110,6 +110,7 @@ class PosedCall {
     std::unique_ptr<Runtime>& candidate = candidates_[config];
     if (!candidate) {
       runtime::Options options = runtime_.options();
+      options.gemm = codegen::GemmRoute::kAuto;  // A table has entries for no other route.
       entry_.config = config;
       options.on_trial = std::make_shared<const runtime::TuningEntry>(entry_);
       candidate = std::make_unique<Runtime>(options);

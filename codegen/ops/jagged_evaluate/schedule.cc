@@ -29,6 +29,13 @@ constexpr int kFewestWarpsShift = 14;
 // Enough to fill any GPU, and few enough for one block to merge their results.
 constexpr int kBatchBlocks = 2048;
 
+// The time of a small call is that of its launches, so it takes each segment whole, in a block with
+// 2^3 lanes across the columns. One segment with all the rows must then take no more steps than
+// this.
+constexpr int kSmallColumnShift = 3;
+constexpr int kMostSmallSteps = 64;
+constexpr int kMostSmallBlocks = 1024;
+
 // The guard is bound by the latency of each thread's loads, so a thread gets few until the GPU is
 // full.
 constexpr int kOffsetsPerGuard = 4;
@@ -47,6 +54,7 @@ class Scheduler {
     schedule_.row_steps = sizes.row_steps;
     shape_group();
     cut_chunks();
+    take_whole_if_small();
   }
 
   Phases phases() const {
@@ -161,6 +169,25 @@ class Scheduler {
     const int64_t slots =
         by_rows ? std::max<int64_t>(segments.rows, segments.count) : segments.count + int64_t{2};
     schedule_.short_slots = checked(slots);
+  }
+
+  void take_whole_if_small() {
+    if (traversal_.scope != Scope::kSegment || schedule_.tiles == 0) return;
+    const device::Columns& columns = sizes_.columns;
+    const int column_shift = std::min(block_column_shift(), kSmallColumnShift);
+    const auto per_lane = [&](int64_t count) { return ceil_div(count, 1 << column_shift); };
+    const int64_t steps = ceil_div(sizes_.segments.rows, 1 << (block_shift_ - column_shift)) *
+                          (traversal_.folds_vector ? per_lane(columns.folded) : columns.folded);
+    const int64_t blocks =
+        schedule_.short_slots * (traversal_.folds_vector ? columns.kept : per_lane(columns.kept));
+    if (steps > std::min(kMostSmallSteps, chunks_.steps * chunks_.whole_tiles) ||
+        blocks > kMostSmallBlocks)
+      return;
+    schedule_.column_shift = column_shift;
+    schedule_.step_shift = block_shift_ - column_shift;
+    schedule_.short_shift = schedule_.whole_shift = schedule_.tile_shift = schedule_.partial_shift =
+        log2_above(sizes_.segments.rows);
+    schedule_.tiles = 0;
   }
 
   // A looping thread group does about one full chunk's work in all. Its warp has at most one job

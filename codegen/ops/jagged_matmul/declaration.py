@@ -36,6 +36,13 @@ MATMUL = Operator(
         Field("grad_input", JAGGED, use=OUTPUT),
         Field("grad_other", JAGGED, use=OUTPUT),
         Field("grad_bias", TENSOR, use=OUTPUT),
+        "",
+        Field(
+            "allow_tf32",
+            FLAG,
+            "cuBLAS may round fp32 operands to TF32.",
+            option="cuBLAS may round fp32 operands to TF32",
+        ),
     ],
     backward="Writes the gradients that are given, from the operands and grad_output.",
     workspace=Workspace.BY_DIRECTION,

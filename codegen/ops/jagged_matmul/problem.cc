@@ -99,8 +99,7 @@ MatmulProblem MatmulProblem::fallback() const {
 Plan MatmulProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
   if (form == MatmulForm::kRows) return {{per_row(dtype, profile)}, {}, {}};
   const MatmulConfig config = with_settings(heuristic(*this, profile), overrides);
-  require(aligned || config.tiling == Tiling::kPortable,
-          "only the portable tiling takes any alignment");
+  require(aligned || is_portable(config.tiling), "only a portable tiling takes any alignment");
   const bool contracts = form == MatmulForm::kContracted;
   KernelSpec kernel{.entry_point = contracts ? "kiln_matmul_contracted" : "kiln_matmul_rows",
                     .header = "ops/jagged_matmul/matmul.cuh",

@@ -51,9 +51,18 @@ double estimate_seconds(const LinearCrossEntropyProblem& problem, const LinearSi
   const auto elements = [&](std::int64_t rows) { return static_cast<double>(rows * features); };
   const auto adding_to = [&](std::int64_t rows) { return moving(8 * elements(rows)); };
 
+  const std::int64_t all_rows = std::max<std::int64_t>(sizes.rows, 1);
+  const double reused =
+      static_cast<double>(pass.reused_rows(sizes)) / static_cast<double>(all_rows);
+  const auto forming_logits = [&](std::int64_t rows, std::int64_t classes) {
+    if (pass.product.rows == 0) return multiplying(rows, classes, features, kLogitTile);
+    return over_blocks(classes, pass.product.stride, [&](std::int64_t columns) {
+      return multiplying(rows, columns, features, kLogitTile) + 2 * kRowKernelStart;
+    });
+  };
   const auto block_seconds = [&](std::int64_t rows, std::int64_t classes) {
-    double seconds = multiplying(rows, classes, features, kLogitTile);
-    if (pass.streams) seconds += kRowKernelStart;
+    double seconds = (1 - reused) * forming_logits(rows, classes);
+    if (pass.streams || pass.reuses) seconds += kRowKernelStart;
     if (pass.grad_classifier) seconds += multiplying(classes, features, rows, feature_tile);
     if (pass.grad_input) {
       const auto split_into = [&](std::int64_t splits) {
@@ -64,7 +73,6 @@ double estimate_seconds(const LinearCrossEntropyProblem& problem, const LinearSi
     }
     return seconds;
   };
-  const std::int64_t all_rows = std::max<std::int64_t>(sizes.rows, 1);
   double seconds = over_blocks(all_rows, pass.block_rows, [&](std::int64_t rows) {
     return over_blocks(sizes.classes, pass.block_classes,
                        [&](std::int64_t classes) { return block_seconds(rows, classes); });

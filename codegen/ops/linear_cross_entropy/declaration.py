@@ -134,6 +134,21 @@ LINEAR_CROSS_ENTROPY = Operator(
         Field("grad_given_log_probs", TENSOR, "[S, G] fp32: the upstream gradient of those."),
         Field("mean_logit", TENSOR, "[S], after softcap and temperature.", OUTPUT, Result("rows")),
         Field("log_sum_sq_probs", TENSOR, "[S]: ln of the sum of p^2.", OUTPUT, Result("rows")),
+        "",
+        Field(
+            "exponentials",
+            TENSOR,
+            """fp32, with one dimension of any size. A forward call with no gradients keeps in it the
+            exponentials of as many rows as fit. A backward call may write over them, and saves
+            a GEMM for those rows.""",
+            SAVED,
+        ),
+        Field(
+            "allow_tf32",
+            FLAG,
+            "cuBLAS may round fp32 operands to TF32.",
+            option="cuBLAS may round fp32 operands to TF32",
+        ),
     ],
     forward="""Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is
         0 and there is no workspace, it allocates the preferred size.""",

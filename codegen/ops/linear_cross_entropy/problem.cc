@@ -46,9 +46,12 @@ LinearConfig heuristic(const Problem& problem) {
       few_rows && !problem.loss.batch_invariant ? Tiling::k128x256 : Tiling::kPingPong128x192;
   const Tiling across_features =
       problem.feature_tile() == 256 ? Tiling::k128x256 : Tiling::k128x192;
+  // The rows are dW's K. With a short K, its epilogue is worth hiding too.
+  const bool takes_turns =
+      !problem.loss.rows.is_last() && problem.features >= 0.96 * round_up(problem.features, 192);
   return {.logits = {logits, cluster, 8, pace},
           .grad_input = {across_features, cluster, 8, pace},
-          .grad_weight = {across_features, 2, 8, pace}};
+          .grad_weight = {takes_turns ? Tiling::kPingPong128x192 : across_features, 2, 8, pace}};
 }
 
 class Planner {
@@ -66,7 +69,7 @@ class Planner {
 
   Plan plan() && {
     if (loss_.merge) {
-      add(kMergeShards, kernel_with_options("merge_shards", "MergeSlotShards"), 8 * kWarpSize, 8);
+      add(kMergeShards, forward_kernel("merge_shards", "MergeSlotShards"), 8 * kWarpSize, 8);
     } else {
       add_preparation();
       if (!loss_.backward) add_loss();
@@ -115,28 +118,43 @@ class Planner {
     return spec;
   }
 
-  KernelSpec kernel_with_options(std::string_view file, std::string instance) const {
+  KernelSpec kernel_with_options(const Problem& problem, std::string_view file,
+                                 std::string instance) const {
     KernelSpec spec = classifier_kernel(file, std::move(instance));
-    CrossEntropyProblem options = loss_;
-    options.argmax |= problem_.accuracy;
-    if (problem_.has_given_gradient()) options.given_classes = problem_.grad_given_classes;
+    CrossEntropyProblem options = problem.loss;
+    options.argmax |= problem.accuracy;
+    if (problem.has_given_gradient()) options.given_classes = problem.grad_given_classes;
     options.declare_target(spec);
     options.declare_options(spec);
-    spec.set_flag("kBias", problem_.linear_bias != DType::kNone);
-    spec.set_flag("kTokenScaling", problem_.token_scaling);
-    spec.set_flag("kFilters", problem_.filter_eps.passed);
-    spec.set_flag("kEntropyGradient", problem_.grad_entropy);
-    spec.set_flag("kGivenGradient", problem_.has_given_gradient());
-    spec.set_flag("kMeanLogit", problem_.mean_logit);
-    spec.set_flag("kSumsSquares", problem_.log_sum_sq_probs);
+    spec.set_flag("kBias", problem.linear_bias != DType::kNone);
+    spec.set_flag("kTokenScaling", problem.token_scaling);
+    spec.set_flag("kFilters", problem.filter_eps.passed);
+    spec.set_flag("kEntropyGradient", problem.grad_entropy);
+    spec.set_flag("kGivenGradient", problem.has_given_gradient());
+    spec.set_flag("kMeanLogit", problem.mean_logit);
+    spec.set_flag("kSumsSquares", problem.log_sum_sq_probs);
     return spec;
   }
 
-  KernelSpec summary_kernel(std::string_view file, std::string instance) const {
-    KernelSpec spec = kernel_with_options(file, std::move(instance));
-    spec.set_flag("kMayStore", problem_.may_store_exponentials());
-    spec.set_flag("kStoresLogits", loss_.top_k.passed);
+  // It knows nothing of the gradients.
+  KernelSpec forward_kernel(std::string_view file, std::string instance) const {
+    Problem forward = problem_;
+    forward.grad_entropy = false;
+    forward.grad_given_classes = DType::kNone;
+    KernelSpec spec = kernel_with_options(forward, file, std::move(instance));
+    spec.set_flag("kMayStore", forward.may_use_exponentials());
+    spec.set_flag("kStoresLogits", forward.stores_logits());
     return spec;
+  }
+
+  // It knows nothing of the outputs.
+  KernelSpec backward_kernel(std::string_view file, std::string instance) const {
+    Problem backward = problem_;
+    backward.accuracy = backward.mean_logit = backward.log_sum_sq_probs = false;
+    backward.loss.entropy = backward.loss.argmax = backward.loss.rank = false;
+    backward.loss.top_k = {};
+    backward.loss.given_classes = DType::kNone;
+    return kernel_with_options(backward, file, std::move(instance));
   }
 
   void add_conversion(LinearRole role, std::string_view what, DType from) {
@@ -154,14 +172,18 @@ class Planner {
   }
 
   void add_packing(LinearRole role, bool from_statistics) {
-    KernelSpec spec = kernel_with_options("pack_rows", "PackRows");
+    KernelSpec spec = from_statistics ? backward_kernel("pack_rows", "PackRows")
+                                      : forward_kernel("pack_rows", "PackRows");
     if (from_statistics) spec.entry_point += "_from_statistics";
     spec.set_flag("kFromStatistics", from_statistics);
     add(role, std::move(spec), 4 * kWarpSize, 4);
   }
 
-  void add_logit_gemm(LinearRole role, KernelSpec spec, device::Masked masked) {
+  // Kiln's own GEMM is planned beside cuBLAS's, as that may not be installed.
+  void add_logit_gemm(LinearRole role, LinearRole after_blas, KernelSpec spec,
+                      device::Masked masked) {
     spec.argument_bytes = sizeof(device::GemmWith<device::LinearArguments>);
+    if (problem_.prefers_blas(profile_)) add(after_blas, epilogue_launch(spec));
     add(role,
         gemm_launch(std::move(spec),
                     {.dtype = loss_.dtype, .few_rows = has_few_rows(problem_), .masked = masked},
@@ -183,25 +205,47 @@ class Planner {
 
   void add_loss() {
     add_packing(kPackRows, /*from_statistics=*/false);
-    add_logit_gemm(kSummariseLogits, summary_kernel("summarise_logits", "SummariseLogits"),
-                   device::Masked::kNothing);
+    add_logit_gemm(kSummariseLogits, kSummariseProduct,
+                   forward_kernel("summarise_logits", "SummariseLogits"), device::Masked::kNothing);
+    KernelSpec finish = forward_kernel("finish_rows", "FinishRows");
+    finish.set_flag("kSummarisesShard", loss_.summarises_shard());
+    // The warps of a block take neighbouring rows, whose summaries share sectors of memory.
+    add_by_rows(kFinishRows, std::move(finish), !loss_.rows.is_last() && !loss_.batch_invariant);
+  }
+
+  // A block takes each row, or else a warp does.
+  void add_by_rows(LinearRole role, KernelSpec spec, bool by_blocks) {
+    constexpr int kThreads = 256;
+    spec.set_number("kThreadsPerRow", by_blocks ? kThreads : kWarpSize);
+    add(role, std::move(spec), kThreads, by_blocks ? 1 : kThreads / kWarpSize);
+  }
+
+  void add_column_sums(LinearRole role, DType dtype) {
+    KernelSpec spec{.entry_point = "kiln_column_sums",
+                    .header = "ops/linear_cross_entropy/column_sums.cuh",
+                    .instance = "ColumnSums",
+                    .argument_bytes = sizeof(device::ColumnSumArguments)};
+    spec.set_type("Element", dtype);
+    add(role, std::move(spec), 256, device::kLineBytes / size_of(dtype));
+  }
+
+  void add_stored_gradient() {
     if (problem_.may_stream())
       add(kShareReference, kernel("share_reference", "ShareReference"), 8 * kWarpSize, 8);
-
-    // The warps of a block take neighbouring rows, whose summaries share sectors of memory.
-    constexpr int kThreads = 256;
-    const int threads_per_row =
-        loss_.rows.size() <= 128 && !loss_.batch_invariant ? kThreads : kWarpSize;
-    KernelSpec finish = summary_kernel("finish_rows", "FinishRows");
-    finish.set_number("kThreadsPerRow", threads_per_row);
-    finish.set_flag("kClassifierGradient", problem_.grad_linear_weight != DType::kNone);
-    finish.set_flag("kSummarisesShard", loss_.summarises_shard());
-    add(kFinishRows, std::move(finish), kThreads, kThreads / threads_per_row);
+    KernelSpec spec = backward_kernel("stored_gradient", "StoredGradient");
+    spec.set_flag("kClassifierGradient", problem_.grad_linear_weight != DType::kNone);
+    if (problem_.may_leave_out_floors()) {
+      add_column_sums(kSumColumns, loss_.dtype);
+      add_column_sums(kSumColumnParts, DType::kFloat32);
+    }
+    const bool rewrites_rows = loss_.label_smoothing || problem_.grad_entropy ||
+                               loss_.dtype == DType::kFloat16 || loss_.target == DType::kNone ||
+                               loss_.class_start;
+    add_by_rows(kStoredGradient, std::move(spec), rewrites_rows || !loss_.rows.is_last());
   }
 
   void add_totals() {
-    add(kTotalLoss,
-        loss_.totals_launch(profile_, loss_.counts_targets() && !loss_.grad, /*sums=*/true));
+    add(kTotalLoss, loss_.totals_launch(profile_, loss_.counts_targets(), /*sums=*/true));
     if (problem_.accuracy) {
       Launch launch = CrossEntropyProblem{.rows = loss_.rows, .target = loss_.target}.totals_launch(
           profile_, /*counts=*/true, /*sums=*/true);
@@ -211,7 +255,7 @@ class Planner {
   }
 
   void add_given_gradient(LinearRole role, std::string_view verb, std::string instance) {
-    KernelSpec spec = kernel_with_options("given_gradient", std::move(instance));
+    KernelSpec spec = backward_kernel("given_gradient", std::move(instance));
     spec.entry_point = fmt::format("kiln_{}_given_gradient", verb);
     add(role, std::move(spec), 4 * kWarpSize, 4);
   }
@@ -222,36 +266,41 @@ class Planner {
       add_given_gradient(kScatterGivenGradient, "scatter", "ScatterGivenGradient");
     }
     if (loss_.dtype == DType::kFloat16)
-      add(kChooseScale, kernel_with_options("choose_scale", "ChooseScale"), 1024, 0);
+      add(kChooseScale, backward_kernel("choose_scale", "ChooseScale"), 1024, 0);
     add_packing(kPackRowsFromStatistics, /*from_statistics=*/true);
-    KernelSpec logits = kernel_with_options("logit_gradient", "LogitGradient");
+    KernelSpec logits = backward_kernel("logit_gradient", "LogitGradient");
     logits.set_flag("kSummarises", problem_.filter_eps && loss_.backward);
-    add_logit_gemm(kLogitGradient, std::move(logits), when_filtered(device::Masked::kResult));
+    add_logit_gemm(kLogitGradient, kGradientOfProduct, std::move(logits),
+                   when_filtered(device::Masked::kResult));
+    if (problem_.may_use_exponentials()) add_stored_gradient();
     const device::Masked masked = when_filtered(device::Masked::kA);
     if (problem_.grad_input) {
-      add(kInputGradient,
-          stored_gemm_launch(
-              "kiln_input_gradient", DType::kNone,
-              {.dtype = loss_.dtype, .b_transposed = true, .splits = true, .masked = masked},
-              config_.grad_input, profile_));
+      const GemmWork work{
+          .dtype = loss_.dtype, .b_transposed = true, .splits = true, .masked = masked};
+      add(kInputGradient, gemm_launch(stored_gemm("kiln_input_gradient", DType::kNone, work), work,
+                                      config_.grad_input, profile_));
       KernelSpec finish = classifier_kernel("finish_input_gradient", "FinishInputGradient");
       finish.set_type("Out", Problem::input_gradient_dtype(loss_.dtype, loss_.class_start.passed));
-      add(kFinishInputGradient, std::move(finish), 4 * kWarpSize, 4);
+      finish.set_flag("kGivenGradient", problem_.has_given_gradient());
+      add_by_rows(kFinishInputGradient, std::move(finish), !loss_.rows.is_last());
     }
     if (problem_.grad_linear_weight != DType::kNone) {
-      add(kClassifierGradient,
-          stored_gemm_launch("kiln_classifier_gradient", problem_.grad_linear_weight,
-                             {.dtype = loss_.dtype,
-                              .a_transposed = true,
-                              .b_transposed = true,
-                              .masked = masked,
-                              .scatters = problem_.filter_eps.passed},
-                             config_.grad_weight, profile_));
+      const GemmWork work{.dtype = loss_.dtype,
+                          .a_transposed = true,
+                          .b_transposed = true,
+                          .masked = masked,
+                          .scatters = problem_.filter_eps.passed,
+                          .subtracts = problem_.may_leave_out_floors()};
+      const KernelSpec spec =
+          stored_gemm("kiln_classifier_gradient", problem_.grad_linear_weight, work);
+      add(kClassifierGradient, gemm_launch(spec, work, config_.grad_weight, profile_));
+      if (problem_.prefers_blas(profile_)) add(kRoundClassifierSums, epilogue_launch(spec));
     }
     if (problem_.grad_linear_bias != DType::kNone) {
       KernelSpec spec = kernel("bias_gradient", "BiasGradient");
       spec.set_type("Out", problem_.grad_linear_bias);
       spec.set_flag("kFilters", problem_.filter_eps.passed);
+      spec.set_flag("kHasFloors", problem_.may_leave_out_floors());
       add(kBiasGradient, std::move(spec), 256, device::kLineBytes / size_of(loss_.dtype));
     }
   }
@@ -337,17 +386,34 @@ Problem Problem::canonical() const {
   return problem;
 }
 
-// fp16 lacks the range. The other cases have a gradient that is not a multiple of the exponential,
-// apart from smoothing, which can be added afterwards unless softcap's slope has gone in.
-bool Problem::may_store_exponentials() const {
-  return loss.grad && !loss.backward && loss.dtype != DType::kFloat16 && is_index(loss.target) &&
-         !grad_entropy && !has_given_gradient() && !(loss.label_smoothing && loss.softcap);
+// Softcap's slope is stored with them. That hides ln p, and would have to multiply smoothing's
+// floor.
+bool Problem::may_use_exponentials() const {
+  return !keeps_logits && !is_float(loss.target) &&
+         !(loss.softcap && (loss.label_smoothing || grad_entropy));
+}
+
+bool Problem::may_stream() const {
+  return may_use_exponentials() && grad_input && is_index(loss.target) &&
+         loss.dtype != DType::kFloat16 && !loss.label_smoothing && !grad_entropy &&
+         !has_given_gradient();
+}
+
+// In the other cases the exponentials are rewritten anyway, or the classifier has no whole vectors.
+bool Problem::may_leave_out_floors() const {
+  return may_use_exponentials() && loss.label_smoothing && is_index(loss.target) &&
+         loss.dtype != DType::kFloat16 && !grad_entropy && !has_given_gradient() &&
+         !loss.class_start && features * size_of(loss.dtype) % device::kWidestAccess == 0;
+}
+
+bool Problem::prefers_blas(const DeviceProfile& profile) const {
+  return suits_blas() && codegen::prefers_blas(loss.dtype, gains_from_blas(), profile);
 }
 
 int Problem::summary_words() const {
   return 2 + (loss.entropy ? 1 : 0) + (spreads() ? 2 : 0) + (loss.argmax || accuracy ? 2 : 0) +
          (loss.rank ? 1 : 0) + (mean_logit ? 1 : 0) + (log_sum_sq_probs ? 1 : 0) +
-         (filter_eps ? 1 : 0) + (filter_eps && !loss.backward ? 1 : 0);
+         (filter_eps || loss.entropy ? 1 : 0) + (filter_eps && !loss.backward ? 1 : 0);
 }
 
 int Problem::feature_tile() const {

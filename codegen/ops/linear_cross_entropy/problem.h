@@ -7,7 +7,8 @@
 
 namespace kiln::codegen {
 
-// The kernels that a plan may have. templates/ops/linear_cross_entropy/ says what each does.
+// The kernels that a plan may have. templates/ops/linear_cross_entropy/ says what each does. Those
+// with "product" or "sums" in their names are the GEMMs' epilogues alone, to follow cuBLAS.
 enum class LinearRole : std::uint8_t {
   kDivisors,
   kSelectRows,
@@ -19,6 +20,7 @@ enum class LinearRole : std::uint8_t {
   kPackClasses,
   kPackRows,
   kSummariseLogits,
+  kSummariseProduct,
   kShareReference,
   kFinishRows,
   kMergeShards,
@@ -28,10 +30,15 @@ enum class LinearRole : std::uint8_t {
   kChooseScale,
   kPackRowsFromStatistics,
   kLogitGradient,
+  kGradientOfProduct,
+  kStoredGradient,
+  kSumColumns,
+  kSumColumnParts,
   kScatterGivenGradient,
   kInputGradient,
   kFinishInputGradient,
   kClassifierGradient,
+  kRoundClassifierSums,
   kBiasGradient,
   kChooseBlocks,
   kGatherOutliers,
@@ -40,7 +47,9 @@ enum class LinearRole : std::uint8_t {
 
 inline constexpr int kLinearRoles = static_cast<int>(LinearRole::kReportFilter) + 1;
 
-// Its plan has the kernels for any workspace and any alignment, so neither is a field.
+// Its plan has the kernels for any workspace and any alignment, with or without cuBLAS and kept
+// exponentials, so none of those is a field. With gradients, it has the very kernels of a loss
+// alone and of a backward call, so a program that is prewarmed for one way can take the other.
 struct LinearCrossEntropyProblem {
   static constexpr std::string_view kOperator = "linear_cross_entropy";
   static constexpr int kMaxFeatures = 1 << 24;
@@ -59,6 +68,7 @@ struct LinearCrossEntropyProblem {
   DType grad_given_classes = DType::kNone;
   bool mean_logit = false;
   bool log_sum_sq_probs = false;
+  bool keeps_logits = false;  // In fp32, for another loss's row kernel. It is not a field.
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -98,18 +108,25 @@ struct LinearCrossEntropyProblem {
     return is_shard ? DType::kFloat32 : input;
   }
 
+  bool stores_logits() const { return keeps_logits || loss.top_k; }
   bool has_given_gradient() const { return grad_given_classes != DType::kNone; }
 
   // Whether the target gives weight to classes other than its own.
   bool spreads() const { return is_float(loss.target) || loss.label_smoothing; }
 
-  // Whether stored exponentials can stand in for the logits' gradient, which saves a GEMM.
-  bool may_store_exponentials() const;
+  // Whether the logits' gradient follows from their stored exponentials, which saves a GEMM.
+  bool may_use_exponentials() const;
 
   // Whether the input's gradient can be summed from them before their rows' sums are known.
-  bool may_stream() const {
-    return may_store_exponentials() && grad_input && !loss.label_smoothing;
-  }
+  bool may_stream() const;
+
+  // Whether label smoothing can be added to the gradients apart, rather than to each exponential.
+  bool may_leave_out_floors() const;
+
+  // Whether the GEMMs may be cuBLAS's. It skips no tiles, and sums in an order of its own choosing.
+  bool suits_blas() const { return !filter_eps && !loss.batch_invariant; }
+  bool gains_from_blas() const { return loss.rows.size() > 128; }
+  bool prefers_blas(const DeviceProfile& profile) const;
 
   int summary_words() const;
 

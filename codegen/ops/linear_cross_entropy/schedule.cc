@@ -18,6 +18,7 @@ static_assert(kColumnGranule == device::kGroupClasses);
 
 constexpr std::size_t kMiB = std::size_t{1} << 20;
 constexpr int kFloatBytes = sizeof(float);
+constexpr std::int64_t kFewestBlasBytes = 32 * 1024;
 
 // With this many rows in a block, adding to an fp32 gradient of the classifier costs little.
 constexpr std::int64_t kAmpleRows = 4096;
@@ -27,6 +28,9 @@ constexpr std::int64_t kAmpleEntryBytes = std::int64_t{576} << 20;
 
 // A block a little narrower than the widest that fits may make whole waves of tiles.
 constexpr int kNarrowerTried = 4;
+
+// Column sums in this many columns and parts together have blocks enough to fill a GPU.
+constexpr std::int64_t kColumnSumElements = 256 * 1024;
 
 // Keeps a GEMM's tile count within 32 bits.
 constexpr std::int64_t kMaxBlockEntries = std::int64_t{1} << 36;
@@ -52,6 +56,17 @@ struct Arena {
 };
 
 }  // namespace
+
+KeptLayout::KeptLayout(std::int64_t classes, DType dtype)
+    : entry_bytes(round_up(classes * size_of(dtype), device::kLineBytes)),
+      row_bytes(entry_bytes +
+                round_up(ceil_div(classes, kNarrowestTile) * kFloatBytes, device::kLineBytes)) {}
+
+std::int64_t KeptLayout::rows_in(std::size_t bytes) const {
+  const auto room = static_cast<std::int64_t>(bytes) - device::kLineBytes;
+  return std::max<std::int64_t>(room, 0) / row_bytes / device::kDepthGranule *
+         device::kDepthGranule;
+}
 
 class LinearSchedule::Builder {
  public:
@@ -103,7 +118,9 @@ class LinearSchedule::Builder {
   }
 
   std::size_t ample_bytes(bool compact) const {
-    std::size_t budget = problem_.loss.grad || problem_.loss.top_k ? 1024 * kMiB : 128 * kMiB;
+    std::size_t budget = problem_.loss.grad || problem_.stores_logits() ? 1024 * kMiB
+                         : sizes_.uses_blas                             ? 256 * kMiB
+                                                                        : 128 * kMiB;
     if (stores() && !compact) {
       // All the rows at once if that is smaller, as it then needs no fp32 sums of the classifier's
       // gradient.
@@ -138,12 +155,14 @@ class LinearSchedule::Builder {
     return best;
   }
 
-  LinearSchedule in_whole_rows(std::int64_t rows, bool has_room) const {
+  LinearSchedule in_whole_rows(std::int64_t rows, std::int64_t logit_rows, bool has_room) const {
     LinearSchedule schedule = base_;
+    LinearPass pass = storing_pass();
     rows = std::min(round_up(rows, row_granule_), max_rows_);
+    pass.logit_rows = std::min(round_up(logit_rows, row_granule_), rows);
+    if (rows < rows_) rows -= rows % pass.logit_rows;
     schedule.passes_.at(schedule.pass_count_++) =
-        has_room ? roomy(storing_pass(), rows, sizes_.classes)
-                 : lay_out(storing_pass(), rows, sizes_.classes, 0);
+        has_room ? roomy(pass, rows, sizes_.classes) : lay_out(pass, rows, sizes_.classes, 0);
     return schedule;
   }
 
@@ -168,7 +187,11 @@ class LinearSchedule::Builder {
     base_.crowded = arena.take(true, 1, base_.kept.rows, sizeof(bool));
   }
 
-  bool stores() const { return problem_.may_store_exponentials() && sizes_.positions == 1; }
+  // fp16 needs one scale for all rows, which is not known until the last has been summarised.
+  bool stores() const {
+    return problem_.loss.grad && !problem_.loss.backward && problem_.may_use_exponentials() &&
+           problem_.loss.dtype != DType::kFloat16 && sizes_.positions == 1;
+  }
   bool grad_classifier() const {
     return problem_.grad_linear_weight != DType::kNone || problem_.grad_linear_bias != DType::kNone;
   }
@@ -195,9 +218,14 @@ class LinearSchedule::Builder {
       const LinearPass streaming{.summarises = true, .grad_input = true, .streams = true};
       grad_classifier() ? visit({streaming, classifier}) : visit({streaming});
     }
-    if (!grad_classifier()) return after_loss(input);
-    if (!problem_.grad_input) return after_loss(classifier);
-    after_loss(both);
+    // Only a lone pass can reuse kept exponentials, as it uses them up.
+    const auto alone = [&](LinearPass pass) {
+      pass.reuses = problem_.loss.backward && sizes_.kept_rows > 0;
+      after_loss(pass);
+    };
+    if (!grad_classifier()) return alone(input);
+    if (!problem_.grad_input) return alone(classifier);
+    alone(both);
     after_loss(input, classifier);  // For when not all the input's sums fit at once.
   }
 
@@ -209,9 +237,10 @@ class LinearSchedule::Builder {
                : std::min<std::int64_t>(sizes_.classes, kColumnGranule);
   }
 
-  // `split_bytes` is room for split-K in the dX GEMM, which helps only when that has few tiles.
+  // `room` is for split-K in the dX GEMM, which helps only when that has few tiles. With cuBLAS it
+  // is for wide products instead, and for its workspace.
   LinearPass lay_out(LinearPass pass, std::int64_t rows, std::int64_t classes,
-                     std::int64_t split_bytes) const {
+                     std::int64_t room) const {
     const std::int64_t features = problem_.features;
     const std::int64_t row_blocks = ceil_div(rows_, rows);
     const bool adds_up = pass.grad_classifier && row_blocks > 1;
@@ -222,37 +251,62 @@ class LinearSchedule::Builder {
     pass.packed_rows = arena.take(true, 1, rows, sizeof(device::PackedRow), kept);
     pass.packed_input = arena.take(true, rows, features, element_bytes_, kept);
     pass.classifier = arena.take(sizes_.converts_classifier, classes, features, element_bytes_);
-    pass.entries = arena.take(pass.has_gradient(), rows, classes, element_bytes_);
-    pass.classifier_sums = arena.take(adds_up && size_of(problem_.grad_linear_weight) == 2, classes,
-                                      features, kFloatBytes);
+    const bool forms_logits = !pass.reuses || sizes_.kept_rows < rows_;
+    pass.entries = arena.take(pass.has_gradient() && forms_logits, rows, classes, element_bytes_);
+    const bool is_staged =
+        pass.grad_classifier && sizes_.uses_blas && sizes_.stages_classifier_gradient;
+    pass.classifier_sums =
+        arena.take(is_staged || (adds_up && size_of(problem_.grad_linear_weight) == 2), classes,
+                   sizes_.uses_blas ? round_up(features, kNarrowestTile) : features, kFloatBytes);
+    pass.blas_workspace = arena.take(
+        sizes_.uses_blas, 1, std::clamp<std::int64_t>(room / 4, kFewestBlasBytes, 32 * kMiB), 1);
+    // Reading the classifier once more must cost less than rewriting the exponentials.
+    const bool leaves_out_floors =
+        problem_.may_leave_out_floors() && !sizes_.uses_blas && room > 0 && pass.has_gradient() &&
+        (pass.summarises || pass.reuses) && classes >= sizes_.classes && 2 * rows_ > features;
+    const std::int64_t parts =
+        std::min(ceil_div(kColumnSumElements, features), ceil_div(classes, 256));
+    pass.column_sums =
+        arena.take(leaves_out_floors, 2 + parts, round_up(features, kColumnGranule), kFloatBytes);
     pass.bias_sums =
         arena.take(adds_up && problem_.grad_linear_bias != DType::kNone, 1, classes, kFloatBytes);
 
     // If a block spans all the classes, the summaries are dead before the dX sums begin, so the two
     // share memory.
     Arena overlay = arena;
+    const std::int64_t logit_rows = pass.logit_rows > 0 ? pass.logit_rows : rows;
     pass.summaries =
         overlay.take(pass.summarises || (problem_.filter_eps && problem_.loss.backward),
                      ceil_div(pass.summarises ? sizes_.classes : classes, kNarrowestTile) *
                          problem_.summary_words(),
-                     rows, kFloatBytes);
+                     logit_rows, kFloatBytes);
+    const bool has_logits = pass.summarises && problem_.stores_logits();
     pass.logits =
-        overlay.take(pass.summarises && problem_.loss.top_k, rows, sizes_.classes, kFloatBytes);
+        overlay.take(has_logits, logit_rows, round_up(sizes_.classes, kNarrowestTile), kFloatBytes);
+    pass.anchors = overlay.take(pass.summarises && stores() && pass.has_gradient() && !pass.streams,
+                                rows, ceil_div(classes, kNarrowestTile), kFloatBytes);
+    const std::int64_t product_columns = std::max<std::int64_t>(
+        room / (rows * kFloatBytes) / kColumnGranule * kColumnGranule, kColumnGranule);
+    pass.product = overlay.take(sizes_.uses_blas && !has_logits, rows,
+                                balanced(classes, product_columns, kNarrowestTile), kFloatBytes);
     if (pass.streams || !pass.summarises) arena = overlay;
     const std::int64_t copies = pass.rows_outermost ? 1 : row_blocks;
-    const std::int64_t splits = std::clamp<std::int64_t>(
-        split_bytes / (copies * rows * features * kFloatBytes), 1, device::kWarpSize);
+    const std::int64_t splits =
+        std::clamp<std::int64_t>(room / (copies * rows * features * kFloatBytes), 1,
+                                 sizes_.uses_blas ? 1 : device::kWarpSize);
     pass.input_sums = arena.take(pass.grad_input, splits * rows, features, kFloatBytes, copies);
     pass.end = std::max(arena.end, overlay.end);
     return pass;
   }
 
-  // The layout with generous room for split-K.
+  // The layout with generous room.
   LinearPass roomy(const LinearPass& pass, std::int64_t rows, std::int64_t classes) const {
     const std::int64_t entry_bytes = rows * classes * element_bytes_;
     return lay_out(
         pass, rows, classes,
-        std::max<std::int64_t>(entry_bytes / 16, std::min<std::int64_t>(entry_bytes, 64 * kMiB)));
+        std::max<std::int64_t>(
+            pass.has_gradient() ? entry_bytes / 16 : 0,
+            std::min<std::int64_t>(entry_bytes * (sizes_.uses_blas ? 4 : 1), 64 * kMiB)));
   }
 
   // Calls visit(pass) for the best ways to fit `rows` into the budget. Returns whether all the
@@ -294,6 +348,11 @@ class LinearSchedule::Builder {
       wanted.keeps_rows = false;
       return for_each_width(wanted, rows, budget, keep_faster);
     };
+    // Only whole blocks are reused, so some sizes should divide the kept rows.
+    for (int parts = 1; wanted.reuses && sizes_.kept_rows < rows_ && parts <= 4; ++parts) {
+      const std::int64_t rows = sizes_.kept_rows / parts / row_granule_ * row_granule_;
+      if (rows > 0 && rows <= max_rows_) consider(rows);
+    }
     // Fewer rows can only be slower once all the classes fit, or far below the best so far.
     for (std::int64_t blocks = ceil_div(rows_, max_rows_);; blocks += 1 + blocks / 32) {
       const std::int64_t rows = round_up(ceil_div(rows_, blocks), row_granule_);
@@ -330,8 +389,9 @@ std::optional<LinearSchedule> LinearSchedule::within(const Problem& problem,
 }
 
 LinearSchedule LinearSchedule::in_whole_rows(const Problem& problem, const LinearSizes& sizes,
-                                             std::int64_t rows, bool roomy) {
-  return Builder(problem, sizes).in_whole_rows(rows, roomy);
+                                             std::int64_t rows, std::int64_t logit_rows,
+                                             bool roomy) {
+  return Builder(problem, sizes).in_whole_rows(rows, logit_rows, roomy);
 }
 
 std::size_t LinearSchedule::bytes() const {

@@ -23,6 +23,9 @@ struct LinearSizes {
   std::int64_t max_block_rows;  // 0 means any.
   bool filters_input = false;   // The input's gradient is filtered, so it must wait for the loss.
   std::size_t spare_bytes = 0;  // Of the classifier's gradient, which is free until the last pass.
+  std::int64_t kept_rows = 0;   // Whose exponentials have room in the caller's buffer.
+  bool uses_blas = false;
+  bool stages_classifier_gradient = false;  // cuBLAS cannot write it in place.
 };
 
 // A buffer of the workspace, with rows that are whole lines.
@@ -34,6 +37,17 @@ struct Region {
   std::size_t copy_bytes = 0;
 };
 
+// The rows of the caller's buffer of exponentials, which follow a line for its KeptHeader.
+struct KeptLayout {
+  KeptLayout(std::int64_t classes, DType dtype);
+
+  // A multiple of kDepthGranule.
+  std::int64_t rows_in(std::size_t bytes) const;
+
+  std::int64_t entry_bytes;  // The anchors follow these.
+  std::int64_t row_bytes;
+};
+
 // One sweep over all the logits, a block at a time.
 struct LinearPass {
   bool summarises = false;  // It finds the softmax statistics; otherwise it starts from them.
@@ -43,8 +57,10 @@ struct LinearPass {
   bool streams = false;     // It accumulates dX before the softmax denominators are known.
   bool keeps_rows = false;  // With classes outermost, each block of rows is packed only once.
   bool borrows = false;     // Its buffers lie in the spare bytes, and not in the workspace.
+  bool reuses = false;      // It takes the first blocks' entries from kept exponentials.
   std::int64_t block_rows = 0;
   std::int64_t block_classes = 0;
+  std::int64_t logit_rows = 0;  // If not 0, a block's logits are formed this many rows at a time.
 
   Region packed_rows = {};
   Region packed_input = {};
@@ -52,12 +68,23 @@ struct LinearPass {
   Region entries = {};
   Region logits = {};
   Region summaries = {};
+  Region anchors = {};
+  Region product = {};  // Where cuBLAS leaves some columns of the logits.
+  Region blas_workspace = {};
   Region input_sums = {};
   Region classifier_sums = {};
   Region bias_sums = {};
+  // For floors that are left out: sums of the classifier's rows and of the input's, and then parts.
+  Region column_sums = {};
   std::size_t end = 0;
 
   bool has_gradient() const { return grad_input || grad_classifier; }
+
+  // The rows in those blocks.
+  std::int64_t reused_rows(const LinearSizes& sizes) const {
+    if (!reuses) return 0;
+    return sizes.kept_rows >= sizes.rows ? sizes.rows : sizes.kept_rows / block_rows * block_rows;
+  }
 };
 
 class LinearSchedule {
@@ -74,9 +101,10 @@ class LinearSchedule {
                                               const LinearSizes& sizes, std::size_t budget);
 
   // One pass, whose blocks span all the classes and have at most about `rows` rows. `roomy` leaves
-  // room for split-K.
+  // room for split-K. `logit_rows` divides the block's rows, unless that is the only block.
   static LinearSchedule in_whole_rows(const LinearCrossEntropyProblem& problem,
-                                      const LinearSizes& sizes, std::int64_t rows, bool roomy);
+                                      const LinearSizes& sizes, std::int64_t rows,
+                                      std::int64_t logit_rows, bool roomy);
 
   std::span<const LinearPass> passes() const { return std::span(passes_).first(pass_count_); }
   std::size_t bytes() const;

@@ -53,6 +53,8 @@ LINEAR_DIVERGENCE = Operator(
         LINEAR.copy("loss", result=Result("reduced", comes_with=("input",))),
         LINEAR.copy("entropy", use=OUTPUT, result=Result("rows")),
         *map(LINEAR.copy, ("grad_input", "grad_linear_weight", "grad_linear_bias")),
+        "",
+        LINEAR.copy("allow_tf32"),
     ],
     forward="""Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is
         0 and there is no workspace, it allocates the preferred size.""",

@@ -13,8 +13,7 @@ using Problem = LinearDivergenceProblem;
 using Linear = LinearCrossEntropyProblem;
 using enum LinearRole;
 
-// Asking for the top classes makes the GEMM store its logits. The temperature carries the logit
-// scale too. With no target, the GEMM treats every class alike.
+// The temperature carries the logit scale too. With no target, the GEMM treats every class alike.
 Linear logits_of(const Problem& problem, const Problem::Head& head, bool entropy) {
   return Linear{.loss = {.classes = problem.classes,
                          .rows = problem.rows,
@@ -22,11 +21,11 @@ Linear logits_of(const Problem& problem, const Problem::Head& head, bool entropy
                          .target = DType::kNone,
                          .softcap = head.softcap,
                          .temperature = {true},
-                         .top_k = {true},
                          .entropy = entropy},
                 .features = head.features,
                 .linear_weight = head.linear_weight,
-                .linear_bias = head.linear_bias}
+                .linear_bias = head.linear_bias,
+                .keeps_logits = true}
       .canonical();
 }
 
@@ -94,9 +93,10 @@ Plan Problem::plan(const DeviceProfile& profile, const Settings& overrides) cons
   Plan plan{.launches = {}, .config = whole.config, .space = whole.space};
   borrow(whole,
          {kDivisors, kSelectRows, kTotalLoss, kInputGradient, kFinishInputGradient,
-          kClassifierGradient, kBiasGradient},
+          kClassifierGradient, kRoundClassifierSums, kBiasGradient},
          0, plan);
-  const auto of_logits = {kConvertBias, kPackClasses, kPackRows, kSummariseLogits};
+  const auto of_logits = {kConvertBias, kPackClasses, kPackRows, kSummariseLogits,
+                          kSummariseProduct};
   borrow(students, of_logits, 0, plan);
   borrow(teachers, of_logits, kFirstTeacherRole, plan);
   plan.launches.push_back(own_launch(*this, profile, kDivergeRows,
@@ -104,6 +104,7 @@ Plan Problem::plan(const DeviceProfile& profile, const Settings& overrides) cons
                                       .header = "ops/linear_divergence/diverge_rows.cuh",
                                       .instance = "DivergeRows",
                                       .threads = 512,
+                                      .resident_blocks = 2,
                                       .argument_bytes = sizeof(device::DivergenceArguments)},
                                      1));
   if (grad && student.dtype == DType::kFloat16) {

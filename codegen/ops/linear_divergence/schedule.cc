@@ -3,14 +3,22 @@
 #include <algorithm>
 
 #include "codegen/arithmetic.h"
+#include "codegen/ops/linear_cross_entropy/cost.h"
 
 namespace kiln::codegen {
 namespace {
 
-// A block takes about ten bytes for each logit. With fewer logits than this, its GEMMs are short
-// beside adding to the classifier's gradient.
-constexpr std::int64_t kAmpleLogits = std::int64_t{160} << 20;
-constexpr std::int64_t kAmpleRows = 1024;
+// With fewer rows and logits than these, the logits' GEMMs are bound by reading the classifiers.
+constexpr std::int64_t kPartRows = 1024;
+constexpr std::int64_t kPartLogits = std::int64_t{128} << 20;
+
+// With this many parts in a block, adding to the classifier's gradient costs little.
+constexpr std::int64_t kAmpleParts = 4;
+
+std::int64_t part_rows(const LinearSizes& sizes) {
+  return std::clamp(kPartLogits / sizes.classes / kClusterRows * kClusterRows, kPartRows,
+                    8 * kPartRows);
+}
 
 }  // namespace
 
@@ -19,14 +27,19 @@ std::int64_t DivergenceScheduler::all_rows() const {
 }
 
 DivergenceSchedule DivergenceScheduler::in_blocks(std::int64_t blocks, bool roomy) const {
-  // Each side may lower the number of rows, and both must end up with the same.
-  const auto rows_of = [&](const auto& problem, const auto& sizes, std::int64_t rows) {
-    return LinearSchedule::in_whole_rows(problem, sizes, rows, false).passes().front().block_rows;
+  const std::int64_t rows = ceil_div(all_rows(), blocks);
+  const std::int64_t parts = ceil_div(rows, part_rows(student_sizes));
+  std::int64_t part = round_up(ceil_div(rows, parts), parts > 1 ? kClusterRows : 1);
+  // Each side may change the rows of a part, and both must end up with the same.
+  const auto rows_of = [&](const auto& problem, const auto& sizes) {
+    return LinearSchedule::in_whole_rows(problem, sizes, part, part, false)
+        .passes()
+        .front()
+        .block_rows;
   };
-  const std::int64_t rows = rows_of(teacher, teacher_sizes,
-                                    rows_of(student, student_sizes, ceil_div(all_rows(), blocks)));
-  return {LinearSchedule::in_whole_rows(student, student_sizes, rows, roomy),
-          LinearSchedule::in_whole_rows(teacher, teacher_sizes, rows, false)};
+  part = std::min(rows_of(teacher, teacher_sizes), rows_of(student, student_sizes));
+  return {LinearSchedule::in_whole_rows(student, student_sizes, parts * part, part, roomy),
+          LinearSchedule::in_whole_rows(teacher, teacher_sizes, part, part, false)};
 }
 
 // One block can be the smaller, as it needs no sums between blocks.
@@ -35,7 +48,7 @@ std::size_t DivergenceScheduler::minimum_bytes() const {
 }
 
 std::size_t DivergenceScheduler::preferred_bytes() const {
-  const std::int64_t rows = std::max(kAmpleRows, kAmpleLogits / student_sizes.classes);
+  const std::int64_t rows = kAmpleParts * part_rows(student_sizes);
   return std::min(in_blocks(1, true).bytes(), in_blocks(ceil_div(all_rows(), rows), true).bytes());
 }
 

@@ -1,5 +1,6 @@
 // How one call of the divergence fits its workspace. Neither softmax is known until its row is
-// whole, so a block spans all the classes, and only its number of rows is chosen.
+// whole, so a block spans all the classes, and only its number of rows is chosen. Its fp32 logits
+// take four times the memory of its entries, so they are formed a part of the block at a time.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +10,7 @@
 
 namespace kiln::codegen {
 
-// The teacher's buffers follow the student's.
+// The teacher's buffers follow the student's, and its blocks are the student's parts.
 struct DivergenceSchedule {
   LinearSchedule student;
   LinearSchedule teacher;

@@ -154,6 +154,12 @@ typedef struct kiln_linear_cross_entropy_args {
   const DLTensor* grad_given_log_probs; /* [S, G] fp32: the upstream gradient of those. */
   const DLTensor* mean_logit;           /* [S], after softcap and temperature. */
   const DLTensor* log_sum_sq_probs;     /* [S]: ln of the sum of p^2. */
+
+  /* fp32, with one dimension of any size. A forward call with no gradients keeps in it the
+   * exponentials of as many rows as fit. A backward call may write over them, and saves a GEMM for
+   * those rows. */
+  const DLTensor* exponentials;
+  bool allow_tf32; /* cuBLAS may round fp32 operands to TF32. */
 } kiln_linear_cross_entropy_args;
 
 /* Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is 0 and there
@@ -211,6 +217,8 @@ typedef struct kiln_linear_divergence_args {
   const DLTensor* grad_input;
   const DLTensor* grad_linear_weight;
   const DLTensor* grad_linear_bias;
+
+  bool allow_tf32;
 } kiln_linear_divergence_args;
 
 /* Enqueues the work and returns. It uses at most the call's workspace_bytes; if that is 0 and there

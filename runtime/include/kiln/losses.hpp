@@ -113,6 +113,9 @@ struct LinearCrossEntropyArgs {
   TensorRef grad_given_log_probs = {};
   TensorRef mean_logit = {};
   TensorRef log_sum_sq_probs = {};
+
+  TensorRef exponentials = {};
+  bool allow_tf32 = false;
 };
 
 struct LinearDivergenceArgs {
@@ -143,6 +146,8 @@ struct LinearDivergenceArgs {
   TensorRef grad_input = {};
   TensorRef grad_linear_weight = {};
   TensorRef grad_linear_bias = {};
+
+  bool allow_tf32 = false;
 };
 
 namespace detail {
@@ -227,7 +232,9 @@ inline kiln_linear_cross_entropy_args to_c(const LinearCrossEntropyArgs& args) {
           .filter_report = args.filter_report.get(),
           .grad_given_log_probs = args.grad_given_log_probs.get(),
           .mean_logit = args.mean_logit.get(),
-          .log_sum_sq_probs = args.log_sum_sq_probs.get()};
+          .log_sum_sq_probs = args.log_sum_sq_probs.get(),
+          .exponentials = args.exponentials.get(),
+          .allow_tf32 = args.allow_tf32};
 }
 
 inline kiln_linear_divergence_args to_c(const LinearDivergenceArgs& args) {
@@ -256,7 +263,8 @@ inline kiln_linear_divergence_args to_c(const LinearDivergenceArgs& args) {
           .entropy = args.entropy.get(),
           .grad_input = args.grad_input.get(),
           .grad_linear_weight = args.grad_linear_weight.get(),
-          .grad_linear_bias = args.grad_linear_bias.get()};
+          .grad_linear_bias = args.grad_linear_bias.get(),
+          .allow_tf32 = args.allow_tf32};
 }
 
 }  // namespace detail

@@ -27,6 +27,8 @@ typedef struct kiln_jagged_matmul_args {
   kiln_jagged_tensor grad_input;
   kiln_jagged_tensor grad_other;
   const DLTensor* grad_bias;
+
+  bool allow_tf32; /* cuBLAS may round fp32 operands to TF32. */
 } kiln_jagged_matmul_args;
 
 KILN_API kiln_status kiln_jagged_matmul(kiln_runtime* runtime, const kiln_jagged_matmul_args* args,

@@ -23,6 +23,8 @@ struct MatmulArgs {
   JaggedRef grad_input = {};
   JaggedRef grad_other = {};
   TensorRef grad_bias = {};
+
+  bool allow_tf32 = false;
 };
 
 namespace detail {
@@ -38,7 +40,8 @@ inline kiln_jagged_matmul_args to_c(const MatmulArgs& args) {
           .out = args.out.get(),
           .grad_input = args.grad_input.get(),
           .grad_other = args.grad_other.get(),
-          .grad_bias = args.grad_bias.get()};
+          .grad_bias = args.grad_bias.get(),
+          .allow_tf32 = args.allow_tf32};
 }
 
 }  // namespace detail

@@ -64,6 +64,9 @@ typedef struct kiln_runtime_options {
 
   /* KILN_CACHE_TRUST: whose caches may be run besides this user's and root's, as "USER,@GROUP". */
   const char* cache_trust;
+
+  /* KILN_GEMM: what multiplies matrices: auto (the default), portable or cublas. */
+  const char* gemm;
 } kiln_runtime_options;
 
 /* `options` may be NULL. Neither the driver nor a compiler is opened until a call needs it. */

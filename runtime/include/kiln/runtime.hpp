@@ -41,6 +41,7 @@ struct RuntimeOptions {
   Logger log = {};
   std::optional<std::string> tuning = {};
   std::optional<std::string> cache_trust = {};
+  std::optional<std::string> gemm = {};
 };
 
 struct PrewarmArgs {
@@ -84,7 +85,8 @@ inline kiln_runtime_options to_c(const RuntimeOptions& options, Logger& log) {
           .log = log ? &call_function<kiln_log_level, const char*> : nullptr,
           .log_context = &log,
           .tuning = to_c(options.tuning),
-          .cache_trust = to_c(options.cache_trust)};
+          .cache_trust = to_c(options.cache_trust),
+          .gemm = to_c(options.gemm)};
 }
 
 }  // namespace detail

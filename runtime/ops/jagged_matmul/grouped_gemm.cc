@@ -21,6 +21,13 @@ using device::MatrixGrid;
 constexpr std::int64_t kMaxSplitTiles = 264;
 constexpr std::int64_t kFewestSplitRows = 512;
 
+// The workspace starts with the counter of tickets.
+constexpr std::size_t kTicketBytes = device::kLineBytes;
+
+device::Matrix matrix_of(const MatrixGrid& grid) {
+  return {grid.data, grid.rows.stride, grid.rows.extent, grid.columns.extent};
+}
+
 // A, B and the result.
 using Trio = std::array<const Factor*, 3>;
 
@@ -170,10 +177,41 @@ MatrixGrid GroupedGemm::sums_for(std::int64_t splits) const {
   return sums;
 }
 
+// Whether, apart from the margins, it is one GEMM that cuBLAS can take.
+bool GroupedGemm::is_plain_gemm() const {
+  const auto is_matrix = [](const MatrixGrid& grid) {
+    return grid.rows.extent > 0 && grid.columns.extent > 0 && grid.columns.stride == 1 &&
+           grid.rows.stride >= grid.columns.extent;
+  };
+  return problem_.form != MatmulForm::kRows && arguments_.merges && arguments_.heads == 1 &&
+         is_matrix(arguments_.a.grid) && is_matrix(arguments_.b.grid) && is_matrix(arguments_.out);
+}
+
+// A narrow GEMM is bound by memory, and a short one by its launches.
+bool GroupedGemm::gains_from_blas() const {
+  const int narrowest = problem_.dtype == DType::kFloat32 ? 64 : 512;
+  return arguments_.segments.rows >= 1024 && arguments_.a.grid.columns.extent >= narrowest &&
+         arguments_.out.columns.extent >= narrowest;
+}
+
+BlasGemm GroupedGemm::for_blas(std::byte* workspace, bool allows_tf32) const {
+  return {.dtype = problem_.dtype,
+          .a = matrix_of(arguments_.a.grid),
+          .b = matrix_of(arguments_.b.grid),
+          .out = matrix_of(arguments_.out),
+          .out_dtype = problem_.dtype,
+          .a_transposed = contracts(),
+          .b_transposed = !problem_.transpose_other,
+          .bias = arguments_.bias.data,
+          .allows_tf32 = allows_tf32,
+          .workspace = {workspace, workspace_bytes()}};
+}
+
 std::size_t GroupedGemm::workspace_bytes() const {
-  if (max_splits() == 1) return 0;
+  if (problem_.form == MatmulForm::kRows) return 0;
   const MatrixGrid::Axis batch = sums_for(max_splits()).batch;
-  return batch.extent * batch.stride * sizeof(float);
+  const std::size_t sums = max_splits() == 1 ? 0 : batch.extent * batch.stride * sizeof(float);
+  return std::max(kTicketBytes + sums, is_plain_gemm() ? BlasGemm::kFewestBytes : 0);
 }
 
 void GroupedGemm::prepare(Executor& executor) {
@@ -193,18 +231,31 @@ void GroupedGemm::prepare(Executor& executor) {
                          ceil_div(arguments_.out.columns.extent, launch.tiles.columns));
   }
   arguments_.workers = std::min<std::uint32_t>(arguments_.max_jobs, launch.tiles.max_workers);
+  // Its bias needs whole vectors, in the result too.
+  const bool takes_bias =
+      !problem_.bias ||
+      (problem_.aligned && arguments_.out_in_vectors && arguments_.bias.columns.stride == 1 &&
+       reinterpret_cast<std::uintptr_t>(arguments_.bias.data) % device::kWidestAccess == 0);
+  if (is_plain_gemm() && takes_bias &&
+      codegen::prefers_blas(problem_.dtype, gains_from_blas(), executor.profile()))
+    blas_ = executor.blas();
 }
 
-void GroupedGemm::launch(const Device& device, Stream stream, void* workspace,
-                         device::Fault* fault) {
+void GroupedGemm::launch(Device& device, Stream stream, std::byte* workspace, device::Fault* fault,
+                         bool allows_tf32) {
   const codegen::Launch& launch = plan_->plan().launches.front();
   arguments_.a =
       operand_for(device, arguments_.a.grid, /*is_packed=*/true, launch.tiles.a_box_rows);
   arguments_.b = operand_for(device, arguments_.b.grid, contracts(), launch.tiles.b_box_rows);
   arguments_.fault = fault;
   if (arguments_.splits > 1) arguments_.sums = sums_for(arguments_.splits);
-  arguments_.sums.data = workspace;
+  if (arguments_.splits > 1) arguments_.sums.data = workspace + kTicketBytes;
+  if (problem_.form != MatmulForm::kRows && arguments_.max_jobs > arguments_.workers)
+    arguments_.tickets = reinterpret_cast<device::u32*>(workspace);
   Launcher kernels(*plan_, stream);
+  arguments_.follows_blas = blas_ != nullptr;
+  if (blas_ != nullptr) kernels.multiply(*blas_, for_blas(workspace, allows_tf32));
+  if (arguments_.tickets != nullptr) device.zero(arguments_.tickets, sizeof(device::u32), stream);
   kernels.enqueue(launch, arguments_.workers, &arguments_);
   if (arguments_.splits == 1) return;
   const MatrixGrid& out = arguments_.out;

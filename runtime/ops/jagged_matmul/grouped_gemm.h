@@ -26,7 +26,8 @@ class GroupedGemm {
 
   // Finds the kernels, and makes the last checks. launch() comes after it.
   void prepare(Executor& executor);
-  void launch(const Device& device, Stream stream, void* workspace, device::Fault* fault);
+  void launch(Device& device, Stream stream, std::byte* workspace, device::Fault* fault,
+              bool allows_tf32);
 
  private:
   GroupedGemm(const Factors& factors, int heads);
@@ -39,9 +40,14 @@ class GroupedGemm {
   std::int64_t max_splits() const;
   device::MatrixGrid sums_for(std::int64_t splits) const;
 
+  bool is_plain_gemm() const;
+  bool gains_from_blas() const;
+  BlasGemm for_blas(std::byte* workspace, bool allows_tf32) const;
+
   codegen::MatmulProblem problem_;
   device::MatmulArguments arguments_ = {};
   const LoadedPlan* plan_ = nullptr;
+  const Blas* blas_ = nullptr;
 };
 
 }  // namespace kiln::runtime

@@ -13,7 +13,8 @@ Matmul::Matmul(const kiln_jagged_matmul_args& args, bool backward)
       structure_(factors_.input.is_jagged() ? args.input : args.other),
       bias_(backward ? "grad_bias" : "bias", dense(backward ? args.grad_bias : args.bias),
             {factors_.dtype()}),
-      backward_(backward) {
+      backward_(backward),
+      allows_tf32_(args.allow_tf32) {
   if (bias_ && factors_.other.is_jagged())
     reject("{} needs an `other` that is dense", bias_.values().name());
   if (bias_) bias_.values().require_shape({}, factors_.extents[factors_.n()]);
@@ -108,8 +109,8 @@ void Matmul::run(Runtime& runtime, const kiln_call& call) {
 
   const Workspace workspace(executor.device(), call, bytes);
   for (GroupedGemm& gemm : gemms_)
-    gemm.launch(executor.device(), call.stream, workspace.at<void>(0),
-                status.on(executor.device()));
+    gemm.launch(executor.device(), call.stream, workspace.at<std::byte>(0),
+                status.on(executor.device()), allows_tf32_);
   for (const Evaluation& evaluation : evaluations) evaluation.launch(call, workspace.at<void>(0));
 }
 

@@ -38,6 +38,7 @@ class Matmul {
   kiln_jagged_tensor structure_;
   JaggedTensor bias_;  // Or, for a backward call, its gradient.
   bool backward_;
+  bool allows_tf32_;
   FixedList<Factor, 3> others_;  // The result, or its gradient and then the operands'.
   FixedList<GroupedGemm, 2> gemms_;
   FixedList<View, 6> views_;

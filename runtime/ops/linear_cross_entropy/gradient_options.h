@@ -1,10 +1,11 @@
-// The command's options that choose among the gradients of a linear layer.
+// The command's options for a linear layer's loss: its gradients and its workspace.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "runtime/ops/linear_cross_entropy/shapes.h"
+#include "runtime/registry/operator.h"
 #include "runtime/registry/tensor_set.h"
 #include "runtime/support/reject.h"
 
@@ -39,5 +40,20 @@ struct GradientOptions {
     args.grad_linear_bias = gradient(Tensor("linear_bias", args.linear_bias, kFloats), linear_bias);
   }
 };
+
+// A call whose workspace is `given` bytes, or else the preferred size.
+template <class Query, class Enqueue>
+BoundCall within_workspace(std::optional<std::int64_t> given, Query query, Enqueue enqueue) {
+  if (given && *given < 1) reject("workspace_bytes is {}, but must be at least 1", *given);
+  query(nullptr);  // It checks the arguments.
+  const auto bytes = [given, query](const Runtime& runtime) {
+    return given ? static_cast<std::size_t>(*given) : query(&runtime).preferred;
+  };
+  return {[given, enqueue](Runtime& runtime, kiln_call call) {
+            if (call.workspace == nullptr) call.workspace_bytes = given.value_or(0);
+            enqueue(runtime, call);
+          },
+          bytes};
+}
 
 }  // namespace kiln::runtime

@@ -52,23 +52,29 @@ class CheckedCall {
         saved_log_probs_("given_log_probs",
                          backward && grad_given_ ? args.given_log_probs : nullptr, kFloat32),
         mean_logit_(loss_.forward_only("mean_logit", args.mean_logit, kFloat32)),
-        log_sum_sq_probs_(loss_.forward_only("log_sum_sq_probs", args.log_sum_sq_probs, kFloat32)) {
+        log_sum_sq_probs_(loss_.forward_only("log_sum_sq_probs", args.log_sum_sq_probs, kFloat32)),
+        exponentials_("exponentials", args.exponentials, kFloat32) {
     check_chunking();
     shapes_.bind_rows(grad_input_, work_.arguments);
     bind_given_gradient();
     bind_slots();
     bind_filter();
     describe();
+    bind_kept();
   }
 
-  WorkspaceBytes workspace_bytes() const {
-    const std::size_t minimum = minimum_bytes();
-    return {minimum, std::max(minimum, preferred_schedule().bytes() + LinearWorkspace::kSlack)};
+  // cuBLAS may not be installed, so it covers Kiln's own GEMMs too.
+  WorkspaceBytes workspace_bytes(const Runtime* runtime) {
+    sizes_.uses_blas = false;
+    const WorkspaceBytes bytes = bytes_of_route();
+    sizes_.uses_blas = may_use_blas(problem_, runtime, shapes_.input);
+    return sizes_.uses_blas ? WorkspaceBytes::covering(bytes, bytes_of_route()) : bytes;
   }
 
   void launch(Runtime& runtime) {
     check_memory();
-    const codegen::LinearSchedule schedule = choose_schedule();
+    work_.blas = blas_for(problem_, runtime, shapes_.input, call_.stream);
+    const codegen::LinearSchedule schedule = choose_schedule(runtime);
     const std::size_t bytes = schedule.bytes() + LinearWorkspace::kSlack;
     Workspace::check(call_, bytes, loss_.operands);
     Executor& executor = runtime.executor(loss_.operands.device(), call_.stream);
@@ -80,7 +86,7 @@ class CheckedCall {
               lines.at<float>(schedule.row_z_loss), loss_.arguments);
     loss_.arguments.fault = loss_.status.on(executor.device());
     work_.arguments.slots = loss_.arguments;
-    GemmLauncher launcher(plan, executor.device(), call_.stream, state->paces);
+    GemmLauncher launcher(plan, executor.device(), call_.stream, &state->gemms);
     LinearPasses(work_, schedule, lines, launcher).enqueue();
   }
 
@@ -178,15 +184,36 @@ class CheckedCall {
     problem_.loss.dtype = shapes_.input.dtype();
     problem_.loss.rows = codegen::RowBucket(shapes_.rows);
     problem_ = problem_.canonical();
-    sizes_ = {.rows = shapes_.rows,
-              .slots = shapes_.slots,
-              .positions = shapes_.positions,
-              .classes = std::max(1, loss_.arguments.valid_classes),
-              .converts_classifier = filters() || !shapes_.gemms_can_read_classifier(),
-              .has_statistics = static_cast<bool>(loss_.statistics),
-              .max_block_rows = args_.batch_chunk_size,
-              .filters_input = filters_input(),
-              .spare_bytes = spare_bytes()};
+    sizes_ = {
+        .rows = shapes_.rows,
+        .slots = shapes_.slots,
+        .positions = shapes_.positions,
+        .classes = std::max(1, loss_.arguments.valid_classes),
+        .converts_classifier = filters() || !shapes_.gemms_can_read_classifier(),
+        .has_statistics = static_cast<bool>(loss_.statistics),
+        .max_block_rows = args_.batch_chunk_size,
+        .filters_input = filters_input(),
+        .spare_bytes = spare_bytes(),
+        .stages_classifier_gradient = !shapes_.blas_can_write(grad_classifier_, args_.accumulate)};
+  }
+
+  // A call that cannot use the exponentials still sees to their header.
+  void bind_kept() {
+    if (!exponentials_) return;
+    exponentials_.require_rows({});
+    if (!loss_.backward && has_gradient())
+      reject("exponentials is for a later backward call, but this call is given gradients");
+    const std::size_t bytes = exponentials_.elements() * sizeof(float);
+    if (bytes < device::kLineBytes || problem_.loss.merge) return;
+    work_.kept = exponentials_.data<std::byte>();
+    if (reinterpret_cast<std::uintptr_t>(work_.kept) % device::kWidestAccess != 0)
+      reject("exponentials must start at a multiple of 16 bytes");
+    if (!problem_.may_use_exponentials() || problem_.filter_eps || shapes_.positions > 1 ||
+        loss_.arguments.valid_classes == 0)
+      return;
+    const codegen::KeptLayout layout(sizes_.classes, problem_.loss.dtype);
+    sizes_.kept_rows =
+        std::min(layout.rows_in(bytes), codegen::round_up(sizes_.rows, device::kDepthGranule));
   }
 
   std::size_t spare_bytes() const {
@@ -201,13 +228,16 @@ class CheckedCall {
                   grad_entropy_.tensor(), saved_entropy_, grad_given_, saved_classes_,
                   saved_log_probs_);
     loss_.check_memory();
-    operands.write_contiguous(accuracy_, filter_report_, mean_logit_, log_sum_sq_probs_);
+    operands.write_contiguous(accuracy_, filter_report_, mean_logit_, log_sum_sq_probs_,
+                              exponentials_);
     for (const Tensor* gradient : {&grad_input_, &grad_classifier_, &grad_bias_})
       operands.write(*gradient);
   }
 
-  std::size_t minimum_bytes() const {
-    return codegen::LinearSchedule::minimum_bytes(problem_, sizes_) + LinearWorkspace::kSlack;
+  WorkspaceBytes bytes_of_route() const {
+    const std::size_t minimum = codegen::LinearSchedule::minimum_bytes(problem_, sizes_);
+    return {minimum + LinearWorkspace::kSlack,
+            std::max(minimum, preferred_schedule().bytes()) + LinearWorkspace::kSlack};
   }
 
   codegen::LinearSchedule preferred_schedule() const {
@@ -215,13 +245,19 @@ class CheckedCall {
                                               value_of(args_.acc_policy) == KILN_ACC_COMPACT);
   }
 
-  codegen::LinearSchedule choose_schedule() const {
+  codegen::LinearSchedule choose_schedule(const Runtime& runtime) {
     const std::size_t budget = call_.workspace_bytes;
+    sizes_.uses_blas = work_.blas != nullptr;
     if (call_.workspace == nullptr && budget == 0) return preferred_schedule();
-    const auto schedule = codegen::LinearSchedule::within(
-        problem_, sizes_, budget - std::min(budget, LinearWorkspace::kSlack));
+    const std::size_t usable = budget - std::min(budget, LinearWorkspace::kSlack);
+    auto schedule = codegen::LinearSchedule::within(problem_, sizes_, usable);
+    if (!schedule && runtime.options().gemm == codegen::GemmRoute::kAuto) {
+      sizes_.uses_blas = false;  // Kiln's own GEMMs need a little less.
+      schedule = codegen::LinearSchedule::within(problem_, sizes_, usable);
+    }
     if (!schedule)
-      reject("workspace_bytes is {}, but this call needs at least {}", budget, minimum_bytes());
+      reject("workspace_bytes is {}, but this call needs at least {}", budget,
+             workspace_bytes(&runtime).minimum);
     return *schedule;
   }
 
@@ -244,6 +280,7 @@ class CheckedCall {
   const Tensor saved_log_probs_;
   const Tensor mean_logit_;
   const Tensor log_sum_sq_probs_;
+  const Tensor exponentials_;
 
   Problem problem_;
   codegen::LinearSizes sizes_{};
@@ -259,7 +296,8 @@ class CheckedCall {
       .grad_bias = shapes_.class_rows(grad_bias_, /*has_features=*/false),
       .accumulate = args_.accumulate,
       .filters_classifier = filters_classifier(),
-      .accuracy = accuracy_.data<float>()};
+      .accuracy = accuracy_.data<float>(),
+      .allows_tf32 = args_.allow_tf32};
 };
 
 }  // namespace
@@ -269,10 +307,10 @@ void linear_cross_entropy(Runtime& runtime, const Args& args, const kiln_call& c
   CheckedCall(args, call, backward).launch(runtime);
 }
 
-WorkspaceBytes linear_cross_entropy_workspace_bytes(const Runtime* /*runtime*/, const Args& args,
+WorkspaceBytes linear_cross_entropy_workspace_bytes(const Runtime* runtime, const Args& args,
                                                     bool backward) {
   const kiln_call no_call{};
-  return CheckedCall(args, no_call, backward).workspace_bytes();
+  return CheckedCall(args, no_call, backward).workspace_bytes(runtime);
 }
 
 }  // namespace kiln::runtime

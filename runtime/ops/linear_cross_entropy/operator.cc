@@ -117,16 +117,14 @@ class LinearCrossEntropyOperator : public OperatorWith<Problem, CallOptions> {
     bind_inputs(tensors, *bound);
     bind_outputs(tensors, bound->options, bound->args);
     const bool backward = bound->options.loss.backward;
-    const auto [minimum, preferred] =
-        linear_cross_entropy_workspace_bytes(nullptr, bound->args, backward);
-    const std::int64_t bytes = bound->options.workspace_bytes.value_or(preferred);
-    if (bytes < static_cast<std::int64_t>(minimum))
-      reject("workspace_bytes is {}, but this call needs at least {}", bytes, minimum);
-    return {[bound, backward, bytes](Runtime& runtime, kiln_call call) {
-              if (call.workspace == nullptr) call.workspace_bytes = bytes;
-              linear_cross_entropy(runtime, bound->args, call, backward);
-            },
-            [bytes](const Runtime&) { return static_cast<std::size_t>(bytes); }};
+    return within_workspace(
+        bound->options.workspace_bytes,
+        [=](const Runtime* runtime) {
+          return linear_cross_entropy_workspace_bytes(runtime, bound->args, backward);
+        },
+        [=](Runtime& runtime, const kiln_call& call) {
+          linear_cross_entropy(runtime, bound->args, call, backward);
+        });
   }
 
   Example example(const Settings& settings) const override {

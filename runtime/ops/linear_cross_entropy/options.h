@@ -18,6 +18,7 @@ struct LinearCrossEntropyOptions {
   kiln_acc_policy acc_policy = KILN_ACC_AUTO;
   bool exact_grad_input = {};
   bool exact_grad_linear_weight = {};
+  bool allow_tf32 = {};
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -28,6 +29,7 @@ struct LinearCrossEntropyOptions {
     visit("exact_grad_input", self.exact_grad_input, "do not filter this gradient");
     visit("exact_grad_linear_weight", self.exact_grad_linear_weight,
           "do not filter this gradient, nor the bias's");
+    visit("allow_tf32", self.allow_tf32, "cuBLAS may round fp32 operands to TF32");
   }
 
   // Afterwards `args` points into these options.
@@ -39,6 +41,7 @@ struct LinearCrossEntropyOptions {
     args.acc_policy = acc_policy;
     args.exact_grad_input = exact_grad_input;
     args.exact_grad_linear_weight = exact_grad_linear_weight;
+    args.allow_tf32 = allow_tf32;
   }
 };
 

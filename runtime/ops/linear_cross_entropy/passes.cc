@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "codegen/arithmetic.h"
+#include "codegen/gemm/config.h"
 
 namespace kiln::runtime {
 namespace {
@@ -13,6 +14,11 @@ using codegen::Region;
 using device::Extent;
 using device::Matrix;
 using enum codegen::LinearRole;
+
+// The rows of a pass's column_sums.
+constexpr int kOfClassifier = 0;
+constexpr int kOfInput = 1;
+constexpr int kOfParts = 2;
 
 Extent exactly(std::int64_t size) { return {nullptr, 0, static_cast<int>(size)}; }
 
@@ -76,7 +82,11 @@ void LinearPasses::prepare() {
   arguments_.class_weights = workspace_.at<float>(schedule_.class_weights);
   if (const codegen::Launch* gemm =
           launcher_.find(own(work_.problem.loss.backward ? kLogitGradient : kSummariseLogits)))
-    arguments_.tile_columns = gemm->tiles.columns;
+    arguments_.tile_columns = sizes_.uses_blas ? codegen::kNarrowestTile : gemm->tiles.columns;
+  arguments_.pads_block = sizes_.uses_blas;
+  arguments_.kept = reinterpret_cast<device::KeptHeader*>(work_.kept);
+  arguments_.kept_rows = static_cast<int>(sizes_.kept_rows);
+  arguments_.fills_kept = !work_.problem.loss.backward;
   arguments_.summary_words = work_.problem.summary_words();
 
   launcher_.launch_if_planned(own(kDivisors), 1, arguments_.slots);
@@ -114,12 +124,15 @@ void LinearPasses::sweep(const LinearPass& pass) {
 }
 
 void LinearPasses::visit(const LinearPass& pass, const Block& block) {
-  form_logits(pass, block);
-  if (!pass.summarises)
-    launcher_.launch_if_planned(kScatterGivenGradient, arguments_.block_rows.most, arguments_);
-  if (pass.streams) launcher_.launch(kShareReference, arguments_.block_rows.most, arguments_);
-  if (pass.summarises && ends_classes(pass, block)) finish_rows();
+  begin_block(pass, block);
+  if (classes_ > 0) multiply_logits(pass);
+  const int rows = arguments_.block_rows.most;
+  if (pass.streams) launcher_.launch(kShareReference, rows, arguments_);
+  if (pass.summarises && ends_classes(pass, block)) finish_rows(pass);
+  if (arguments_.has_kept_block) launcher_.launch(kStoredGradient, rows, arguments_);
+  if (pass.has_gradient()) launcher_.launch_if_planned(kScatterGivenGradient, rows, arguments_);
   if (work_.problem.loss.backward) filter_.choose_blocks(arguments_);
+  if (arguments_.classifier_sum != nullptr) sum_for_floors(pass, block);
   add_gradients(pass, block);
 }
 
@@ -127,15 +140,28 @@ bool LinearPasses::ends_classes(const LinearPass& pass, const Block& block) cons
   return block.first_class + pass.block_classes >= sizes_.classes;
 }
 
-void LinearPasses::form_logits(const LinearPass& pass, const Block& block) {
+void LinearPasses::begin_block(const LinearPass& pass, const Block& block) {
   describe(pass, block);
   classifier_ = pack(pass, block);
-  if (classes_ > 0) multiply_logits(pass);
+}
+
+device::LinearArguments LinearPasses::form_logits(const LinearPass& pass, int first) {
+  const device::LinearArguments whole = arguments_;
+  const auto rows =
+      static_cast<int>(std::min<std::int64_t>(pass.logit_rows, pass.block_rows - first));
+  arguments_.block_rows.first += first;
+  arguments_.block_rows.most = std::min(rows, whole.block_rows.most - first);
+  arguments_.packed_rows += first;
+  for (Matrix* matrix : {&arguments_.packed_input, &arguments_.entries})
+    *matrix = part_of(*matrix, work_.problem.loss.dtype, first, 0, rows, matrix->columns);
+  multiply_logits(pass);
+  return std::exchange(arguments_, whole);
 }
 
 void LinearPasses::add_gradients(const LinearPass& pass, const Block& block) {
-  if (pass.grad_classifier && classes_ > 0) add_classifier_gradient(pass, block);
-  if (pass.grad_input && classes_ > 0) add_input_gradient(pass, block);
+  // dX has few, long tiles. It goes first, so that dW's short ones can fill its last wave.
+  const bool has_gemm = pass.grad_input && classes_ > 0 && add_input_gradient(pass, block);
+  if (pass.grad_classifier && classes_ > 0) add_classifier_gradient(pass, block, has_gemm);
   if (pass.grad_input && ends_classes(pass, block) && block.position + 1 == sizes_.positions)
     launcher_.launch(kFinishInputGradient, arguments_.block_rows.most, arguments_);
 }
@@ -169,7 +195,26 @@ void LinearPasses::describe(const LinearPass& pass, const Block& block) {
   arguments_.entries = buffers(pass).matrix(pass.entries, arguments_.block_classes);
   arguments_.logits = buffers(pass).matrix(pass.logits, sizes_.classes);
   arguments_.summaries = buffers(pass).at<float>(pass.summaries);
+  arguments_.anchors = buffers(pass).matrix(pass.anchors, 0);
   arguments_.input_sums = buffers(pass).matrix(own_copy(pass.input_sums), arguments_.features);
+  arguments_.has_kept_block = block.first_row < pass.reused_rows(sizes_);
+  if (pass.summarises ? block.first_row < sizes_.kept_rows : arguments_.has_kept_block)
+    use_kept(block);
+  const bool has_exponentials = classes_ > 0 && (pass.summarises || arguments_.has_kept_block);
+  arguments_.classifier_sum = has_exponentials ? column_sum(pass, kOfClassifier) : nullptr;
+}
+
+// Points the block's entries and anchors into the caller's buffer.
+void LinearPasses::use_kept(const Block& block) {
+  const codegen::KeptLayout layout(sizes_.classes, work_.problem.loss.dtype);
+  const int element_bytes = size_of(work_.problem.loss.dtype);
+  std::byte* const row = work_.kept + device::kLineBytes + block.first_row * layout.row_bytes;
+  const auto rows = static_cast<int>(
+      std::min<std::int64_t>(sizes_.kept_rows - block.first_row, arguments_.packed_input.rows));
+  arguments_.entries = {row + block.first_class * element_bytes, layout.row_bytes / element_bytes,
+                        rows, arguments_.block_classes};
+  arguments_.anchors = {row + layout.entry_bytes, layout.row_bytes / std::int64_t{sizeof(float)},
+                        rows, 0};
 }
 
 // Packs whichever operands the previous block did not leave in place. Returns the block's part of
@@ -177,8 +222,10 @@ void LinearPasses::describe(const LinearPass& pass, const Block& block) {
 Matrix LinearPasses::pack(const LinearPass& pass, const Block& block) {
   const std::optional<Block> previous = std::exchange(previous_, block);
   const bool same_position = previous && previous->position == block.position;
-  if (pass.keeps_rows ? block.first_class == 0
-                      : !same_position || previous->first_row != block.first_row) {
+  arguments_.has_fresh_input = pass.keeps_rows
+                                   ? block.first_class == 0
+                                   : !same_position || previous->first_row != block.first_row;
+  if (arguments_.has_fresh_input) {
     launcher_.launch(own(pass.summarises ? kPackRows : kPackRowsFromStatistics), pass.block_rows,
                      arguments_);
   }
@@ -206,29 +253,84 @@ device::BlockMask LinearPasses::block_mask(bool applies) const {
   return filter_.mask(applies, arguments_.block_rows.first, arguments_.first_class);
 }
 
-void LinearPasses::finish_rows() {
+void LinearPasses::finish_rows(const LinearPass& pass) {
   launcher_.launch(kFinishRows, arguments_.block_rows.most, arguments_);
+  if (pass.has_gradient())
+    launcher_.launch(kStoredGradient, arguments_.block_rows.most, arguments_);
   device::LinearArguments whole_rows = arguments_;
   whole_rows.first_class = 0;
   whole_rows.block_classes = classes_;
   filter_.choose_blocks(whole_rows);
 }
 
-void LinearPasses::multiply_logits(const LinearPass& pass) {
-  launcher_.gemm_if_planned(own(pass.summarises ? kSummariseLogits : kLogitGradient),
-                            {.a = {{}, arguments_.packed_input},
-                             .b = {{}, classifier_},
-                             .rows = arguments_.block_rows,
-                             .columns = classifier_.rows,
-                             .depth = exactly(arguments_.features),
-                             .mask = block_mask(skips_logits(pass))},
-                            arguments_);
+float* LinearPasses::column_sum(const LinearPass& pass, int which) const {
+  auto* const sums = buffers(pass).at<float>(pass.column_sums);
+  return sums != nullptr ? sums + which * pass.column_sums.stride : nullptr;
 }
 
-// dX += G * W, with M = rows, N = features and K = classes.
-void LinearPasses::add_input_gradient(const LinearPass& pass, const Block& block) {
-  const bool resumes = block.first_class > 0 || block.position > 0;
+void LinearPasses::sum_columns(const LinearPass& pass, int which, device::ColumnSumArguments sum) {
+  const auto launch = [&](codegen::LinearRole role) {
+    const codegen::Launch& planned = *launcher_.find(role);
+    launcher_.enqueue(planned, planned.blocks(sum.from.columns) * sum.sums.rows, &sum);
+  };
+  const int parts = std::min(static_cast<int>(pass.column_sums.rows) - kOfParts,
+                             codegen::ceil_div(std::max(sum.rows.most, 1), 256));
+  sum.sums = {column_sum(pass, kOfParts), pass.column_sums.stride, parts, sum.from.columns};
+  launch(kSumColumns);
+  sum = {sum.sums, exactly(parts), nullptr, 0, {column_sum(pass, which), 0, 1, sum.from.columns}};
+  launch(kSumColumnParts);
+}
+
+// Label smoothing's share of dX is floor x (the sum of W's rows), and of dW the sum of floor * X.
+void LinearPasses::sum_for_floors(const LinearPass& pass, const Block& block) {
+  if (pass.grad_input && block.first_row == 0)
+    sum_columns(pass, kOfClassifier,
+                {classifier_, exactly(classes_), arguments_.class_weights, 1, {}});
+  if (work_.grad_classifier.data == nullptr) return;
+  sum_columns(pass, kOfInput,
+              {arguments_.packed_input,
+               arguments_.block_rows,
+               &arguments_.packed_rows->floor_over_factor,
+               sizeof(device::PackedRow) / sizeof(float),
+               {}});
+}
+
+LinearBlas LinearPasses::blas(const LinearPass& pass) const {
+  const BlasGemm common{.dtype = work_.problem.loss.dtype,
+                        .allows_tf32 = work_.allows_tf32,
+                        .workspace = {buffers(pass).at<std::byte>(pass.blas_workspace),
+                                      static_cast<std::size_t>(pass.blas_workspace.stride)}};
+  return {launcher_, work_.blas, common, arguments_, classifier_};
+}
+
+// Only the device knows whether kept exponentials are spent. cuBLAS cannot ask, so Kiln's own GEMM
+// stands by for those.
+void LinearPasses::multiply_logits(const LinearPass& pass) {
+  if (sizes_.uses_blas && !arguments_.has_kept_block) {
+    blas(pass).multiply_logits(own(pass.summarises ? kSummariseProduct : kGradientOfProduct),
+                               buffers(pass).matrix(pass.product, 0));
+    return;
+  }
   launcher_.gemm_if_planned(
+      own(pass.summarises ? kSummariseLogits : kLogitGradient),
+      {.a = {{}, arguments_.packed_input},
+       .b = {{}, classifier_},
+       .rows = sizes_.uses_blas ? exactly(arguments_.block_rows.most) : arguments_.block_rows,
+       .columns = classifier_.rows,
+       .depth = exactly(arguments_.features),
+       .mask = block_mask(skips_logits(pass))},
+      arguments_);
+}
+
+// dX += G * W, with M = rows, N = features and K = classes. Returns whether a GEMM of
+// Kiln's own was launched.
+bool LinearPasses::add_input_gradient(const LinearPass& pass, const Block& block) {
+  const bool resumes = block.first_class > 0 || block.position > 0;
+  if (sizes_.uses_blas) {
+    blas(pass).add_input_gradient(resumes);
+    return false;
+  }
+  return launcher_.gemm_if_planned(
       kInputGradient,
       {.a = {{}, arguments_.entries},
        .b = {{}, classifier_},
@@ -248,7 +350,8 @@ void LinearPasses::add_input_gradient(const LinearPass& pass, const Block& block
 
 // dW += G^T * X, with M = classes, N = features and K = rows, and then the bias's gradient. An
 // fp32 dW needs no partial sums of its own, as each block of rows can add to it.
-void LinearPasses::add_classifier_gradient(const LinearPass& pass, const Block& block) {
+void LinearPasses::add_classifier_gradient(const LinearPass& pass, const Block& block,
+                                           bool follows_gemm) {
   const bool resumes = block.first_row > 0;
   const float* scale = work_.problem.loss.dtype == DType::kFloat16
                            ? &arguments_.state->inverse_entry_scale
@@ -264,22 +367,31 @@ void LinearPasses::add_classifier_gradient(const LinearPass& pass, const Block& 
   arguments_.filter.mask = block_mask(work_.filters_classifier && block.first_class < classes_);
   device::BlockMask transposed = arguments_.filter.mask;
   std::swap(transposed.down, transposed.across);
-  launcher_.gemm_if_planned(kClassifierGradient,
-                            {.a = {{}, arguments_.entries},
-                             .b = {{}, arguments_.packed_input},
-                             .rows = exactly(arguments_.block_classes),
-                             .columns = arguments_.features,
-                             .depth = arguments_.block_rows,
-                             .mask = transposed,
-                             .skips_empty = adds_to_out && !has_sums},
-                            device::StoreArguments{.sums = buffers(pass).matrix(
-                                                       pass.classifier_sums, arguments_.features),
-                                                   .out = place_in(work_.grad_classifier),
-                                                   .scale = scale,
-                                                   .resumes = resumes,
-                                                   .adds_to_out = adds_to_out,
-                                                   .out_rows = out_rows});
   const bool ends_rows = block.first_row + pass.block_rows >= sizes_.rows;
+  const device::StoreArguments store{
+      .sums = buffers(pass).matrix(pass.classifier_sums, arguments_.features),
+      .out = place_in(work_.grad_classifier),
+      .scale = scale,
+      .resumes = resumes,
+      .adds_to_out = adds_to_out,
+      .out_rows = out_rows,
+      .row_terms = arguments_.class_weights,
+      .column_terms = arguments_.classifier_sum != nullptr ? column_sum(pass, kOfInput) : nullptr};
+  // cuBLAS takes no empty sum.
+  if (sizes_.uses_blas && store.out.data != nullptr && arguments_.block_rows.most > 0) {
+    blas(pass).add_classifier_gradient(store, work_.problem.grad_linear_weight, ends_rows);
+  } else {
+    launcher_.gemm_if_planned(kClassifierGradient,
+                              {.a = {{}, arguments_.entries},
+                               .b = {{}, arguments_.packed_input},
+                               .rows = exactly(arguments_.block_classes),
+                               .columns = arguments_.features,
+                               .depth = arguments_.block_rows,
+                               .mask = transposed,
+                               .skips_empty = adds_to_out && !has_sums,
+                               .is_independent = follows_gemm},
+                              store);
+  }
   arguments_.grad_bias = {.sums = buffers(pass).matrix(pass.bias_sums, 0),
                           .out = ends_rows ? place_in(work_.grad_bias) : Matrix{},
                           .scale = scale,
@@ -293,11 +405,12 @@ void LinearPasses::add_classifier_gradient(const LinearPass& pass, const Block& 
 void LinearPasses::clear_padding() {
   if (work_.accumulate || work_.all_classes == classes_ || !work_.problem.loss.grad) return;
   arguments_.filter = {};
+  arguments_.classifier_sum = nullptr;
   arguments_.block_rows = exactly(0);
   arguments_.block_classes = static_cast<int>(work_.all_classes - classes_);
-  arguments_.entries.columns = 1;  // None is read, but an operand cannot be empty.
+  arguments_.entries = arguments_.packed_input;  // None is read, but an operand cannot be empty.
   for (std::int64_t position = 0; position < sizes_.positions; ++position)
-    add_classifier_gradient({.block_rows = sizes_.rows}, {0, position, classes_});
+    add_classifier_gradient({.block_rows = sizes_.rows}, {0, position, classes_}, false);
 }
 
 }  // namespace kiln::runtime

@@ -6,6 +6,7 @@
 
 #include "codegen/ops/linear_cross_entropy/schedule.h"
 #include "runtime/gemm/launcher.h"
+#include "runtime/ops/linear_cross_entropy/blas.h"
 #include "runtime/ops/linear_cross_entropy/filter.h"
 #include "runtime/ops/linear_cross_entropy/shapes.h"
 #include "runtime/ops/linear_cross_entropy/workspace.h"
@@ -27,7 +28,10 @@ struct LinearWork {
   bool accumulate = false;
   bool filters_classifier = false;
   float* accuracy = nullptr;
-  int first_role = 0;  // For a plan that has the forward kernels of a second classifier.
+  int first_role = 0;         // For a plan that has the forward kernels of a second classifier.
+  std::byte* kept = nullptr;  // The caller's buffer of exponentials.
+  const Blas* blas = nullptr;
+  bool allows_tf32 = false;
 };
 
 class LinearPasses {
@@ -44,10 +48,12 @@ class LinearPasses {
   // The whole of linear cross entropy.
   void enqueue();
 
-  // The steps that any loss of a linear layer has. Between the middle two, a kernel of the loss's
-  // own turns the block's logits into entries.
+  // The steps that any loss of a linear layer has. After each form_logits(), a kernel of the loss's
+  // own turns the logits into entries.
   void prepare();  // It keeps the state and the order of the rows, if the work has them already.
-  void form_logits(const codegen::LinearPass& pass, const Block& block);
+  void begin_block(const codegen::LinearPass& pass, const Block& block);
+  // For the block's logit_rows from `first` on, which the result describes.
+  device::LinearArguments form_logits(const codegen::LinearPass& pass, int first);
   void add_gradients(const codegen::LinearPass& pass, const Block& block);
   void clear_padding();
 
@@ -70,10 +76,15 @@ class LinearPasses {
   void describe_position(std::int64_t position);
   void describe(const Pass& pass, const Block& block);
   device::Matrix pack(const Pass& pass, const Block& block);
+  void use_kept(const Block& block);
   void multiply_logits(const Pass& pass);
-  void finish_rows();
-  void add_input_gradient(const Pass& pass, const Block& block);
-  void add_classifier_gradient(const Pass& pass, const Block& block);
+  void finish_rows(const Pass& pass);
+  float* column_sum(const Pass& pass, int which) const;
+  void sum_columns(const Pass& pass, int which, device::ColumnSumArguments sum);
+  void sum_for_floors(const Pass& pass, const Block& block);
+  bool add_input_gradient(const Pass& pass, const Block& block);
+  void add_classifier_gradient(const Pass& pass, const Block& block, bool follows_gemm);
+  LinearBlas blas(const Pass& pass) const;
 
   const LinearWork& work_;
   const codegen::LinearSizes& sizes_;

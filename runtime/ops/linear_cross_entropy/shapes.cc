@@ -102,6 +102,12 @@ bool LinearShapes::gemms_can_read_classifier() const {
          all.class_stride >= input.width();
 }
 
+// One in fp16 has a scale to undo, which only the device knows.
+bool LinearShapes::blas_can_write(const Tensor& gradient, bool accumulates) const {
+  return !gradient || (input.dtype() != DType::kFloat16 && gradient.stride(0) >= input.width() &&
+                       (!accumulates || gradient.dtype() == DType::kFloat32));
+}
+
 void LinearShapes::bind_rows(const Tensor& grad_input, device::LinearArguments& arguments) const {
   RowLayout layout(row_shape());
   layout.add(input, arguments.input);

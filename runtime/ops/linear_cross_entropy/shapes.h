@@ -54,6 +54,10 @@ class LinearShapes {
   // Whether the classifier has the type and the alignment that the GEMMs take.
   bool gemms_can_read_classifier() const;
 
+  // Whether cuBLAS can write this gradient of the classifier, if it is present, with no sums
+  // between.
+  bool blas_can_write(const Tensor& gradient, bool accumulates) const;
+
   // Describes the input, and its gradient if that is present.
   void bind_rows(const Tensor& grad_input, device::LinearArguments& arguments) const;
 

@@ -8,6 +8,14 @@
 
 namespace kiln::runtime {
 
+// Null if the matrix is.
+inline device::Matrix part_of(const device::Matrix& matrix, codegen::DType dtype, int top, int left,
+                              int rows, int columns) {
+  auto* const data = static_cast<std::byte*>(matrix.data);
+  return {data == nullptr ? nullptr : data + (top * matrix.stride + left) * size_of(dtype),
+          matrix.stride, rows, columns};
+}
+
 // The memory that a LinearSchedule's regions lie in.
 class LinearWorkspace {
  public:

@@ -104,19 +104,28 @@ class CheckedCall {
     describe();
   }
 
-  WorkspaceBytes workspace_bytes() const {
-    return {scheduler().minimum_bytes() + LinearWorkspace::kSlack,
-            scheduler().preferred_bytes() + LinearWorkspace::kSlack};
+  // cuBLAS may not be installed, so it covers Kiln's own GEMMs too.
+  WorkspaceBytes workspace_bytes(const Runtime* runtime) {
+    for (Head* head : {&student_, &teacher_})
+      head->sizes.uses_blas = may_use_blas(head->problem, runtime, head->shapes.input);
+    const WorkspaceBytes bytes = bytes_of_route();
+    student_.sizes.uses_blas = false;
+    return WorkspaceBytes::covering(bytes, bytes_of_route());
   }
 
   void launch(Runtime& runtime) {
     const StatusWord status(call_);
     const Operands operands = check_memory(status);
-    const auto [minimum, preferred] = workspace_bytes();
+    for (Head* head : {&student_, &teacher_}) {
+      head->work.blas = blas_for(head->problem, runtime, head->shapes.input, call_.stream);
+      head->sizes.uses_blas = head->work.blas != nullptr;
+      head->work.allows_tf32 = args_.allow_tf32;
+    }
     const bool is_free = call_.workspace == nullptr && call_.workspace_bytes == 0;
-    const std::size_t budget = is_free ? preferred : call_.workspace_bytes;
-    if (budget < minimum)
-      reject("workspace_bytes is {}, but this call needs at least {}", budget, minimum);
+    const std::size_t budget = is_free ? bytes_of_route().preferred : call_.workspace_bytes;
+    if (budget < scheduler().minimum_bytes() + LinearWorkspace::kSlack)
+      reject("workspace_bytes is {}, but this call needs at least {}", budget,
+             workspace_bytes(&runtime).minimum);
     const codegen::DivergenceSchedule schedule =
         scheduler().within(budget - LinearWorkspace::kSlack);
     const std::size_t bytes = schedule.bytes() + LinearWorkspace::kSlack;
@@ -130,11 +139,16 @@ class CheckedCall {
     bind_sums(student_.problem.loss, loss_, &state->divisors,
               students.at<float>(schedule.student.row_loss), nullptr,
               student_.work.arguments.slots);
-    GemmLauncher launcher(plan, executor.device(), call_.stream, state->paces);
+    GemmLauncher launcher(plan, executor.device(), call_.stream, &state->gemms);
     enqueue(schedule, students, teachers, launcher);
   }
 
  private:
+  WorkspaceBytes bytes_of_route() const {
+    return {scheduler().minimum_bytes() + LinearWorkspace::kSlack,
+            scheduler().preferred_bytes() + LinearWorkspace::kSlack};
+  }
+
   codegen::DivergenceScheduler scheduler() const {
     return {student_.problem, student_.sizes, teacher_.problem, teacher_.sizes};
   }
@@ -161,6 +175,8 @@ class CheckedCall {
     theirs.bind_rows({}, teacher_.work.arguments);
     student_.work.grad_classifier = own.class_rows(grad_classifier_, /*has_features=*/true);
     student_.work.grad_bias = own.class_rows(grad_bias_, /*has_features=*/false);
+    student_.sizes.stages_classifier_gradient =
+        !own.blas_can_write(grad_classifier_, args_.accumulate);
     student_.work.accumulate = args_.accumulate;
     teacher_.work.first_role = codegen::kFirstTeacherRole;
   }
@@ -220,17 +236,22 @@ class CheckedCall {
     teacher_.work.arguments.order = student.arguments().order;
     LinearPasses teacher(teacher_.work, schedule.teacher, teachers, launcher);
     teacher.prepare();
-    const auto both = [&] {
-      return device::DivergenceArguments{student.arguments(), teacher.arguments(), beta_};
-    };
-    launcher.launch_if_planned(codegen::LinearRole::kChooseScale, 1, both());
+    launcher.launch_if_planned(
+        codegen::LinearRole::kChooseScale, 1,
+        device::DivergenceArguments{student.arguments(), teacher.arguments(), beta_});
 
     const codegen::LinearPass& pass = schedule.student.passes().front();
+    const codegen::LinearPass& teachers_pass = schedule.teacher.passes().front();
     for (std::int64_t row = 0; row == 0 || row < student_.sizes.rows; row += pass.block_rows) {
       const LinearPasses::Block block{.first_row = row, .position = 0, .first_class = 0};
-      teacher.form_logits(schedule.teacher.passes().front(), block);
-      student.form_logits(pass, block);
-      launcher.launch(codegen::kDivergeRows, pass.block_rows, both());
+      student.begin_block(pass, block);
+      for (int first = 0; first < student.arguments().block_rows.most;
+           first += static_cast<int>(pass.logit_rows)) {
+        teacher.begin_block(teachers_pass, {row + first, 0, 0});
+        const device::DivergenceArguments part{student.form_logits(pass, first),
+                                               teacher.form_logits(teachers_pass, 0), beta_};
+        launcher.launch(codegen::kDivergeRows, part.student.packed_input.rows, part);
+      }
       student.add_gradients(pass, block);
     }
     student.clear_padding();
@@ -261,10 +282,10 @@ void linear_divergence(Runtime& runtime, const Args& args, const kiln_call& call
   CheckedCall(args, call).launch(runtime);
 }
 
-WorkspaceBytes linear_divergence_workspace_bytes(const Runtime* /*runtime*/, const Args& args,
+WorkspaceBytes linear_divergence_workspace_bytes(const Runtime* runtime, const Args& args,
                                                  bool /*backward*/) {
   const kiln_call no_call{};
-  return CheckedCall(args, no_call).workspace_bytes();
+  return CheckedCall(args, no_call).workspace_bytes(runtime);
 }
 
 }  // namespace kiln::runtime

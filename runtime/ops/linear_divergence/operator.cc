@@ -90,16 +90,14 @@ class LinearDivergenceOperator : public OperatorWith<Problem, CallOptions> {
     const auto bound =
         std::make_shared<Bound>(Bound{codegen::with_settings(CallOptions{}, settings)});
     bind_tensors(tensors, bound->options, bound->args);
-    const auto [minimum, preferred] =
-        linear_divergence_workspace_bytes(nullptr, bound->args, /*backward=*/false);
-    const std::int64_t bytes = bound->options.workspace_bytes.value_or(preferred);
-    if (bytes < static_cast<std::int64_t>(minimum))
-      reject("workspace_bytes is {}, but this call needs at least {}", bytes, minimum);
-    return {[bound, bytes](Runtime& runtime, kiln_call call) {
-              if (call.workspace == nullptr) call.workspace_bytes = bytes;
-              linear_divergence(runtime, bound->args, call, /*backward=*/false);
-            },
-            [bytes](const Runtime&) { return static_cast<std::size_t>(bytes); }};
+    return within_workspace(
+        bound->options.workspace_bytes,
+        [=](const Runtime* runtime) {
+          return linear_divergence_workspace_bytes(runtime, bound->args, /*backward=*/false);
+        },
+        [=](Runtime& runtime, const kiln_call& call) {
+          linear_divergence(runtime, bound->args, call, /*backward=*/false);
+        });
   }
 
   Example example(const Settings& settings) const override {

@@ -19,6 +19,7 @@ struct LinearDivergenceOptions {
   std::optional<std::int64_t> valid_classes = {};
   std::optional<float> divisor = {};
   std::int64_t shift = {};
+  bool allow_tf32 = {};
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -33,6 +34,7 @@ struct LinearDivergenceOptions {
     visit("valid_classes", self.valid_classes, "classes from this one on are padding");
     visit("divisor", self.divisor, "replaces the divisor of a mean");
     visit("shift", self.shift, "row t of a sequence predicts target t + shift");
+    visit("allow_tf32", self.allow_tf32, "cuBLAS may round fp32 operands to TF32");
   }
 
   // Afterwards `args` points into these options.
@@ -49,6 +51,7 @@ struct LinearDivergenceOptions {
     args.valid_classes = pointer_to(valid_classes);
     args.divisor.value = pointer_to(divisor);
     args.shift = shift;
+    args.allow_tf32 = allow_tf32;
   }
 };
 

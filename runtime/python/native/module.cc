@@ -41,7 +41,8 @@ Reference create_runtime(Arguments arguments) {
       KILN_FIELD(Options, cache_dir, kInput),  KILN_FIELD(Options, log_level, kInput),
       KILN_FIELD(Options, cache_path, kInput), KILN_FIELD(Options, cache_max_bytes, kInput),
       KILN_FIELD(Options, jit, kInput),        KILN_FIELD(Options, record, kInput),
-      KILN_FIELD(Options, tuning, kInput),     KILN_FIELD(Options, cache_trust, kInput)};
+      KILN_FIELD(Options, tuning, kInput),     KILN_FIELD(Options, cache_trust, kInput),
+      KILN_FIELD(Options, gemm, kInput)};
   Reader reader;
   const auto options = read_struct<Options>(reader, "Runtime", fields, arguments[0]);
   kiln_runtime* runtime = nullptr;
@@ -55,9 +56,9 @@ Reference call_function(Arguments arguments) {
   return none();
 }
 
-Reference check_plain(Arguments arguments) {
-  return own(
-      PyBool_FromLong(are_plain(arguments[0], arguments[1], arguments[2] == Py_True) ? 1 : 0));
+Reference choose_route(Arguments arguments) {
+  const Route route = route_of(arguments[0], arguments[1], arguments[2], arguments[3] == Py_True);
+  return own(PyLong_FromLong(static_cast<long>(route)));
 }
 
 Reference query_workspace(Arguments arguments) {
@@ -157,7 +158,7 @@ PyMODINIT_FUNC PyInit__native() {
   using namespace kiln::python;
   static std::array methods = {method<create_runtime, 1>("create_runtime"),
                                method<call_function, 5>("call"),
-                               method<check_plain, 3>("are_plain"),
+                               method<choose_route, 4>("route"),
                                method<query_workspace, 3>("workspace_bytes"),
                                method<check_faults, 3>("check_faults"),
                                method<load, 3>("load"),

@@ -118,6 +118,8 @@ std::vector<Function> declared_functions() {
         KILN_FIELD(Args, grad_given_log_probs, kInput),
         KILN_FIELD(Args, mean_logit, kOutput),
         KILN_FIELD(Args, log_sum_sq_probs, kOutput),
+        KILN_FIELD(Args, exponentials, kSaved),
+        KILN_FIELD(Args, allow_tf32, kInput),
     };
     functions.emplace_back("linear_cross_entropy", fields, kiln_linear_cross_entropy,
                            kiln_linear_cross_entropy_workspace_bytes);
@@ -153,6 +155,7 @@ std::vector<Function> declared_functions() {
         KILN_FIELD(Args, grad_input, kOutput),
         KILN_FIELD(Args, grad_linear_weight, kOutput),
         KILN_FIELD(Args, grad_linear_bias, kOutput),
+        KILN_FIELD(Args, allow_tf32, kInput),
     };
     functions.emplace_back("linear_divergence", fields, kiln_linear_divergence,
                            kiln_linear_divergence_workspace_bytes);
@@ -244,6 +247,7 @@ std::vector<Function> declared_functions() {
         KILN_FIELD(Args, grad_input, kOutput),
         KILN_FIELD(Args, grad_other, kOutput),
         KILN_FIELD(Args, grad_bias, kOutput),
+        KILN_FIELD(Args, allow_tf32, kInput),
     };
     functions.emplace_back("jagged_matmul", fields, kiln_jagged_matmul,
                            kiln_jagged_matmul_workspace_bytes);

@@ -58,20 +58,27 @@ bool is_just_memory(PyObject* tensor, const DLTensor& view) {
              PyLong_AsLongLong(nbytes(untyped_storage(tensor).get()).get());
 }
 
-bool are_plain(PyObject* arguments, PyObject* plain_types, bool records) {
+Route route_of(PyObject* arguments, PyObject* tensor_names, PyObject* plain_types, bool records) {
   static const Attribute is_meta("is_meta");
   static const Attribute requires_grad("requires_grad");
 
   PyObject* const tensor_type = PyTuple_GetItem(plain_types, 0);
   if (tensor_type == nullptr) throw Raised();
-  bool plain = true;
-  for_each_argument(arguments, [&](PyObject* /*name*/, PyObject* value) {
-    if (!plain || PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject*>(tensor_type)) == 0)
-      return;
-    plain = PySequence_Contains(plain_types, reinterpret_cast<PyObject*>(Py_TYPE(value))) == 1 &&
-            !is_meta.is_true_of(value) && !(records && requires_grad.is_true_of(value));
+  Route route = Route::kDirect;
+  for_each_argument(arguments, [&](PyObject* name, PyObject* value) {
+    auto* const type = reinterpret_cast<PyObject*>(Py_TYPE(value));
+    if (PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject*>(tensor_type)) == 0) {
+      if (PySet_Contains(tensor_names, name) == 1) {
+        raise(PyExc_TypeError, "%S must be a tensor, not %S", name,
+              own(PyObject_GetAttrString(type, "__name__")).get());
+      }
+    } else if (PySequence_Contains(plain_types, type) != 1 || is_meta.is_true_of(value)) {
+      route = Route::kDispatched;
+    } else if (route == Route::kDirect && records && requires_grad.is_true_of(value)) {
+      route = Route::kRecorded;
+    }
   });
-  return plain;
+  return route;
 }
 
 Reference materialise(const char* name, PyObject* tensor, bool written) {

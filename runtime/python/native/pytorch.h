@@ -16,10 +16,13 @@ bool has_own_dispatch(PyObject* type);
 // Whether the tensor's values are those in `view`, and its storage reaches them all.
 bool is_just_memory(PyObject* tensor, const DLTensor& view);
 
-// Whether a call can bypass PyTorch's dispatcher and autograd: each tensor among the values of the
-// dictionary has one of the `plain_types`, has data, and if `records` needs no gradient. The first
-// of those types is Tensor.
-bool are_plain(PyObject* arguments, PyObject* plain_types, bool records);
+// Who must know of a call: nobody, autograd alone, or PyTorch's dispatcher too.
+enum class Route : std::uint8_t { kDirect, kRecorded, kDispatched };
+
+// The dispatcher is bypassed if each tensor among the dictionary's values has data and one of the
+// `plain_types`, of which the first is Tensor. So is autograd, unless it `records` and one needs a
+// gradient. It raises if a name in the set `tensor_names` has anything else.
+Route route_of(PyObject* arguments, PyObject* tensor_names, PyObject* plain_types, bool records);
 
 // A copy that is just memory. It raises if there can be none, or if the call would write to it.
 Reference materialise(const char* name, PyObject* tensor, bool written);

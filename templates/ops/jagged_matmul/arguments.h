@@ -26,6 +26,9 @@ struct MatmulArguments {
   bool out_in_vectors;  // Its rows are whole, aligned vectors.
   u32 max_jobs;         // No fewer than valid offsets can give.
   u32 workers;
+  u32* tickets;  // Starts as 0. Null if there is a worker for each job.
+  // cuBLAS has multiplied all the rows, as it knows nothing of segments. Only the margins are left.
+  bool follows_blas;
   Fault* fault;
 };
 

@@ -16,13 +16,15 @@ template <class Spec>
 class ContractedTile {
  public:
   // Calls visit(tile) for each of this block's tiles. Whole warps call this.
-  template <class Visit>
-  KILN_DEVICE static void for_each(const MatmulArguments& arguments, Visit visit) {
+  template <class NextTicket, class Visit>
+  KILN_DEVICE static void for_each(const MatmulArguments& arguments, NextTicket next_ticket,
+                                   Visit visit) {
+    if (is_contracted_already(arguments)) return;
     const MatrixGrid& out = arguments.out;
     const u32 down = ceil_div(out.rows.extent, Spec::kTileRows);
     const u32 across = ceil_div(out.columns.extent, Spec::kTileColumns);
 #pragma unroll 1
-    for (u32 job = block_index(); job < arguments.max_jobs; job += arguments.workers) {
+    for (u32 job; (job = next_ticket()) < arguments.max_jobs;) {
       const TileIndex index = rasterise<Spec::kBand>(job % (down * across), down, across);
       const int matrix = static_cast<int>(job / (down * across));
       ContractedTile tile(arguments, {static_cast<int>(index.across * Spec::kTileColumns),

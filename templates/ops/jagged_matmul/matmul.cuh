@@ -3,10 +3,10 @@
 //   RowTile         M    out[rows of s] = A[rows of s] * B[s] + bias
 //   ContractedTile  K    out[s] = A[rows of s]^T * B[rows of s], with split-K
 //
-// Each block derives its kTileRows x kTileColumns tiles from the offsets, which the host never
-// reads. On Hopper it uses warp specialisation: one producer thread loads stages by TMA, and two
-// consumer warpgroups run wgmma and the epilogue. In the portable pipeline, every warp both loads
-// and multiplies.
+// Each block draws tickets, and derives its kTileRows x kTileColumns tiles from them and from the
+// offsets, which the host never reads. On Hopper it uses warp specialisation: one producer thread
+// loads stages by TMA, and two consumer warpgroups run wgmma and the epilogue. In the portable
+// pipeline, every warp both loads and multiplies.
 #pragma once
 
 #include "templates/gemm/portable_pipeline.cuh"
@@ -30,7 +30,7 @@ class Matmul {
       specialise_warpgroups<Pipeline::kConsumers, kProducerRegisters>(
           [&] { produce(arguments); }, [&](int group) { consume(arguments, group); });
     } else {
-      Tile::for_each(arguments, [&](Tile& tile) { multiply_portably(arguments, tile); });
+      multiply_portably(arguments);
     }
   }
 
@@ -44,13 +44,15 @@ class Matmul {
   }
 
   KILN_DEVICE static void produce(const Arguments& arguments) {
-    typename WarpgroupPipeline<Spec>::Producer producer;
-    Tile::for_each(arguments, [&](Tile& tile) {
-      const int steps = tile.steps();
+    typename WarpgroupPipeline<Spec>::Producer producer({arguments.tickets, block_index()});
+    const auto next_ticket = [&] {
+      return shuffle(lane_index() == 0 ? producer.next_ticket() : 0, 0);
+    };
+    Tile::for_each(arguments, next_ticket, [&](Tile& tile) {
 #pragma unroll 1
-      for (int step = 0; step < steps && lane_index() == 0; ++step) {
+      for (int left = tile.steps(); left > 0 && lane_index() == 0; --left) {
         tile.next_step([&](const TileView& a, const TileView& b) {
-          producer.fill([&](Stage<Spec>& stage, Barrier* full) {
+          producer.fill(left, [&](Stage<Spec>& stage, Barrier* full) {
             tma_load_tile</*kPacked=*/true>(stage.a, arguments.a, a, full);
             tma_load_tile</*kPacked=*/Spec::kContracts>(stage.b, arguments.b, b, full);
           });
@@ -62,19 +64,24 @@ class Matmul {
 
   KILN_DEVICE static void consume(const Arguments& arguments, int group) {
     typename WarpgroupPipeline<Spec>::Consumer consumer(group);
-    Tile::for_each(arguments, [&](Tile& tile) {
+    const auto next_ticket = [&] { return consumer.next_ticket(); };
+    Tile::for_each(arguments, next_ticket, [&](Tile& tile) {
       consumer.multiply(tile.steps(), [](int /*row*/) {}, finisher(tile));
     });
   }
 
-  KILN_DEVICE static void multiply_portably(const Arguments& arguments, Tile& tile) {
-    const auto fetch = [&](Stage<Spec>& stage) {
-      tile.next_step([&](const TileView& a, const TileView& b) {
-        copy_tile<Spec>(stage.a, arguments.a.grid, a);
-        copy_tile<Spec>(stage.b, arguments.b.grid, b);
-      });
-    };
-    PortablePipeline<Spec>::multiply(tile.steps(), fetch, finisher(tile));
+  KILN_DEVICE static void multiply_portably(const Arguments& arguments) {
+    PortablePipeline<Spec> pipeline({arguments.tickets, block_index()});
+    const auto next_ticket = [&] { return pipeline.next_ticket(); };
+    Tile::for_each(arguments, next_ticket, [&](Tile& tile) {
+      const auto fetch = [&](Stage<Spec>& stage) {
+        tile.next_step([&](const TileView& a, const TileView& b) {
+          copy_tile<Spec>(stage.a, arguments.a.grid, a);
+          copy_tile<Spec>(stage.b, arguments.b.grid, b);
+        });
+      };
+      pipeline.multiply(tile.steps(), fetch, finisher(tile));
+    });
   }
 };
 

@@ -16,15 +16,18 @@ template <class Spec>
 class RowTile {
  public:
   // Calls visit(tile) for each of this block's tiles. Whole warps call this.
-  template <class Visit>
-  KILN_DEVICE static void for_each(const MatmulArguments& arguments, Visit visit) {
+  template <class NextTicket, class Visit>
+  KILN_DEVICE static void for_each(const MatmulArguments& arguments, NextTicket next_ticket,
+                                   Visit visit) {
     const u32 across = ceil_div(arguments.out.columns.extent, Spec::kTileColumns);
     const u32 per_row = across * arguments.heads;
     const int rows = static_cast<int>(arguments.segments.rows);
-    const auto rows_of = [&](int number) { return rows_at(arguments, number); };
+    const auto rows_of = [&](int number) {
+      return arguments.follows_blas && number == 0 ? Rows{} : rows_at(arguments, number);
+    };
     TileCursor<Spec::kTileRows> cursor;
 #pragma unroll 1
-    for (u32 job = block_index(); job < arguments.max_jobs; job += arguments.workers) {
+    for (u32 job; (job = next_ticket()) < arguments.max_jobs;) {
       const SegmentTiles found =
           cursor.seek(job / per_row, count_segments(arguments), rows, rows_of);
       if (found.count == 0) return;

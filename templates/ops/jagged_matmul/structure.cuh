@@ -23,6 +23,11 @@ KILN_DEVICE Rows rows_at(const MatmulArguments& arguments, int number) {
   return number < 0 ? before : number > 0 ? after : Rows{before.span, length, length, false};
 }
 
+// A contraction by cuBLAS has summed over all the rows, and must be done again if any are margin.
+KILN_DEVICE bool is_contracted_already(const MatmulArguments& arguments) {
+  return arguments.follows_blas && rows_at(arguments, 0).length == arguments.segments.rows;
+}
+
 // Reports bad offsets, for a kernel that would not otherwise read them all. The whole grid calls
 // this.
 template <int kThreads>

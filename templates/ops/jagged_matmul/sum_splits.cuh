@@ -6,7 +6,7 @@
 // deterministic.
 #pragma once
 
-#include "templates/ops/jagged_matmul/arguments.h"
+#include "templates/ops/jagged_matmul/structure.cuh"
 #include "templates/segments/tile_view.cuh"
 
 namespace kiln::device {
@@ -16,6 +16,7 @@ struct SumSplits {
   using Arguments = MatmulArguments;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
+    if (is_contracted_already(arguments)) return;
     const MatrixGrid& out = arguments.out;
     const int element = static_cast<int>(block_index()) * kSumSplitsThreads + thread_index();
     const int row = element / out.columns.extent;

@@ -45,6 +45,11 @@ struct alignas(16) PackedRow {
   float log_factor;
   float target_entry;         // The target logit's gradient, computed apart to avoid cancellation.
   const void* probabilities;  // Null for a row that does not count.
+
+  // Label smoothing's share of every class, if StoredGradient has left that out of the entries. The
+  // gradient is then row_factor * entry - floor * the class's weight.
+  float floor;
+  float floor_over_factor;
 };
 
 // Gradient filtering keeps or drops G in mask blocks. One thread block decides for a group of
@@ -75,7 +80,21 @@ struct LinearState {
   int splits;
   float entry_scale;  // A power of two that brings the logits' gradient into fp16's range.
   float inverse_entry_scale;
-  PaceCounters paces[2];
+  bool reuses_kept;  // A backward call has found the exponentials that it was given unspent.
+  int kept_tile_columns;
+  GemmCounterRing gemms;
+};
+
+// A forward call can keep its exponentials for a backward call, in a buffer that starts with this.
+// Then, for each of the first active rows, come its entries and its anchors (summary.cuh). A
+// backward call that writes over more than the targets' entries marks them spent, and a second one
+// recomputes.
+struct KeptHeader {
+  static constexpr u64 kUnspent = 0x6b69'6c6e'2d65'7870;
+
+  u64 mark;
+  int rows;  // With the padding that was written.
+  int tile_columns;
 };
 
 struct LinearArguments {
@@ -107,17 +126,26 @@ struct LinearArguments {
   int first_class;
   int block_classes;
   int tile_columns;  // The tile N of the GEMM that summarises the logits.
+  bool pads_block;   // The GEMMs cannot read the count of active rows, and so take the whole block.
 
   PackedRow* packed_rows;
   Matrix packed_input;
   Matrix packed_classifier;
-  // The A operand of the gradient GEMMs: G, or exponentials in its place. May be null.
+  // The A operand of the gradient GEMMs: G, or exponentials in its place. It may have fewer rows
+  // than the block, if only some are kept, or none.
   Matrix entries;
-  bool streams;      // The dX GEMM takes the entries before the softmax denominators are known.
-  Matrix logits;     // fp32, after softcap, if the GEMM's Spec has kStoresLogits.
-  float* summaries;  // [tile][word][row], with as many rows as packed_input has.
+  Matrix anchors;        // Beside stored exponentials: one for each tile, of all the classes.
+  KeptHeader* kept;      // May be null.
+  int kept_rows;         // That the buffer has room for.
+  bool fills_kept;       // This is the forward call.
+  bool has_kept_block;   // In a backward call: the block's entries are the kept ones.
+  bool has_fresh_input;  // packed_input has not been scaled since it was packed.
+  bool streams;          // The dX GEMM takes the entries before the softmax denominators are known.
+  Matrix logits;         // fp32, after softcap, if the GEMM's Spec has kStoresLogits.
+  float* summaries;      // [tile][word][row], with as many rows as packed_input has.
   int summary_words;
   Matrix input_sums;
+  const float* classifier_sum;  // Of its weighted rows. If not null, floors may be left out.
   StoreArguments grad_bias;
   FilterArguments filter;
 
@@ -141,6 +169,15 @@ struct SortArguments {
   float* column_bias;
   bool* outliers;  // These two are cleared, and may be null.
   bool* crowded;
+};
+
+// sums[part, :] = the sum over a part of the rows of factor[row] * from[row, :]
+struct ColumnSumArguments {
+  Matrix from;  // In whole, aligned vectors.
+  Extent rows;
+  const float* factors;  // Null stands for ones.
+  int factor_stride;
+  Matrix sums;
 };
 
 // Copies a matrix into another type and layout.

@@ -1,13 +1,13 @@
 // The bias's gradient, as a deterministic column sum of the entries [rows, classes]:
 //
-//   dbias[class] = the sum over rows of row_factor[row] * entries[row, class]
+//   dbias[class] = the sum over rows of row_factor[row] * entries[row, class] - its floor
 //
-// A block takes one 128-byte line of columns. Groups of eight lanes stride over the rows, and their
-// sums meet in shared memory. The result is stored or accumulated as StoreArguments describes.
+// A block takes one 128-byte line of columns. The result is stored or accumulated as StoreArguments
+// describes.
 #pragma once
 
 #include "templates/gemm/block_mask.cuh"
-#include "templates/ops/linear_cross_entropy/slot.cuh"
+#include "templates/ops/linear_cross_entropy/column_sums.cuh"
 
 namespace kiln::device {
 
@@ -18,40 +18,32 @@ class BiasGradient {
 
   KILN_DEVICE static void run(const Arguments& arguments) {
     pdl_prologue();
-    const int first = static_cast<int>(block_index()) * kLine;
-    float* parts = static_shared<float, Spec::kThreads * kVector>();
-    const Floats<kVector> sums = sum_own_rows(arguments, first + thread_index() % kLanes * kVector);
-#pragma unroll
-    for (int i = 0; i < kVector; ++i) parts[thread_index() * kVector + i] = sums[i];
-    sync_block();  // Every group of lanes has written its line.
+    const int first = static_cast<int>(block_index()) * Line::kLine;
+    const float total = sum_columns(arguments, first + Line::own_column());
     const int column = first + thread_index();
-    if (thread_index() >= kLine || column >= arguments.block_classes) return;
-    float total = 0;
-    for (int group = 0; group < kGroups; ++group) total += parts[group * kLine + thread_index()];
-    store(arguments, column, total);
+    if (thread_index() < Line::kLine && column < arguments.block_classes)
+      store(arguments, column, total);
   }
 
  private:
-  using Element = typename Spec::Element;
-  static constexpr int kLine = kLineBytes / sizeof(Element);
-  static constexpr int kVector = kWidestAccess / sizeof(Element);
-  static constexpr int kLanes = kLine / kVector;
-  static constexpr int kGroups = Spec::kThreads / kLanes;
+  using Line = LineOfColumns<typename Spec::Element, Spec::kThreads>;
+  using Vector = Floats<Line::kVector>;
 
-  KILN_DEVICE static Floats<kVector> sum_own_rows(const Arguments& arguments, int column) {
-    const Element* entries = static_cast<const Element*>(arguments.entries.data) + column;
-    const int rows = size_of(arguments.block_rows);
+  KILN_DEVICE static float sum_columns(const Arguments& arguments, int column) {
     const BlockMask& mask = arguments.filter.mask;
-    Floats<kVector> sums{};
-#pragma unroll 4
-    for (int row = thread_index() / kLanes; row < rows; row += kGroups) {
-      if (Spec::kFilters && mask.kept != nullptr && !mask_flag(mask, row, column)) continue;
-      const auto values =
-          Pack<Element, kVector>::load(entries + row * arguments.entries.stride).unpack();
-      const float factor = arguments.packed_rows[row].row_factor;
-      sums = sums.generate([&](int i) { return multiply_add(factor, values[i], sums[i]); });
-    }
-    return sums;
+    const bool has_weights = Spec::kHasFloors && arguments.classifier_sum != nullptr &&
+                             arguments.class_weights != nullptr;
+    const Vector weights = Vector::generate(
+        [&](int i) { return has_weights ? arguments.class_weights[column + i] : 1.0F; });
+    return Line::sum(0, size_of(arguments.block_rows), [&](int row, const Vector& sums) {
+      if (Spec::kFilters && mask.kept != nullptr && !mask_flag(mask, row, column)) return sums;
+      const Vector values = Line::load(arguments.entries, row, column);
+      const PackedRow& packed = arguments.packed_rows[row];
+      return Vector::generate([&](int i) {
+        const float sum = multiply_add(packed.row_factor, values[i], sums[i]);
+        return Spec::kHasFloors ? multiply_add(-packed.floor, weights[i], sum) : sum;
+      });
+    });
   }
 
   // Each class is a row of `out`. Blocks of rows past the active count add 0, so the host can pick

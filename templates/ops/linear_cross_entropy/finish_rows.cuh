@@ -4,13 +4,12 @@
 //   loss = lse(z) - z[target]
 //
 // A thread group takes each row, and its threads stride over the tiles. If the exponentials were
-// stored, it readies them for the gradient GEMMs (stored_gradient.cuh). For a shard of the classes,
+// stored, it copies each tile's anchor beside them. For a shard of the classes,
 // it writes a ShardSummary instead.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/logit_moments.cuh"
 #include "templates/ops/linear_cross_entropy/slot_outputs.cuh"
-#include "templates/ops/linear_cross_entropy/stored_gradient.cuh"
 #include "templates/softmax/given_classes.cuh"
 #include "templates/softmax/shard_summary.cuh"
 
@@ -38,6 +37,7 @@ class FinishRows {
  private:
   using Group = ThreadGroup<Spec::kThreads, Spec::kThreadsPerRow>;
   using Summary = RowSummary<Spec>;
+  static constexpr int kBatch = 6;
 
   KILN_DEVICE FinishRows(const Arguments& arguments, u32 row, int index)
       : arguments_(arguments),
@@ -51,10 +51,6 @@ class FinishRows {
     const PackedRow packed = arguments_.packed_rows[index_];
     const SlotOutputs<Spec> outputs(slot_, merge_tiles(packed), packed.scale);
     if constexpr (LogitMoments<Spec>::kWanted) write_moments(packed.scale, outputs.statistics());
-    if constexpr (Spec::kMayStore) {
-      if (arguments_.entries.data != nullptr)
-        StoredGradient<Spec, Group>(slot_, index_, packed).finish(outputs.statistics());
-    }
     if constexpr (Spec::kTopK) outputs.write_top(Group::member(), find_top());
     for_each_given([&](int place, float logit) { outputs.write_given(place, logit); });
     if (Group::member() != 0) return;
@@ -83,9 +79,30 @@ class FinishRows {
     const GroupReduction<Group, Summary> reduction;
     Summary summary{decltype(Summary::sums)(packed.scale), packed.target_logit};
     const int tiles = ceil_div(slots_.valid_classes, arguments_.tile_columns);
-#pragma unroll 4
-    for (int tile = Group::member(); tile < tiles; tile += Group::kSize)
-      summary.merge(StoredSummary(arguments_, tile, index_).load<Spec>(packed.scale));
+    float* anchors =
+        Spec::kMayStore && index_ < arguments_.anchors.rows
+            ? static_cast<float*>(arguments_.anchors.data) + index_ * arguments_.anchors.stride
+            : nullptr;
+#pragma unroll 1
+    for (int first = Group::member(); first < tiles; first += kBatch * Group::kSize) {
+      // Tiles past the end read the last one again, so that a batch's loads are in flight together.
+      const auto stored = [&](int i) {
+        return StoredSummary(arguments_, min(first + i * Group::kSize, tiles - 1), index_);
+      };
+      // The entropy's gradient is best served by the largest logits (see StoredGradient).
+      const auto found = Floats<kBatch>::generate(
+          [&](int i) { return Spec::kEntropy ? stored(i).peak() : stored(i).reference(); });
+      const auto load = [&](int i) { return stored(i).template load<Spec>(packed.scale); };
+      const Summary parts[kBatch] = {load(0), load(1), load(2), load(3), load(4), load(5)};
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if (first + i * Group::kSize < tiles) summary.merge(parts[i]);
+      }
+#pragma unroll
+      for (int i = 0, tile = first; i < kBatch; ++i, tile += Group::kSize) {
+        if (anchors != nullptr && tile < tiles) anchors[tile] = found[i];
+      }
+    }
     return reduction.finish(summary);
   }
 

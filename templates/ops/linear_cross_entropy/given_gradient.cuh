@@ -3,7 +3,8 @@
 //   scatter(g) - p * sum(g)
 //
 // SumGivenGradient finds sum(g), which then joins the row's p_factor. ScatterGivenGradient adds the
-// sparse term to the entries that LogitGradient has stored. In both, one warp takes each slot.
+// sparse term to the entries that LogitGradient or StoredGradient has left. In both, one warp takes
+// each slot.
 #pragma once
 
 #include "templates/common/thread_group.cuh"
@@ -107,7 +108,7 @@ class ScatterGivenGradient {
     const float log_p = slots_.given_log_probs[row_.number() * slots_.given_count + place];
     const float z = (log_p + packed_.log_sum) / packed_.scale + packed_.reference;
     const Softcap<Spec::kSoftcap> softcap(slots_.softcap);
-    float entry = Pack<Element, 1>::load(entries_ + column).unpack()[0];
+    float entry = Pack<Element, 1>::load(entries_ + column).unpack()[0] * packed_.row_factor;
     if (!RowTarget<Spec>::kHasSpread && entry != entry) {
       entry =
           arguments_.first_class + column == packed_.target
@@ -116,7 +117,7 @@ class ScatterGivenGradient {
     }
     const float entry_scale = kSame<Element, Half> ? arguments_.state->entry_scale : 1;
     entry += softcap.backward(z, packed_.scale * entry_scale * upstream);
-    Pack<Element, 1>::round({entry}).store(entries_ + column);
+    Pack<Element, 1>::round({entry / packed_.row_factor}).store(entries_ + column);
   }
 
   const Arguments& arguments_;

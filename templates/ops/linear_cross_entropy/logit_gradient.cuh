@@ -22,6 +22,10 @@ class GradientEpilogue : public LogitTile<Spec> {
   KILN_DEVICE GradientEpilogue(const GemmWith<LinearArguments>& all, const FragmentCoord& coord)
       : Base(all, coord) {}
 
+  KILN_DEVICE static bool is_needless(const GemmWith<LinearArguments>& all) {
+    return reuses_kept(all.epilogue);
+  }
+
   KILN_DEVICE void run(Logits& logits, WarpBuffer& buffer) const {
     this->add_bias_and_cap(logits);
     if constexpr (Spec::kSummarises) note_peaks(logits);

@@ -75,8 +75,11 @@ class LogitTile {
 
   // The largest of a row's logits in the tile.
   KILN_DEVICE static float peak(Logits& logits, int half) {
-    return reduce_lanes<4>(logits.template run<Logits::kPerRow>(half, 0).max(),
-                           [](float a, float b) { return fmax(a, b); });
+    // Four chains, as a warp has its scheduler nearly to itself and would wait on each step of one.
+    constexpr int kChain = Logits::kPerRow / 4;
+    const auto chains = Floats<4>::generate(
+        [&](int i) { return logits.template run<kChain>(half, i * kChain).max(); });
+    return reduce_lanes<4>(chains.max(), [](float a, float b) { return fmax(a, b); });
   }
 
   // The dense part of the target's weights q. It is 0 at the target and past the last class.
@@ -102,6 +105,9 @@ class LogitTile {
   // Calls entries(half, first) for each run of the tile, and stores what it returns if `stores`.
   template <class Entries>
   KILN_DEVICE void for_each_run(WarpBuffer& buffer, bool stores, Entries entries) const {
+    const i64 stride = arguments_.entries.stride;
+    Element* own = static_cast<Element*>(arguments_.entries.data) + coord_.row * stride +
+                   coord_.column + WarpBuffer::own_offset<Element>(stride);
 #pragma unroll
     for (int first = 0; first < Logits::kPerRow; first += kRun) {
       const int column = coord_.column + 4 * first;
@@ -110,10 +116,7 @@ class LogitTile {
       if (!stores || column >= arguments_.block_classes) continue;
       buffer.put<Element>(0, upper);
       buffer.put<Element>(1, lower);
-      const Matrix& matrix = arguments_.entries;
-      Element* corner = static_cast<Element*>(matrix.data) + coord_.row * matrix.stride + column;
-      buffer.store<Element>([&](int row) { return corner + row * matrix.stride; }, kFragmentRows,
-                            4 * kRun);
+      buffer.store_whole(own + 4 * first, stride);
     }
   }
 

@@ -1,6 +1,6 @@
 // Gathers a block's active rows into a dense GEMM operand, one warp to a row:
 //
-//   packed_input[i, :] = X[order[first + i], :], and zero rows up to a multiple of kDepthGranule
+//   packed_input[i, :] = X[order[first + i], :], and zeros in the rows that pad them
 //
 // The warp also fills in the row's PackedRow for the epilogues: the target's logit, as a dot
 // product, and with kFromStatistics the gradient factors.
@@ -21,7 +21,7 @@ class PackRows {
     pdl_prologue();
     const int index = static_cast<int>(Warp::index());
     const int active = size_of(arguments.block_rows);
-    if (index / kDepthGranule * kDepthGranule >= active) return;
+    if (!is_multiplied(arguments, index)) return;
     Element* copy =
         static_cast<Element*>(arguments.packed_input.data) + index * arguments.packed_input.stride;
 
@@ -68,12 +68,7 @@ class PackRows {
           single_logit<Spec>(arguments, input, packed.target));
       if constexpr (Spec::kFilters) packed.target = arguments.filter.columns[packed.target];
     }
-    if constexpr (Spec::kFromStatistics) {
-      const i64 number = slot.row.number();
-      slot.set_factors(packed, arguments.statistics[number],
-                       Spec::kEntropyGradient ? slots.entropy[number] : 0,
-                       kSame<Element, Half> ? arguments.state->entry_scale : 1);
-    }
+    if constexpr (Spec::kFromStatistics) slot.set_factors_from_saved(packed);
   }
 };
 

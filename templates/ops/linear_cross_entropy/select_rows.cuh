@@ -1,5 +1,6 @@
 // Stable partition (stream compaction) of the row indices into `order`, active rows first, so that
-// the GEMMs skip ignored rows. It also writes their count, which is the M of the logits' GEMM.
+// the GEMMs skip ignored rows. It also writes their count, which is the M of the logits' GEMM, and
+// the rest of the state that a call starts with.
 //
 // One block, in which each warp takes a run of consecutive rows. The warps count their active rows
 // by ballot, take a prefix sum of the counts, and go over the rows again to scatter them.
@@ -28,10 +29,7 @@ class SelectRows {
     sync_block();  // Every warp has counted its rows.
     const int lanes_count = lane_index() < kWarps ? counts[lane_index()] : 0;
     const int active_rows = sum_lanes<kWarpSize>(lanes_count);
-    if (thread_index() == 0) {
-      arguments.state->active_rows = active_rows;
-      arguments.state->paces[0] = {};
-    }
+    if (thread_index() == 0) begin_call(arguments, active_rows);
 
     u32 earlier = sum_lanes<kWarpSize>(lane_index() < warp_index() ? lanes_count : 0);
     for_each_vote(arguments, first, end, [&](u32 row, u32 votes) {
@@ -46,6 +44,24 @@ class SelectRows {
  private:
   static constexpr int kWarps = Spec::kThreads / kWarpSize;
   static constexpr int kBatch = 8;
+
+  KILN_DEVICE static void begin_call(const Arguments& arguments, int active_rows) {
+    LinearState& state = *arguments.state;
+    state.active_rows = active_rows;
+    state.splits = 1;
+    state.gemms.counters[0] = state.gemms.counters[1] = {};
+    if (arguments.kept == nullptr) return;
+    const int padded = arguments.pads_block ? static_cast<int>(arguments.rows.rows) : active_rows;
+    const int rows = min(padded, arguments.kept_rows);
+    if (arguments.fills_kept) {
+      *arguments.kept = {KeptHeader::kUnspent, rows, arguments.tile_columns};
+      return;
+    }
+    state.reuses_kept =
+        arguments.kept->mark == KeptHeader::kUnspent && arguments.kept->rows >= rows;
+    state.kept_tile_columns = arguments.kept->tile_columns;
+    if (!state.reuses_kept) arguments.kept->mark = 0;
+  }
 
   KILN_DEVICE static bool is_active(const Arguments& arguments, u32 row) {
     if (is_shifted_out(arguments, row)) return false;

@@ -29,7 +29,11 @@ class ShareReference {
     const Softmax relative{row.scale, highest, 0};
     if (lowest != highest) {
       rewrite_entries<typename Spec::Element, Warp>(
-          arguments, index, [&](int /*first*/, float reference, const auto& powers) {
+          arguments, index,
+          [&](int first) {
+            return StoredSummary(arguments, first / arguments.tile_columns, index).reference();
+          },
+          [&](int /*first*/, float reference, const auto& powers) {
             const float factor = relative.probability(reference);
             return powers.generate([&](int i) { return factor * powers[i]; });
           });

@@ -31,6 +31,18 @@ KILN_DEVICE u32 row_in_block(const LinearArguments& arguments, int index) {
   return arguments.order[arguments.block_rows.first + index];
 }
 
+// Whether the GEMMs read the row at `index` in the launch's block, be it active or padding.
+KILN_DEVICE bool is_multiplied(const LinearArguments& arguments, int index) {
+  const Extent& rows = arguments.block_rows;
+  return index / kDepthGranule * kDepthGranule < (arguments.pads_block ? rows.most : size_of(rows));
+}
+
+// Whether the block's entries hold a forward call's exponentials, so that its logits are not
+// needed.
+KILN_DEVICE bool reuses_kept(const LinearArguments& arguments) {
+  return arguments.has_kept_block && arguments.state->reuses_kept;
+}
+
 // Gradient filtering permutes the classes in the GEMMs.
 KILN_DEVICE int class_in_column(const LinearArguments& arguments, int column) {
   const u32* classes = arguments.filter.classes;
@@ -83,6 +95,13 @@ struct Slot {
     if constexpr (RowTarget<Spec>::kHasSpike) {
       if (packed.target >= 0) packed.target_entry = target_entry(packed, statistics, beyond_mass);
     }
+  }
+
+  // The same, from what the forward pass has written.
+  KILN_DEVICE void set_factors_from_saved(PackedRow& packed) const {
+    set_factors(packed, arguments.statistics[row.number()],
+                Spec::kEntropyGradient ? arguments.slots.entropy[row.number()] : 0,
+                kSame<typename Spec::Element, Half> ? arguments.state->entry_scale : 1);
   }
 
   const LinearArguments& arguments;

@@ -8,7 +8,7 @@
 // The reference is the target's logit rather than the maximum, as it is known beforehand and is the
 // same for all tiles. Stored, e is then the logits' gradient up to one factor a row, and the two
 // gradient GEMMs can take it as it is. A tile with a logit too far above the target's uses its own
-// maximum instead, and FinishRows or ShareReference rescales that row.
+// maximum instead, and StoredGradient or ShareReference rescales that row.
 #pragma once
 
 #include "templates/ops/linear_cross_entropy/logit_tile.cuh"
@@ -34,28 +34,29 @@ class SummaryEpilogue : public LogitTile<Spec> {
     float squares[2] = {};
     Summary summaries[] = {begin_row(logits, 0), begin_row(logits, 1)};
     this->for_each_run(
-        buffer, Spec::kMayStore && arguments_.entries.data != nullptr, [&](int half, int first) {
+        buffer, Spec::kMayStore && coord_.row < arguments_.entries.rows, [&](int half, int first) {
           const Run z = logits.template run<Base::kRun>(half, first);
           const Run powers = summaries[half].sums.add(z, this->spread(half, first));
           if constexpr (Spec::kSumsSquares)
             squares[half] += Run::generate([&](int i) { return powers[i] * powers[i]; }).sum();
-          return Run::generate([&](int i) { return softcap_.backward(z[i], powers[i]); });
+          return Run::generate([&](int i) {
+            return softcap_.backward(z[i], kStoredOne<typename Spec::Element> * powers[i]);
+          });
         });
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      summaries[half].template merge_lanes<4>();
-      if (lane_index() % 4 == 0) stored(half).store(summaries[half]);
-      if constexpr (Spec::kSumsSquares) {
-        const float sum = sum_lanes<4>(squares[half]);
-        if (lane_index() % 4 == 0) stored(half).template squares<Spec>() = sum;
-      }
+      summaries[half].template merge_lanes<4, /*kSharesMax=*/true>();
+      if constexpr (Spec::kSumsSquares) squares[half] = sum_lanes<4>(squares[half]);
+    }
+    if (lane_index() % 4 != 0) return;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      stored(half).store(summaries[half]);
+      if constexpr (Spec::kSumsSquares) stored(half).template squares<Spec>() = squares[half];
     }
   }
 
  private:
-  // Exponentials up to e^32 leave range for a row's sum, and for its inverse times the input.
-  static constexpr float kHeadroom = 32;
-
   KILN_DEVICE StoredSummary stored(int half) const {
     return {arguments_, (arguments_.first_class + coord_.column) / Spec::kTileColumns,
             coord_.own_row(half)};
@@ -121,7 +122,7 @@ class SummaryEpilogue : public LogitTile<Spec> {
 
   KILN_DEVICE void note_peak(Logits& logits, int half, float peak) const {
     if (lane_index() % 4 == 0) stored(half).peak() = peak;
-    if (arguments_.filter.outliers == nullptr) return;
+    if (!Spec::kFilters || arguments_.filter.outliers == nullptr) return;
     int offset = -Spec::kTileColumns;
 #pragma unroll
     for (int j = 0; j < Logits::kPerRow; ++j)
@@ -138,9 +139,9 @@ class SummaryEpilogue : public LogitTile<Spec> {
     if constexpr (Spec::kArgmax) summary.best = best_class(logits, half);
     this->hide_target_and_padding(logits, half);
     const float max = Base::peak(logits, half);
-    if constexpr (Spec::kFilters) note_peak(logits, half, max);
-    summary.sums.expect((max - row.target_logit) * this->scale(half) <= kHeadroom ? row.target_logit
-                                                                                  : max);
+    if constexpr (Spec::kFilters || Spec::kEntropy) note_peak(logits, half, max);
+    summary.sums.expect(
+        reference_of_tile<typename Spec::Element>(max, row.target_logit, this->scale(half)));
     if constexpr (Spec::kRank) {
 #pragma unroll
       for (int j = 0; j < Logits::kPerRow; ++j)

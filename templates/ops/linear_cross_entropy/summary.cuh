@@ -7,6 +7,21 @@
 
 namespace kiln::device {
 
+// A tile's exponentials are relative to the target's logit if they can be, because that is the same
+// for all tiles. Up to e^32 they leave range for a row's sum, and for its inverse times the input.
+// fp16 has no such range, so it takes the tile's own largest logit, and stores 2^15 for that.
+//
+// The *anchor* is that largest logit, or anything else that gives the same reference.
+template <class Element>
+KILN_DEVICE float reference_of_tile(float anchor, float target_logit, float scale) {
+  constexpr float kHeadroom = 32;
+  return !kSame<Element, Half> && (anchor - target_logit) * scale <= kHeadroom ? target_logit
+                                                                               : anchor;
+}
+
+template <class Element>
+inline constexpr float kStoredOne = kSame<Element, Half> ? 0x1p15F : 1;
+
 // Where the summary of one row of one tile lies in memory.
 class StoredSummary {
  public:
@@ -49,7 +64,8 @@ class StoredSummary {
     return word(words_of<Spec>() + (Spec::kMeanLogit ? 1 : 0));
   }
 
-  // Only for filtering: the largest logit, and in a forward call its column in the tile.
+  // Only for filtering and the entropy: the largest logit. A forward call that filters has its
+  // column in the tile too.
   KILN_DEVICE float& peak() const { return word(words_ - 1); }
   KILN_DEVICE float& peak_offset() const { return word(words_ - 2); }
 
@@ -70,19 +86,33 @@ class StoredSummary {
 };
 
 // A thread group replaces each vector of a row's stored exponentials, in the launch's block of
-// classes, by rewrite(its first column, its tile's reference, its values).
-template <class Element, class ThreadGroup, class Rewrite>
-KILN_DEVICE void rewrite_entries(const LinearArguments& arguments, int row, Rewrite rewrite) {
+// classes, by rewrite(its first class, anchor_of(that class), its values).
+template <class Element, class ThreadGroup, class AnchorOf, class Rewrite>
+KILN_DEVICE void rewrite_entries(const LinearArguments& arguments, int row, AnchorOf anchor_of,
+                                 Rewrite rewrite) {
   constexpr int kVector = kWidestAccess / sizeof(Element);
+  constexpr int kStride = ThreadGroup::kSize * kVector;
+  constexpr int kBatch = 4;
+  using Vector = Pack<Element, kVector>;
   Element* entries = static_cast<Element*>(arguments.entries.data) + row * arguments.entries.stride;
-#pragma unroll 4
-  for (int first = ThreadGroup::member() * kVector; first < arguments.block_classes;
-       first += ThreadGroup::kSize * kVector) {
-    const int tile = (arguments.first_class + first) / arguments.tile_columns;
-    const Floats<kVector> powers = Pack<Element, kVector>::load(entries + first).unpack();
-    Pack<Element, kVector>::round(
-        rewrite(first, StoredSummary(arguments, tile, row).reference(), powers))
-        .store(entries + first);
+  const int end = arguments.block_classes;
+#pragma unroll 1
+  for (int first = ThreadGroup::member() * kVector; first < end; first += kBatch * kStride) {
+    // All the loads come first, since a store in place would hold up those after it.
+    Vector stored[kBatch] = {};
+    Floats<kBatch> anchors = {};
+#pragma unroll
+    for (int i = 0, column = first; i < kBatch; ++i, column += kStride) {
+      if (column >= end) continue;
+      stored[i] = Vector::load(entries + column);
+      anchors[i] = anchor_of(arguments.first_class + column);
+    }
+#pragma unroll
+    for (int i = 0, column = first; i < kBatch; ++i, column += kStride) {
+      if (column >= end) continue;
+      Vector::round(rewrite(arguments.first_class + column, anchors[i], stored[i].unpack()))
+          .store(entries + column);
+    }
   }
 }
 

@@ -24,7 +24,7 @@ class DivergeRows {
   KILN_DEVICE static void run(const Arguments& arguments) {
     pdl_prologue();
     const LinearArguments& student = arguments.student;
-    const int index = static_cast<int>(block_index());
+    const int index = static_cast<int>(Group::index());
     if (index >= size_of(student.block_rows)) return write_inactive(student, index);
     const DivergeRows block(arguments, index);
     if (arguments.beta == 0) {
@@ -38,8 +38,9 @@ class DivergeRows {
 
  private:
   using Element = typename Spec::Element;
-  using Block = ThreadGroup<Spec::kThreads, Spec::kThreads>;
+  using Group = ThreadGroup<Spec::kThreads, Spec::kThreads>;
   static constexpr int kVector = kWidestAccess / sizeof(float);
+  using Vector = Pack<float, kVector>;
 
   struct Statistics {
     OnlineSoftmax<Spec::kEntropy, false> student;
@@ -68,7 +69,7 @@ class DivergeRows {
         teacher_(arguments.teacher),
         index_(index),
         slot_(slot_of(student_, row_in_block(student_, index), 0)),
-        statistics_(GroupReduction<Block, Statistics>().finish(
+        statistics_(GroupReduction<Group, Statistics>().finish(
             {merge_tiles<Spec::kEntropy>(student_), merge_tiles<false>(teacher_)})),
         p_(statistics_.student.softmax()),
         q_(statistics_.teacher.softmax()) {}
@@ -77,11 +78,11 @@ class DivergeRows {
     return static_cast<Element*>(student.entries.data) + index * student.entries.stride;
   }
 
-  // The classifier's gradient is summed over a whole number of kDepthGranule rows.
+  // The classifier's gradient is summed over the padding too.
   KILN_DEVICE static void write_inactive(const LinearArguments& student, int index) {
-    if (Spec::kGradient && index / kDepthGranule * kDepthGranule < size_of(student.block_rows))
-      fill_with_zeros<Block>(entries_of(student, index), student.block_classes);
-    if (index >= student.block_rows.most || thread_index() != 0) return;
+    if (Spec::kGradient && is_multiplied(student, index))
+      fill_with_zeros<Group>(entries_of(student, index), student.block_classes);
+    if (index >= student.block_rows.most || Group::member() != 0) return;
     const u32 row = row_in_block(student, index);
     if (!is_shifted_out(student, row)) write(student, slot_of(student, row, 0), 0, 0);
   }
@@ -98,7 +99,7 @@ class DivergeRows {
     const float scale = side.packed_rows[index_].scale;
     OnlineSoftmax<kEntropy, false> whole(scale);
     const int tiles = ceil_div(side.block_classes, side.tile_columns);
-    for (int tile = thread_index(); tile < tiles; tile += Spec::kThreads) {
+    for (int tile = Group::member(); tile < tiles; tile += Group::kSize) {
       OnlineSoftmax<kEntropy, false> part(scale);
       StoredSummary(side, tile, index_).load_into(part);
       whole.merge(part);
@@ -119,14 +120,15 @@ class DivergeRows {
       return softcap.backward(z, factor * divergence.gradient(pair, mean));
     };
 
+    const GroupReduction<Group, Sums> reduction;
     Sums sums;
     map_classes<Spec::kGradient && !Divergence::kIsCentred>([&](float z, const ClassPair& pair) {
       sums.loss += divergence.loss(pair);
       if constexpr (Spec::kGradient && Divergence::kIsCentred) sums.mean += divergence.mean(pair);
       return entry(z, pair, 0);
     });
-    sums = GroupReduction<Block, Sums>().finish(sums);
-    if (thread_index() == 0) {
+    sums = reduction.finish(sums);
+    if (Group::member() == 0) {
       const float entropy = statistics_.student.entropy();
       write(student_, slot_, sums.loss, entropy < 0 ? 0 : entropy);
     }
@@ -140,17 +142,32 @@ class DivergeRows {
     const auto logits_of = [&](const LinearArguments& side) {
       return static_cast<const float*>(side.logits.data) + index_ * side.logits.stride;
     };
-    for_each_vector<kVector, Spec::kThreads>(
-        thread_index(), student_.block_classes, [&]<int kCount>(int first, Count<kCount>) {
-          const auto own = Pack<float, kCount>::load(logits_of(student_) + first).unpack();
-          const auto theirs = Pack<float, kCount>::load(logits_of(teacher_) + first).unpack();
-          const auto entries = own.generate([&](int i) {
-            return visit(own[i],
-                         ClassPair(p_.log_probability(own[i]), q_.log_probability(theirs[i])));
-          });
-          if constexpr (kStores)
-            Pack<Element, kCount>::round(entries).store(entries_of(student_, index_) + first);
-        });
+    // The rows have room for a last whole vector. Past the classes, it reads as masked on both
+    // sides.
+    const int end = student_.block_classes;
+    const auto load = [&](const LinearArguments& side, int first) {
+      return first < end ? Vector::load(logits_of(side) + first) : Vector{};
+    };
+    const auto masked = [&](const Vector& vector, int first) {
+      const Floats<kVector> z = vector.unpack();
+      if (first + kVector <= end) return z;
+      return z.generate([&](int i) { return first + i < end ? z[i] : -infinity(); });
+    };
+    constexpr int kStride = Group::kSize * kVector;
+    int first = Group::member() * kVector;
+    Vector next[] = {load(student_, first), load(teacher_, first)};
+#pragma unroll 1
+    for (; first < end; first += kStride) {
+      const Floats<kVector> own = masked(next[0], first);
+      const Floats<kVector> theirs = masked(next[1], first);
+      next[0] = load(student_, first + kStride);
+      next[1] = load(teacher_, first + kStride);
+      const auto entries = own.generate([&](int i) {
+        return visit(own[i], ClassPair(p_.log_probability(own[i]), q_.log_probability(theirs[i])));
+      });
+      if constexpr (kStores)
+        Pack<Element, kVector>::round(entries).store(entries_of(student_, index_) + first);
+    }
   }
 
   const LinearArguments& student_;

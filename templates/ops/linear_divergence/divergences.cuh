@@ -25,15 +25,31 @@ struct ClassPair {
   float log_ratio;  // ln(p / q). It is 0 for a class that both sides mask.
 };
 
-// a ln(a / b) - a + b, where x = ln(b / a). That is a (e^x - 1 - x), whose series serves near 0.
-KILN_DEVICE float kl_term(float a, float b, float x) {
+// (e^x - 1 - x) / x^2, while x^2 is under the limit.
+inline constexpr float kSeriesLimit = 0.125F;
+
+KILN_DEVICE float exp_series(float x) {
   float series = 1.0F / 5040;
   series = multiply_add(series, x, 1.0F / 720);
   series = multiply_add(series, x, 1.0F / 120);
   series = multiply_add(series, x, 1.0F / 24);
   series = multiply_add(series, x, 1.0F / 6);
-  series = multiply_add(series, x, 1.0F / 2);
-  return x * x < 0.125F ? a * x * x * series : b - a - weighted(a, x);
+  return multiply_add(series, x, 1.0F / 2);
+}
+
+// a ln(a / b) - a + b, where x = ln(b / a). That is a (e^x - 1 - x).
+KILN_DEVICE float kl_term(float a, float b, float x) {
+  const float near = a * (x * x) * exp_series(x);
+  const float far = b - a - weighted(a, x);
+  return x * x < kSeriesLimit ? near : far;
+}
+
+// ln(1 + x), for x within 1/8 of 0.
+KILN_DEVICE float log_series(float x) {
+  float series = -1.0F / 8;
+#pragma unroll
+  for (int n = 7; n > 1; --n) series = multiply_add(series, x, (n % 2 == 0 ? -1.0F : 1.0F) / n);
+  return multiply_add(x * x, series, x);
 }
 
 // KL(q || p)
@@ -77,16 +93,20 @@ struct JensenShannon {
     float over_q;
   };
 
-  // Relative to the larger of the two, so that nothing overflows.
+  // Relative to the larger of the two, so that nothing overflows. The library's expm1 and log1p
+  // would make the kernel bound by instructions, so series take their place, each computed with no
+  // branch.
   KILN_DEVICE Mixture mixture(const ClassPair& c) const {
     const bool p_is_larger = c.log_ratio >= 0;
     const float gap = p_is_larger ? c.log_ratio : -c.log_ratio;
     const float larger = p_is_larger ? 1 - beta : beta;
-    const float drop = (p_is_larger ? beta : 1 - beta) * exp_minus_one(-gap);
-    // If the larger has little weight, 1 + drop has lost the bits of that weight.
-    const float over_larger =
-        drop > -0.5F ? log_one_plus(drop)
-                     : natural_log(multiply_add(1 - larger, fast_exp2(-gap * kLog2E), larger));
+    const float smaller = p_is_larger ? beta : 1 - beta;
+    const float ratio = fast_exp2(-gap * kLog2E);
+    const float small_change = multiply_add(gap * gap, exp_series(-gap), -gap);
+    const float drop = smaller * (gap * gap < kSeriesLimit ? small_change : ratio - 1);
+    const float near = log_series(drop);
+    const float far = kLn2 * fast_log2(multiply_add(smaller, ratio, larger));
+    const float over_larger = drop > -0.125F ? near : far;
     const float over_smaller = over_larger + gap;
     return p_is_larger ? Mixture{over_larger, over_smaller} : Mixture{over_smaller, over_larger};
   }

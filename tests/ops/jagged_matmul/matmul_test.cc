@@ -174,6 +174,24 @@ TEST_F(JaggedMatmul, MatchesTheReference) {
   });
 }
 
+// cuBLAS takes all the rows, so margins, which hold NaN, are where it could go wrong.
+TEST_F(JaggedMatmul, ALinearLayerIsRightOnEveryRoute) {
+  for (const bool margins : {false, true}) {
+    std::vector<Settings> cases;
+    for (const char* gemm : {"cublas", "portable"}) {
+      for (const char* dtype : {"bf16", "fp32"})
+        cases.push_back(
+            {{"config.gemm", gemm}, {"dtype", dtype}, {"other", "shared"}, {"is_weight", "true"}});
+    }
+    cases.push_back({{"config.gemm", "cublas"}, {"config.workers", "2"}, {"other", "shared"}});
+    cases.push_back({{"config.gemm", "cublas"}, {"other", "shared"}, {"holes", "true"}});
+    check_each(cases, [&](const Settings& settings, Runtime& runtime) {
+      const auto given = codegen::with_settings(MatmulCase{}, settings);
+      Product(given, Structure::of({3, 0, 1100, 1}, given.holes, margins)).check(runtime);
+    });
+  }
+}
+
 TEST_F(JaggedMatmul, TakesAnyNumberOfSegments) {
   Shape many(70);
   for (std::size_t i = 0; i < many.size(); ++i) many[i] = i % 9 == 0 ? 5 : 0;

@@ -43,9 +43,25 @@ struct Result {
   Values grad_classifier;
 };
 
-// Each case runs with the gradients in the forward call, and in a backward call.
-class LinearEdges : public KernelTest, public testing::WithParamInterface<bool> {
+// Where the gradients come from: the forward call, or a backward call that recomputes the logits or
+// is given their exponentials.
+enum class Way : std::uint8_t { kFused, kBackward, kKept };
+constexpr std::array kWays = {"Fused", "Backward", "Kept"};
+
+class LinearEdges : public KernelTest, public testing::WithParamInterface<Way> {
  protected:
+  static bool is_separate() { return GetParam() != Way::kFused; }
+
+  LinearCase random_case(std::int64_t classes) const {
+    // With argmax the data is on a grid, so that large logits are exact.
+    return {.loss = {.rows = "70",
+                     .classes = classes,
+                     .gradient = is_separate() ? Gradient::kBackward : Gradient::kFused,
+                     .argmax = true},
+            .features = 16,
+            .kept_rows = GetParam() == Way::kKept ? 128 : 0};
+  }
+
   Result run(const Data& data, LinearCrossEntropyArgs args = {}) {
     const auto rows = static_cast<std::int64_t>(data.targets.size());
     const Shape classifier_shape = {
@@ -63,12 +79,15 @@ class LinearEdges : public KernelTest, public testing::WithParamInterface<bool> 
     args.target = target;
     args.loss = loss;
     args.statistics = statistics;
-    if (GetParam()) runtime.linear_cross_entropy(args);
+    const GuardedTensor kept(DType::kFloat32, {256 * (2 * classifier_shape[0] + 64)});
+    if (GetParam() == Way::kKept) args.exponentials = kept;
+    if (is_separate()) runtime.linear_cross_entropy(args);
     args.grad_input = grad_input;
     args.grad_linear_weight = grad_classifier;
-    // Twice, as a backward call must leave what it reads as it was.
-    for (int i = 0; i < 2 && GetParam(); ++i) runtime.linear_cross_entropy_backward(args);
-    if (!GetParam()) runtime.linear_cross_entropy(args);
+    // Twice, as a backward call must leave what it reads as it was. The sweeps repeat the kept one.
+    if (GetParam() == Way::kBackward) runtime.linear_cross_entropy_backward(args);
+    is_separate() ? runtime.linear_cross_entropy_backward(args)
+                  : runtime.linear_cross_entropy(args);
     return {loss.values(), grad_input.values(), grad_classifier.values()};
   }
 
@@ -81,8 +100,9 @@ class LinearEdges : public KernelTest, public testing::WithParamInterface<bool> 
   Runtime runtime = make_runtime();
 };
 
-INSTANTIATE_TEST_SUITE_P(Gradients, LinearEdges, testing::Bool(),
-                         [](const auto& info) { return info.param ? "Backward" : "Fused"; });
+INSTANTIATE_TEST_SUITE_P(Gradients, LinearEdges,
+                         testing::Values(Way::kFused, Way::kBackward, Way::kKept),
+                         [](const auto& info) { return kWays.at(info.index); });
 
 TEST_P(LinearEdges, PerRowUpstreamGradient) {
   const GuardedTensor upstream(DType::kFloat32, {2}, {0, 1});
@@ -155,12 +175,7 @@ TEST_P(LinearEdges, LargeLosses) {
 }
 
 TEST_P(LinearEdges, WidelySpreadLogitsMatchTheReference) {
-  // With argmax the data is on a grid, so that logits this large are exact.
-  LinearCase test{.loss = {.rows = "70",
-                           .classes = 700,
-                           .gradient = GetParam() ? Gradient::kBackward : Gradient::kFused,
-                           .argmax = true},
-                  .features = 16};
+  LinearCase test = random_case(700);
   for (const float spread : {10.0F, 80.0F}) {
     test.spread = spread;
     test.check(runtime);
@@ -170,17 +185,51 @@ TEST_P(LinearEdges, WidelySpreadLogitsMatchTheReference) {
 // The input's gradient is summed a block of classes at a time, and later blocks have logits too
 // far above the target's to stay relative to it.
 TEST_P(LinearEdges, WidelySpreadLogitsInAScarceWorkspace) {
-  LinearCase test{.loss = {.rows = "70",
-                           .classes = 3500,
-                           .gradient = GetParam() ? Gradient::kBackward : Gradient::kFused,
-                           .argmax = true},
-                  .features = 16,
-                  .gradients = "x",
-                  .budget = Budget::kScarce};
+  LinearCase test = random_case(3500);
+  test.gradients = "x";
+  test.budget = Budget::kScarce;
   for (const float spread : {10.0F, 80.0F}) {
     test.spread = spread;
     test.check(runtime);
   }
+}
+
+// ln p and the entropy of a confident mistake cancel to far below a rounded exponential's
+// precision.
+TEST_P(LinearEdges, TheEntropysGradientOfAConfidentMistakeKeepsItsPrecision) {
+  const GuardedTensor entropy(DType::kFloat32, {1});
+  const double other = 1 / (1 + std::exp(7.0));
+  const double expected = 7 * other * (1 - other);
+  const Result result = run_on_logits(
+      DType::kBFloat16, {0, 7}, 0, {.grad_output = 0.0F, .grad_entropy = 1.0F, .entropy = entropy});
+  const double error = 3 * rounding_error(DType::kBFloat16, expected);
+  EXPECT_THAT(result.grad_classifier,
+              ElementsAre(DoubleNear(expected, error), DoubleNear(-expected, error)));
+}
+
+// Adding one vector to every class changes no probability, and so no gradient of the input.
+TEST_P(LinearEdges, APartThatAllClassesShareCancelsInTheInputsGradient) {
+  constexpr std::int64_t kFeatures = 32;
+  Data data{DType::kBFloat16,
+            kFeatures,
+            normal_values(DType::kBFloat16, 50 * kFeatures, 1),
+            normal_values(DType::kBFloat16, 4000 * kFeatures, 0.02),
+            {}};
+  for (int row = 0; row < 50; ++row) data.targets.push_back(row * 71);
+  Data shifted = data;
+  for (std::size_t i = 0; i < data.classifier.size(); ++i) {
+    shifted.classifier[i] = round_to(data.dtype, data.classifier[i] + 0.25);
+    data.classifier[i] = shifted.classifier[i] - 0.25;
+  }
+  const Values plain = run(data).grad_input;
+  const Values actual = run(shifted).grad_input;
+  double error = 0;
+  double size = 0;
+  for (std::size_t i = 0; i < plain.size(); ++i) {
+    error += std::pow(actual[i] - plain[i], 2);
+    size += std::pow(plain[i], 2);
+  }
+  EXPECT_LT(std::sqrt(error / size), 3.5e-3);
 }
 
 TEST_P(LinearEdges, ZLossCanCancelTheSoftmaxsShare) {
@@ -329,7 +378,7 @@ TEST_P(LinearEdges, BatchInvariantRowsDependOnNothingElse) {
         .reduction = Reduction::kNone,
         .batch_invariant = true,
         .loss = loss,
-        .grad_input = GetParam() || rows == 1 ? TensorRef() : TensorRef(grad),
+        .grad_input = is_separate() || rows == 1 ? TensorRef() : TensorRef(grad),
         .lse = lse,
         .entropy = entropy};
     with.linear_cross_entropy(

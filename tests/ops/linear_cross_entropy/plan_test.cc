@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <random>
+#include <set>
 
 #include "codegen/ops/linear_cross_entropy/cost.h"
 
@@ -39,7 +40,8 @@ struct Call {
     const LinearSchedule schedule = LinearSchedule::within(problem, sizes, budget).value();
     int count = 0;
     for (const LinearPass& pass : schedule.passes())
-      count += 1 + (pass.grad_input ? 1 : 0) + (pass.grad_classifier ? 1 : 0);
+      count += (pass.reused_rows(sizes) == sizes.rows ? 0 : 1) + (pass.grad_input ? 1 : 0) +
+               (pass.grad_classifier ? 1 : 0);
     return count;
   }
 };
@@ -60,6 +62,47 @@ TEST(LinearSchedule, LessMemoryMeansMoreProducts) {
   EXPECT_EQ(call.gemms(1024 * kMiB), 4);
   EXPECT_EQ(call.gemms(32 * kMiB), 4);
   EXPECT_EQ(Call(8192, 4096, 128256, {{"grad", "true"}, {"dtype", "fp16"}}).gemms(32 * kMiB), 5);
+}
+
+TEST(LinearSchedule, KeptExponentialsSaveTheirRowsProduct) {
+  Call call(8192, 4096, 128256, {{"backward", "true"}});
+  const double none = call.seconds(call.preferred());
+  call.sizes.kept_rows = 4096;
+  EXPECT_LT(call.seconds(call.preferred()), 0.9 * none);
+  call.sizes.kept_rows = 8192;
+  EXPECT_EQ(call.gemms(call.preferred()), 2);
+  EXPECT_LE(call.preferred(), 200 * kMiB);
+}
+
+TEST(LinearSchedule, CublasNeedsLittleMoreMemory) {
+  for (Call call :
+       {Call(8192, 4096, 128256), Call(16384, 768, 50257), Call(8192, 4096, 128256, {})}) {
+    const std::size_t own = call.preferred();
+    call.sizes.uses_blas = true;
+    EXPECT_LE(call.preferred(), own + 128 * kMiB);
+    EXPECT_LE(call.minimum(), 32 * kMiB);
+  }
+}
+
+std::set<std::string> kernels_of(const Settings& options, const Settings& more) {
+  Settings all = options;
+  all.insert(more.begin(), more.end());
+  std::set<std::string> sources;
+  for (const Launch& launch :
+       Call(1, 512, 32000, all).problem.plan(profile_for_arch("sm_80"), {}).launches)
+    sources.insert(emit_source(launch.kernel));
+  return sources;
+}
+
+// PyTorch's layer chooses between the two ways by the row count, which a manifest does not record.
+TEST(LinearPlan, HasTheKernelsOfItsLossAloneAndOfItsBackwardCall) {
+  const Settings outputs = {{"entropy", "true"}, {"accuracy", "true"}, {"top_k", "true"}};
+  for (Settings options : {Settings{}, Settings{{"linear_bias", "fp32"}, {"z_loss", "true"}}}) {
+    std::set<std::string> apart = kernels_of(options, {{"backward", "true"}});
+    options.insert(outputs.begin(), outputs.end());
+    apart.merge(kernels_of(options, {}));
+    EXPECT_EQ(kernels_of(options, {{"grad", "true"}}), apart);
+  }
 }
 
 TEST(LinearSchedule, TheEstimatedTimeFallsAsTheBudgetGrows) {
@@ -108,7 +151,10 @@ TEST(LinearSchedule, EveryBudgetFromTheMinimumUpIsKept) {
     return static_cast<int>(1 + random() % (std::size_t{2} << random() % bits));
   };
   for (int trial = 0; trial < 3000; ++trial) {
-    const Call call(size(20) - 1, size(14), size(20), options[trial % options.size()]);
+    Call call(size(20) - 1, size(14), size(20), options[trial % options.size()]);
+    call.sizes.uses_blas = call.problem.suits_blas() && random() % 2 == 0;
+    call.sizes.stages_classifier_gradient = random() % 2 == 0;
+    if (!call.problem.filter_eps && random() % 2 == 0) call.sizes.kept_rows = 64 * size(10);
     const std::size_t minimum = call.minimum();
     const std::size_t preferred = call.preferred();
     ASSERT_LE(minimum, preferred);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <numeric>
 #include <span>
 
@@ -93,15 +94,29 @@ class Trial : LossTrial {
 
   void run(Runtime& runtime, bool separate) {
     if (test.gradient != Gradient::kNone && !separate) bind_gradients();
+    if (separate) own_.exponentials = room_to_keep();
     forward(runtime, own_);
     if (!separate) return;
-    bind_gradients();
-    backward(runtime, own_);
+    // A second call finds the exponentials spent, or else as they were.
+    for (int call = 0; call < (linear_.kept_rows > 0 ? 2 : 1); ++call) {
+      bind_gradients();
+      backward(runtime, own_);
+    }
+  }
+
+  // By the formula in the docs.
+  TensorRef room_to_keep() {
+    if (linear_.kept_rows == 0) return {};
+    const std::int64_t row = (test.classes * size_of(test.dtype) * 65 / 64 + 256) / 4 + 1;
+    return tensors_.emplace_back(DType::kFloat32, Shape{32 + linear_.kept_rows * row});
   }
 
   void run_in_shards(Runtime& runtime, bool has_gradients) {
+    std::map<std::int64_t, TensorRef> kept;
+    for (const Shard shard : shards()) kept[shard.first] = room_to_keep();
     const auto args_for = [&](Shard shard) {
       LinearCrossEntropyArgs own = own_;
+      own.exponentials = kept.at(shard.first);
       own.class_start = shard.first;
       for (TensorRef* tensor :
            {&own.linear_weight, &own.linear_bias, &own.grad_linear_weight, &own.grad_linear_bias})

@@ -29,6 +29,7 @@ struct LinearCase {
   bool log_sum_sq_probs = false;
   bool token_scaling = false;
   bool accuracy = false;
+  std::int64_t kept_rows = 0;  // Whose exponentials the forward call keeps for the backward one.
   Budget budget = Budget::kPreferred;
   std::int64_t batch_chunk_size = 0;
   std::optional<float> filter_eps = {};  // Above 0, the logits are such that there is much to drop.
@@ -46,7 +47,8 @@ struct LinearCase {
     KILN_FIELD(grad_entropy), KILN_FIELD(token_scaling), KILN_FIELD(accuracy), KILN_FIELD(budget),
         KILN_FIELD(batch_chunk_size);
     KILN_FIELD(filter_eps), KILN_FIELD(exact_grad_input), KILN_FIELD(exact_grad_linear_weight);
-    KILN_FIELD(grad_given), KILN_FIELD(mean_logit), KILN_FIELD(log_sum_sq_probs);
+    KILN_FIELD(kept_rows), KILN_FIELD(grad_given), KILN_FIELD(mean_logit),
+        KILN_FIELD(log_sum_sq_probs);
 #undef KILN_FIELD
   }
 

@@ -43,6 +43,8 @@ Factors option_factors() {
                   {"log_sum_sq_probs", kEither},
                   {"token_scaling", kEither},
                   {"accuracy", kEither},
+                  {"kept_rows", {"", "64", "128"}},
+                  {"config.gemm", {"", "portable", "cublas"}},
                   {"budget", kBudgets}});
   return factors;
 }
@@ -68,6 +70,8 @@ TEST_F(LinearSweep, StoredExponentials) {
                               {"bias", {"", "fp32"}},
                               {"token_scaling", kEither},
                               {"grad_lse", {"", "per_row"}},
+                              {"entropy", {"true"}},
+                              {"grad_entropy", {"", "per_row"}},
                               {"top_k", {"", "5"}},
                               {"master_weights", kEither},
                               {"budget", {"preferred", "scarce"}},
@@ -76,6 +80,67 @@ TEST_F(LinearSweep, StoredExponentials) {
                                return !settings.contains("label_smoothing") ||
                                       !settings.contains("softcap");
                              }));
+}
+
+// Each line is another way for the backward call to turn them into the gradient.
+TEST_F(LinearSweep, KeptExponentials) {
+  const std::vector<Settings> ways = {
+      {{"reduction", "none"}, {"grad_output", "per_row"}, {"bias", "fp32"}},
+      {{"entropy", "true"}, {"grad_entropy", "per_row"}, {"temperature", "per_row"}},
+      {{"dtype", "fp16"}, {"softcap", "5"}, {"master_weights", "true"}},
+      {{"dtype", "fp16"}, {"entropy", "true"}, {"grad_entropy", "host"}, {"gradients", "w"}},
+      {{"label_smoothing", "0.1"}, {"weight", "fp32"}, {"gradients", "x"}},
+      {{"given_classes", "int32"}, {"grad_given", "true"}, {"softcap", "5"}},
+      {{"given_classes", "int64"}, {"grad_given", "true"}, {"target", "none"}, {"dtype", "fp32"}},
+      {{"sharded", "true"}, {"padding", "11"}}};
+  const std::vector<Settings> schedules = {
+      {{"kept_rows", "192"}},
+      {{"kept_rows", "192"}, {"budget", "scarce"}, {"config.gemm", "cublas"}},
+      {{"kept_rows", "64"}, {"budget", "between"}}};
+  std::vector<Settings> cases;
+  for (const Settings& way : ways) {
+    for (Settings settings : schedules) {
+      settings.insert(way.begin(), way.end());
+      settings.insert(
+          {{"gradient", "backward"}, {"rows", "2x85"}, {"classes", "1601"}, {"features", "24"}});
+      cases.push_back(settings);
+    }
+  }
+  check_cases(cases);
+}
+
+// Its share of each gradient is added apart, but for the rows whose logits are too widely spread.
+TEST_F(LinearSweep, SmoothingAsAnOuterProduct) {
+  check_cases(covering_cases({{"label_smoothing", {"0.3"}},
+                              {"rows", {"2x85"}},
+                              {"classes", {"801"}},
+                              {"features", {"72"}},
+                              {"bias", {"fp32"}},
+                              {"argmax", {"true"}},
+                              {"weight", {"", "fp32"}},
+                              {"spread", {"2", "10"}},
+                              {"gradient", {"fused", "backward"}},
+                              {"kept_rows", {"64", "192"}},
+                              {"batch_chunk_size", {"", "64"}},
+                              {"padding", {"", "11"}}},
+                             is_valid));
+}
+
+// An odd class count splits each of cuBLAS's GEMMs, and a small budget splits the logits too.
+TEST_F(LinearSweep, Cublas) {
+  check_cases(covering_cases({{"config.gemm", {"cublas"}},
+                              {"rows", {"0", "3", "2x90"}},
+                              {"classes", {"1", "1600", "1601"}},
+                              {"features", {"45"}},
+                              {"dtype", {"bf16", "fp16", "fp32"}},
+                              {"grad_layout", kLayouts},
+                              {"gradient", {"fused", "backward"}},
+                              {"bias", {"fp32"}},
+                              {"budget", kBudgets},
+                              {"batch_chunk_size", {"", "64"}},
+                              {"accumulate", kEither},
+                              {"padding", {"", "300"}}},
+                             is_valid));
 }
 
 // Few cases, as each needs the kernels of three calls.
@@ -165,6 +230,7 @@ TEST_F(LinearSweep, Filtering) {
 TEST_F(LinearSweep, GradientOfGivenClasses) {
   std::vector<Settings> cases = {
       {{"gradient", "fused"}, {"budget", "minimum"}, {"shift", "1"}, {"log_sum_sq_probs", "true"}},
+      {{"gradient", "fused"}, {"entropy", "true"}, {"grad_entropy", "per_row"}},
       {{"dtype", "fp16"},
        {"softcap", "5"},
        {"temperature", "per_row"},
@@ -264,7 +330,7 @@ TEST_F(LinearSweep, ManyRows) {
 TEST_F(LinearSweep, Tilings) {
   std::vector<Settings> cases;
   for (const std::string_view tiling : names_of(codegen::Tiling{})) {
-    const bool portable = tiling == "portable";
+    const bool portable = tiling.starts_with("portable");
     if (!portable && !executor().device().profile().has_warpgroups()) continue;
     Settings settings = {{"rows", "330"},
                          {"classes", "1700"},
@@ -283,8 +349,9 @@ TEST_F(LinearSweep, Tilings) {
 }
 
 TEST_F(LinearSweep, Stages) {
-  // In fp32 the products are portable.
-  std::vector<Settings> cases = {{{"dtype", "bf16"}}, {{"dtype", "fp32"}}};
+  std::vector<Settings> cases = {{{"dtype", "bf16"}},
+                                 {{"dtype", "fp32"}, {"config.gemm", "portable"}},
+                                 {{"dtype", "bf16"}, {"config.gemm", "portable"}}};
   for (Settings& settings : cases) {
     settings.insert({{"rows", "200"},
                      {"classes", "900"},

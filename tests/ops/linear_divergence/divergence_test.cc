@@ -320,6 +320,7 @@ TEST_F(Divergence, Options) {
                   {"master_weights", kEither},
                   {"entropy", kEither},
                   {"least_memory", kEither},
+                  {"config.gemm", {"", "portable", "cublas"}},
                   {"gradients", {"xwb", "x", "w", "none"}}},
                  cover_of_long_sweep());
 }
@@ -336,7 +337,16 @@ TEST_F(Divergence, SizesLayoutsAndSchedules) {
                   {"scaled", kEither},
                   {"accumulate", kEither},
                   {"least_memory", kEither},
+                  {"config.gemm", {"", "cublas"}},
                   {"config.workers", {"2"}}});
+}
+
+// The logits of a block this tall are formed in parts.
+TEST_F(Divergence, ABlockInParts) {
+  check_covering({{"classes", {"9"}},
+                  {"length", {"8300"}},
+                  {"sequences", {"1"}},
+                  {"config.gemm", {"", "cublas"}}});
 }
 
 TEST_F(Divergence, FewRowsAndOddClasses) {

@@ -44,6 +44,7 @@ class FakeDevice : public Device, Compiler {
   std::string name() const override { return "fake"; }
   const codegen::DeviceProfile& profile() const override { return machine_.profile; }
   const Compiler& compiler() const override { return *this; }
+  const OpenedBlas& open_blas() override { throw std::logic_error("no operator here has a GEMM"); }
   device::Fault* fault_word() override { return nullptr; }
   void* acquire_scratch(std::size_t, Stream) override { return nullptr; }
   void release_scratch(void*, Stream) noexcept override {}

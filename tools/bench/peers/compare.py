@@ -1,7 +1,7 @@
 """Times Kiln beside the hardware's ceilings and its peers, in one process on one GPU.
 
-It reports time, peak memory, and error against fp32 PyTorch. Liger and Cut Cross-Entropy take part
-if they are installed.
+It reports time, peak memory, and error against fp32 PyTorch. Each peer takes part if it is
+installed, and the trainers need TRL.
 """
 
 import argparse
@@ -16,12 +16,15 @@ import torch
 
 import attention
 import cross_entropy
+import distillation
 import filtering
 import jagged
 import kiln
 import linear_cross_entropy
+import linear_options
 import report
 import step
+import trainers
 from harness import Result, measure
 
 SUITES = {
@@ -29,6 +32,11 @@ SUITES = {
     "cross_entropy": cross_entropy.cases,
     "linear": linear_cross_entropy.cases,
     "long": linear_cross_entropy.long_cases,
+    "options": linear_options.cases,
+    "beside": linear_options.beside_cases,
+    "routes": linear_options.route_cases,
+    "distillation": distillation.cases,
+    "trainers": trainers.cases,
     "workspaces": filtering.workspace_cases,
     "filtering": filtering.cases,
     "jagged": jagged.cases,
@@ -39,7 +47,7 @@ SUITES = {
 
 def _versions() -> dict[str, str]:
     versions = {"Kiln": kiln.__version__, "PyTorch": str(torch.__version__)}
-    for package in ("liger-kernel", "cut-cross-entropy"):
+    for package in ("liger-kernel", "cut-cross-entropy", "quack-kernels", "flash-attn-4", "trl"):
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     return versions

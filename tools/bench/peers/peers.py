@@ -1,6 +1,7 @@
 """Other implementations of the losses, by name. Those that are not installed are absent."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 
 import torch
@@ -45,6 +46,15 @@ def linear_cross_entropy() -> dict[str, Loss]:
 
         peers["Cut Cross-Entropy"] = lambda *operands: cut(*operands, filter_eps=None)
     return peers
+
+
+def quack() -> dict[str, Loss]:
+    """Its linear cross entropy, without its autotuning."""
+    with contextlib.suppress(ImportError):
+        from quack.linear_cross_entropy import chunked_linear_cross_entropy
+
+        return {"quack": functools.partial(chunked_linear_cross_entropy, tuned=False)}
+    return {}
 
 
 def filtered_linear_cross_entropy() -> dict[str, Loss]:

@@ -14,7 +14,7 @@ from kiln._loss_outputs import (
     names_in,
     picked,
 )
-from kiln.torch import _shards
+from kiln.torch import _exponentials, _shards
 from kiln.torch._chunking import chunk_size
 from kiln.torch._dtensor import PEERS, stage
 from kiln.torch._operator import (
@@ -25,6 +25,7 @@ from kiln.torch._operator import (
     is_exporting,
     is_observed,
     is_plain,
+    note_tf32,
 )
 from kiln.torch._overwriting import note_overwritten
 from kiln.torch._schema import ROWS, SCALAR, TENSOR, Arguments, Results, Tensors
@@ -72,6 +73,7 @@ _LINEAR_BACKWARD = {
     "given_classes": ROWS,
     "given_log_probs": TENSOR,
     "grad_given_log_probs": ROWS,
+    "exponentials": TENSOR,
 }
 
 _DIVERGENCE = {
@@ -105,6 +107,8 @@ class _Loss(Operator):
         self._input = next(iter(parameters))
 
     def allocate(self, name: str, arguments: Arguments) -> Tensor:
+        if name == "exponentials":
+            return _exponentials.allocate(arguments)
         shape, dtype = self.outputs.describe(name, arguments, torch)
         like: Tensor = arguments[self._input]
         return like.new_empty(shape, dtype=dtype)
@@ -114,6 +118,9 @@ class _Loss(Operator):
             arguments["batch_chunk_size"] = chunk_size(arguments)
             arguments["chunking_method"] = None
         arguments["top_k"] = arguments["inplace_backward"] = arguments["process_group"] = None
+        if self._input == "input":
+            _exponentials.leave_room(arguments)
+            note_tf32(arguments, arguments["input"], arguments.get("teacher_input"))
         if not self.is_jagged:
             enqueue(self.name, arguments)
             return
@@ -133,7 +140,7 @@ class _Backward(_Loss):
 
     def launch(self, arguments: Arguments) -> None:
         # A slice under vmap, or a tensor that a hook has packed, may be laid out otherwise.
-        for name in ("statistics", "entropy", "given_log_probs"):
+        for name in ("statistics", "entropy", "given_log_probs", "exponentials"):
             if arguments.get(name) is not None:
                 arguments[name] = arguments[name].contiguous()
         super().launch(arguments)
@@ -154,7 +161,7 @@ class _Forward(_Loss):
     ) -> None:
         super().__init__(outputs, forward, jagged)
         self.backward_operator = self.backward_class(outputs, backward, jagged)
-        self.constant_outputs = ("statistics", *_FOR_LOGS, *outputs.gradients)
+        self.constant_outputs = ("statistics", "exponentials", *_FOR_LOGS, *outputs.gradients)
 
     def run(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
         arguments.pop(PEERS, None)
@@ -163,7 +170,7 @@ class _Forward(_Loss):
         return _shards.forward(super().run, arguments, returns)
 
     def compute(self, arguments: Arguments, returns: Returns, early: bool) -> Results:
-        """The outputs named in `returns`. `early` lets it compute the gradients with them."""
+        """The outputs named in `returns`. `early` lets it work ahead for the backward pass."""
         names = names_in(returns)
         needed = self.outputs.needed(names, self.outputs.forward, arguments)
         if self.is_direct(arguments):
@@ -174,21 +181,19 @@ class _Forward(_Loss):
             if torch.compiler.is_compiling() and not isinstance(divisor, Tensor | None):
                 like = arguments[self.differentiable[0]]
                 arguments["divisor"] = like.new_ones((), dtype=torch.float32) * divisor
-            gradients = self._early_gradients(arguments, names) if early else []
-            outputs = self(arguments, [*needed, *self.for_backward, *gradients])
+            early = early and torch.is_grad_enabled() and not (in_transform() or is_exporting())
+            ahead = self.work_ahead(arguments, names) if early else []
+            outputs = self(arguments, [*needed, *self.for_backward, *ahead])
         return picked(outputs, returns)
 
-    def _early_gradients(self, arguments: Arguments, returns: Sequence[str]) -> list[str]:
-        """Those that the backward pass could only multiply by one number.
+    def work_ahead(self, arguments: Arguments, returns: Sequence[str]) -> list[str]:
+        """More outputs: the gradients, if the backward pass could only multiply them by one number.
 
         fp16 is too narrow to wait for it: they would underflow before a GradScaler's factor came.
         """
         sources = {n: arguments[n] for n in self.differentiable if isinstance(arguments[n], Tensor)}
         if (
-            not torch.is_grad_enabled()
-            or in_transform()
-            or is_exporting()
-            or arguments["reduction"] == "none"
+            arguments["reduction"] == "none"
             or arguments.get("process_group") is not None
             or (arguments.get("batch_invariant") and arguments.get("filter_eps") is not None)
             or [name for name in returns if name in self.upstream_names] != ["loss"]
@@ -204,7 +209,9 @@ class _Forward(_Loss):
     def backward(
         self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
     ) -> Tensors:
-        with stage(saved.get(PEERS) or [], "the gradient of a gathered head"):
+        if not saved.get(PEERS):
+            return self._gradients(context, saved, upstream, wanted)
+        with stage(saved[PEERS], "the gradient of a gathered head"):
             return self._gradients(context, saved, upstream, wanted)
 
     def _gradients(
@@ -250,17 +257,30 @@ class _CrossEntropy(_Forward):
 class _LinearCrossEntropy(_Forward):
     differentiable = ("input", "linear_weight", "linear_bias")
     reports = ("filter_report",)
-    saved_outputs = ("statistics", "entropy", "given_log_probs")
+    saved_outputs = ("statistics", "entropy", "given_log_probs", "exponentials")
     upstream_names = {
         "loss": "grad_output",
         **{name: f"grad_{name}" for name in ("lse", "entropy", "given_log_probs")},
     }
+
+    def work_ahead(self, arguments: Arguments, returns: Sequence[str]) -> list[str]:
+        gradients = super().work_ahead(arguments, returns)
+        if gradients and not _exponentials.beats_early_gradients(arguments):
+            return gradients
+        sources = [arguments[name] for name in self.differentiable]
+        keeps = (
+            any(isinstance(each, Tensor) and each.requires_grad for each in sources)
+            and any(name in self.upstream_names for name in returns)
+            and _exponentials.can_serve(arguments)
+        )
+        return ["exponentials"] if keeps else gradients
 
 
 class _DivergenceBackward(_Backward):
     """The library has no backward call, as it would have to repeat all of the forward one."""
 
     def launch(self, arguments: Arguments) -> None:
+        note_tf32(arguments, arguments["input"], arguments["teacher_input"])
         enqueue("linear_divergence", arguments | {"loss": self.allocate("loss", arguments)})
 
 

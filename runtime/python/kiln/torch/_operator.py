@@ -1,5 +1,6 @@
 """Makes a function of the C API an operator that all of PyTorch can see through."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,7 +20,12 @@ if not hasattr(Tensor, "__dlpack_c_exchange_api__"):
 
 Context = Any  # Autograd's, which takes any attribute.
 
+_LIBRARY = torch.library.Library("kiln", "FRAGMENT")
+
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+# Who must know of a call: nobody, autograd alone, or PyTorch's dispatcher too.
+_DIRECT, _RECORDED, _DISPATCHED = range(3)
 
 # Other tracers show as modes.
 _is_compiling = torch.compiler.is_dynamo_compiling
@@ -58,6 +64,13 @@ def is_plain(tensor: Tensor) -> bool:
 def strided(gradient: Tensor) -> Tensor:
     """Autograd passes on a sparse gradient, such as that of an embedding, as it is."""
     return gradient if gradient.layout == torch.strided else gradient.to_dense()
+
+
+def note_tf32(arguments: Arguments, *operands: Tensor | None) -> None:
+    """Passes on PyTorch's setting, which like PyTorch's own GEMMs it reads when the call runs."""
+    for operand in operands:
+        if operand is not None and operand.dtype == torch.float32:
+            arguments["allow_tf32"] = torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
 def enqueue(function: str, arguments: Arguments) -> None:
@@ -113,8 +126,7 @@ class Operator:
         self.schema = Schema(parameters, has_operands)
         self._op = self._register()
         self._function = self._make_function()
-        # Function.apply inspects a signature on every call, and then dispatches for torch.func.
-        self._apply_directly = super(torch.autograd.Function, self._function).apply  # type: ignore[misc]
+        self._run_recorded = self._make_plain_function()
 
     def allocate(self, name: str, arguments: Arguments) -> Tensor:
         """An output, unwritten. The tensors may have no data, and symbolic sizes."""
@@ -145,10 +157,15 @@ class Operator:
         self, arguments: Arguments, returns: Sequence[str], for_backward: Sequence[str] = ()
     ) -> Tensors:
         """`for_backward` names outputs to add if one may follow. It may change `arguments`."""
-        if self.is_direct(arguments):
+        route = self._route(arguments)
+        if route == _DIRECT:
             return self.run(arguments, returns)
         if torch.is_grad_enabled() or is_exporting():
             returns = [*returns, *for_backward]
+        if route == _RECORDED:
+            wanted = [n for n, x in arguments.items() if isinstance(x, Tensor) and x.requires_grad]
+            outputs = self._run_recorded((arguments, returns, wanted), *map(arguments.get, wanted))
+            return dict(zip(returns, outputs, strict=True))
         if torch.compiler.is_compiling() or _jit_tracer() is not None:
             # The operator itself would silently drop the tangents.
             if forward_ad._current_level >= 0:
@@ -157,19 +174,18 @@ class Operator:
         else:
             names = [name for name, value in arguments.items() if isinstance(value, Tensor)]
             tensors = [arguments.pop(name) for name in names]
-            apply = self._function.apply if in_transform() else self._apply_directly
-            outputs = apply(_Call(arguments, names, returns), *tensors)
+            outputs = self._function.apply(_Call(arguments, names, returns), *tensors)
         return dict(zip(returns, outputs, strict=True))
 
     def is_direct(self, arguments: Arguments) -> bool:
         """Whether nothing in PyTorch needs to know of this call."""
+        return self._route(arguments) == _DIRECT
+
+    def _route(self, arguments: Arguments) -> int:
         if is_observed():
-            return False
-        for name in self.schema.only_tensors:
-            value = arguments.get(name)
-            if not (value is None or isinstance(value, Tensor)):
-                raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
-        return _native.are_plain(arguments, _PLAIN_TYPES, torch.is_grad_enabled())
+            return _DISPATCHED
+        names = self.schema.only_tensors
+        return _native.route(arguments, names, _PLAIN_TYPES, torch.is_grad_enabled())
 
     def run(self, arguments: Arguments, returns: Sequence[str]) -> Tensors:
         """Calls the library. `arguments` may hold outputs too, which are written in place."""
@@ -194,32 +210,42 @@ class Operator:
         return next(value for value in map(arguments.get, names) if isinstance(value, Tensor))
 
     def _record(self, ctx: Context, arguments: Arguments, outputs: Tensors) -> None:
-        tensors = {name: value for name, value in arguments.items() if isinstance(value, Tensor)}
-        ctx.wanted = [name for name, tensor in tensors.items() if tensor.requires_grad]
+        ctx.wanted = [n for n, x in arguments.items() if isinstance(x, Tensor) and x.requires_grad]
+        self._save(ctx, arguments, outputs)
+
+    def _save(self, ctx: Context, arguments: Arguments, outputs: Tensors) -> None:
+        """It takes `arguments` for its own."""
         for name in ctx.wanted if self.differentiable else ():
-            if name in self.schema.parameters and name not in self.differentiable:
+            if name not in self.differentiable and name in self.schema.parameters:
                 raise ArgumentError(
                     f"{self.name}: {name} requires a gradient, which only "
                     f"{', '.join(self.differentiable)} can have; pass {name}.detach()"
                 )
-        tensors |= {name: outputs[name] for name in self.saved_outputs if name in outputs}
+        constants = []
+        for name, output in outputs.items():
+            if name in self.saved_outputs:
+                arguments[name] = output
+            if name in self.constant_outputs:
+                constants.append(output)
         saved = {}
-        ctx.options = {name: value for name, value in arguments.items() if name not in tensors}
-        for name, tensor in tensors.items():
-            if name in self.reports:
-                ctx.options[name] = tensor
-            elif self.saves(name, arguments):
-                saved[name] = tensor
-            else:
-                ctx.options[name] = Form(tensor.shape, tensor.dtype)
+        stand_ins: Arguments = {}
+        for name, value in arguments.items():
+            if value is not None and isinstance(value, Tensor) and name not in self.reports:
+                if self.saves(name, arguments):
+                    saved[name], stand_ins[name] = value, None
+                else:
+                    stand_ins[name] = Form(value.shape, value.dtype)
+        arguments.update(stand_ins)
         ctx.save_for_backward(*saved.values())
-        ctx.saved_names, ctx.returns = list(saved), list(outputs)
+        ctx.options, ctx.saved_names, ctx.returns = arguments, list(saved), list(outputs)
         ctx.set_materialize_grads(False)
-        ctx.mark_non_differentiable(*(outputs[n] for n in self.constant_outputs if n in outputs))
+        if constants:
+            ctx.mark_non_differentiable(*constants)
         self.keep(ctx, outputs)
 
     def _differentiate(self, ctx: Context, grads: Sequence[Tensor | None]) -> Tensors:
-        saved = ctx.options | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
+        saved = ctx.options.copy()
+        saved.update(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
         pairs = zip(ctx.returns, grads, strict=True)
         upstream = {name: strided(grad) for name, grad in pairs if grad is not None}
         return self.backward(ctx, saved, upstream, ctx.wanted) if upstream else {}
@@ -256,10 +282,48 @@ class Operator:
         op.register_fake(fake)
         op.register_autograd(backward, setup_context=set_up_context)
         op.register_vmap(map_slices)
-        return getattr(torch.ops.kiln, self.name).default
+        overload = getattr(torch.ops.kiln, self.name).default
+        self._shorten(overload)
+        return overload
+
+    def _shorten(self, overload: Any) -> None:
+        """A compiled graph calls the operator on plain tensors, with nothing to record.
+
+        Autograd's kernel would hand that call on, and so cross into Python a second time.
+        """
+        run = torch.compiler.disable(self.run)
+
+        def shortcut(general: Any, keys: Any, *flat: Any) -> Any:
+            arguments, returns = self.schema.unflatten(flat)
+            if self.is_direct(arguments):
+                return list(run(arguments, returns).values())
+            return general.call_boxed(keys, *flat)
+
+        for key in ("AutogradCUDA", "AutogradCPU"):
+            kernel = functools.partial(shortcut, torch.library.get_kernel(overload, key))
+            _LIBRARY.impl(self.name, kernel, key, with_keyset=True)
+
+    def _make_plain_function(self) -> Any:
+        """For the usual eager call, whose host time matters. It gets only what needs a gradient."""
+
+        def forward(
+            ctx: Context, call: tuple[Arguments, Sequence[str], list[str]], *_: Tensor
+        ) -> tuple[Tensor, ...]:
+            arguments, returns, ctx.wanted = call
+            given = arguments.copy()
+            outputs = self.run(arguments, returns)
+            self._save(ctx, given, outputs)
+            return tuple(outputs.values())
+
+        def backward(ctx: Context, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+            return None, *map(self._differentiate(ctx, grads).get, ctx.wanted)
+
+        # Function.apply would inspect a signature on every call, and then dispatch for torch.func.
+        function = self._function_with(forward=forward, backward=backward)
+        return super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
     def _make_function(self) -> Any:
-        """It is faster than the operator's own autograd, and torch.func can differentiate it."""
+        """Unlike the operator's own autograd, torch.func can differentiate it."""
 
         def forward(call: _Call, *tensors: Tensor) -> tuple[Tensor, ...]:
             arguments = call.arguments(tensors)
@@ -278,12 +342,11 @@ class Operator:
         def map_slices(info: Any, axes: Any, *given: Any) -> tuple[tuple[Tensor, ...], int]:
             return tuple(_map(self._function.apply, info, axes, given)), 0
 
-        methods: dict[str, Any] = {
-            "forward": forward,
-            "setup_context": set_up_context,
-            "backward": backward,
-            "vmap": map_slices,
-        }
+        return self._function_with(
+            forward=forward, setup_context=set_up_context, backward=backward, vmap=map_slices
+        )
+
+    def _function_with(self, **methods: Any) -> Any:
         name = "Kiln" + self.name.title().replace("_", "")
         members = {key: staticmethod(method) for key, method in methods.items()}
         return type(name, (torch.autograd.Function,), members)

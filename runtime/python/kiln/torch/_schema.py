@@ -31,7 +31,7 @@ class Schema:
         self.scalars = [name for name, kind in parameters.items() if kind == SCALAR]
         self.rows = [name for name, kind in parameters.items() if kind == ROWS]
         self.tensors = [n for n, kind in parameters.items() if kind in (TENSOR, ROWS, SCALAR)]
-        self.only_tensors = [name for name in self.tensors if name not in self.scalars]
+        self.only_tensors = frozenset(self.tensors) - frozenset(self.scalars)
 
     def __str__(self) -> str:
         types = {n: "Tensor" if n in self.tensors else kind for n, kind in self.parameters.items()}

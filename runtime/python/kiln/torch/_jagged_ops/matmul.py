@@ -9,7 +9,7 @@ from kiln._errors import ArgumentError
 from kiln.torch._jagged_ops.autocast import narrowed
 from kiln.torch._jagged_ops.copy import aligned
 from kiln.torch._jagged_ops.parts import Parts
-from kiln.torch._operator import Context, Operator, enqueue
+from kiln.torch._operator import Context, Operator, enqueue, note_tf32
 from kiln.torch._schema import ROWS, TENSOR, Arguments, Tensors
 
 
@@ -37,7 +37,8 @@ class _Forward(Operator):
         )
 
     def launch(self, arguments: Arguments) -> None:
-        call = {name: _parts(arguments, name, name) for name in ("input", "other", "out")}
+        call: Arguments = {n: _parts(arguments, n, n) for n in ("input", "other", "out")}
+        note_tf32(call, arguments["input"])
         enqueue(self.name, {**call, "bias": arguments["bias"]})
 
     def backward(
@@ -58,6 +59,7 @@ class _Backward(Operator):
             if f"grad_{name}" in arguments:
                 call[f"grad_{name}"] = _parts(arguments, f"grad_{name}", name)
         call["grad_output"] = _for_tensor_cores(_parts(arguments, "grad_output", "out"))
+        note_tf32(call, arguments["input"])
         enqueue(self.name, {**call, "grad_bias": arguments.get("grad_bias")})
 
 

@@ -53,6 +53,8 @@ def operand(given: Jagged | Tensor) -> Parts:
 def logical(dim: Dims, values: Tensor) -> list[int]:
     """Axes of the values, or all of them for None, as counted with the batch."""
     rank = values.ndim
+    if dim == 0 and type(dim) is int:
+        return [1]
     dims = listed(dim) or range(rank)
     for each in dims:
         if not -rank <= each < rank:

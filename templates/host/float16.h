@@ -2,7 +2,7 @@
 // GPU's bits on any CPU and need no helper from a compiler's library.
 #pragma once
 
-#include "templates/host/machine.cuh"
+#include "templates/common/types.h"
 
 namespace kiln::device::host {
 
@@ -17,11 +17,11 @@ inline constexpr u32 kNarrowNan = 0x7fffU;
 inline constexpr u32 kHalfRebias = (127 - 15) << 23;
 
 // Drops the low `bits` bits, rounding to the nearest and ties to even.
-KILN_DEVICE u32 shift_rounding(u32 value, int bits) {
+inline u32 shift_rounding(u32 value, int bits) {
   return (value + (1U << (bits - 1)) - 1 + (value >> bits & 1)) >> bits;
 }
 
-KILN_DEVICE u32 round_to_bfloat16(u32 bits) {
+inline u32 round_to_bfloat16(u32 bits) {
   return (bits & kFloatMagnitude) > kFloatInfinity ? kNarrowNan : shift_rounding(bits, 16);
 }
 
