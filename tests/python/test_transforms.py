@@ -9,6 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 import kiln.torch as K
 import reference
+from kiln.torch import _exponentials
 from reference import CLASSES, FEATURES, ROWS, assert_agree, assert_loss, exact, labels, leaf
 
 
@@ -29,8 +30,11 @@ ours = both(K.cross_entropy, K.linear_cross_entropy)
 theirs = both(F.cross_entropy, reference.linear_cross_entropy)
 
 
-def test_opcheck(device):
+def test_opcheck(device, monkeypatch):
     """Checks each operator with the arguments that the package really gives it."""
+    # The kept exponentials have padding that nothing writes or reads, and opcheck compares it.
+    allocate = _exponentials.allocate
+    monkeypatch.setattr(_exponentials, "allocate", lambda arguments: allocate(arguments).zero_())
     input, weight, target = reference.linear_problem(device)
     with reference.Recorder() as recorder:
         ours(input, weight, target).sum().backward()

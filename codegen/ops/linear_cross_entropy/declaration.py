@@ -138,8 +138,8 @@ LINEAR_CROSS_ENTROPY = Operator(
         Field(
             "exponentials",
             TENSOR,
-            """fp32, with one dimension of any size. A forward call with no gradients keeps in it the
-            exponentials of as many rows as fit. A backward call may write over them, and saves
+            """fp32, with one dimension of any size. A forward call with no gradients keeps in it
+            the exponentials of as many rows as fit. A backward call may write over them, and saves
             a GEMM for those rows.""",
             SAVED,
         ),

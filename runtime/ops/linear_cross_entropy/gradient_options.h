@@ -43,7 +43,8 @@ struct GradientOptions {
 
 // A call whose workspace is `given` bytes, or else the preferred size.
 template <class Query, class Enqueue>
-BoundCall within_workspace(std::optional<std::int64_t> given, Query query, Enqueue enqueue) {
+BoundCall within_workspace(std::optional<std::int64_t> given, const Query& query,
+                           const Enqueue& enqueue) {
   if (given && *given < 1) reject("workspace_bytes is {}, but must be at least 1", *given);
   query(nullptr);  // It checks the arguments.
   const auto bytes = [given, query](const Runtime& runtime) {

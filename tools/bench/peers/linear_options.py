@@ -25,12 +25,13 @@ def _gradients(
     problem: Problem, leaves: Sequence[Tensor], upstream: Sequence[Tensor], **options: Any
 ) -> Work:
     """`upstream` has the gradients of the first few outputs."""
-    options = {"returns": ("loss",), "target": problem.target} | options
+    options.setdefault("returns", ("loss",))
+    target = options.pop("target", problem.target)
     if len(leaves) == 3:
         options["linear_bias"] = leaves[2]
 
     def work() -> Sequence[Tensor]:
-        outputs = linear_cross_entropy(leaves[0], leaves[1], **options)
+        outputs = linear_cross_entropy(leaves[0], leaves[1], target, **options)
         return torch.autograd.grad(outputs[: len(upstream)], leaves, upstream)
 
     return work

@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 # Triton gives annotations a meaning of its own.
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _spin(stop, most_polls):  # type: ignore[no-untyped-def]
     polls = 0
     while (tl.atomic_add(stop, 0) == 0) & (polls < most_polls):

@@ -95,7 +95,7 @@ def _kept_rows(arguments: Arguments) -> int:
         most = torch.sym_max(_AMPLE_ROWS, _AMPLE_BYTES // row_bytes)
     else:
         most = torch.sym_max(0, (budget - _least_workspace(arguments, rows)) // row_bytes)
-    return torch.sym_min(rows, most // _GRANULE * _GRANULE)  # type: ignore[no-any-return]
+    return torch.sym_min(rows, most // _GRANULE * _GRANULE)  # type: ignore[return-value]
 
 
 def _least_workspace(arguments: Arguments, rows: int) -> int:
