@@ -181,27 +181,30 @@ TEST_F(JaggedEdges, ABadSegmentIsNamedAndSpoilsOnlyWhatDependsOnIt) {
 
 // The guards around each tensor show a stray write, and on a GPU memcheck shows a stray read.
 TEST_F(JaggedEdges, AnyOffsetsAtAllAreSafe) {
-  constexpr std::int64_t kRows = 1500;
-  const Shape choices = {0,     1,         255,       256,
-                         700,   kRows,     kRows + 1, -1,
-                         -4000, 1LL << 32, 1LL << 62, std::numeric_limits<std::int64_t>::min()};
-  const DLTensor& values = dense(kFloat, {kRows, 4}, random(kRows * 4));
-  const DLTensor& other = dense(kFloat, {kRows, 4});
-  for (int trial = 0; trial < 40; ++trial) {
-    Shape offsets(5);
-    Shape lengths(4);
-    for (std::int64_t& offset : offsets)
-      offset = choices[generator() % (trial % 2 == 0 ? 6 : choices.size())];
-    for (std::int64_t& length : lengths) length = choices[generator() % choices.size()];
-    if (std::ranges::is_sorted(offsets)) offsets[2] = -1;
-    const JaggedTensor x(values, integers(offsets), trial % 4 == 3 ? &integers(lengths) : nullptr);
-    const JaggedTensor out = x.with_values(other);
-    for (const jagged::Dims& dims : {jagged::Dims{1}, {2}, {0, 1}}) {
-      jagged::normalize(runtime, {.input = x, .dims = dims, .out = out});
+  // A small call takes its segments whole, and a large one in tiles.
+  for (const std::int64_t rows : {1500, 20000}) {
+    const Shape choices = {0,     1,         255,       256,
+                           700,   rows,      rows + 1,  -1,
+                           -4000, 1LL << 32, 1LL << 62, std::numeric_limits<std::int64_t>::min()};
+    const DLTensor& values = dense(kFloat, {rows, 4}, random(rows * 4));
+    const DLTensor& other = dense(kFloat, {rows, 4});
+    for (int trial = 0; trial < 40; ++trial) {
+      Shape offsets(5);
+      Shape lengths(4);
+      for (std::int64_t& offset : offsets)
+        offset = choices[generator() % (trial % 2 == 0 ? 6 : choices.size())];
+      for (std::int64_t& length : lengths) length = choices[generator() % choices.size()];
+      if (std::ranges::is_sorted(offsets)) offsets[2] = -1;
+      const JaggedTensor x(values, integers(offsets),
+                           trial % 4 == 3 ? &integers(lengths) : nullptr);
+      const JaggedTensor out = x.with_values(other);
+      for (const jagged::Dims& dims : {jagged::Dims{1}, {2}, {0, 1}}) {
+        jagged::normalize(runtime, {.input = x, .dims = dims, .out = out});
+        expect_fault("segment");
+      }
+      jagged::copy(runtime, {.input = x, .out = dense(kFloat, {4, 300, 4})});
       expect_fault("segment");
     }
-    jagged::copy(runtime, {.input = x, .out = dense(kFloat, {4, 300, 4})});
-    expect_fault("segment");
   }
 }
 
