@@ -48,7 +48,8 @@ std::size_t DivergenceScheduler::minimum_bytes() const {
 }
 
 std::size_t DivergenceScheduler::preferred_bytes() const {
-  const std::int64_t rows = kAmpleParts * part_rows(student_sizes);
+  const std::int64_t parts = student.grad_linear_weight != DType::kNone ? kAmpleParts : 1;
+  const std::int64_t rows = parts * part_rows(student_sizes);
   return std::min(in_blocks(1, true).bytes(), in_blocks(ceil_div(all_rows(), rows), true).bytes());
 }
 
