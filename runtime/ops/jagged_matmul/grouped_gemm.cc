@@ -83,7 +83,7 @@ GroupedGemm::GroupedGemm(const Factors& factors, int heads) {
   arguments_.segments = factors.structure().segments();
   arguments_.heads = heads;
   arguments_.splits = 1;
-  arguments_.merges = arguments_.segments.lengths.data == nullptr && arguments_.segments.count > 1;
+  arguments_.merges = arguments_.segments.lengths.data == nullptr && arguments_.segments.count > 0;
 }
 
 std::optional<GroupedGemm> GroupedGemm::of(const Factors& factors, const Factor& x, const Factor& y,

@@ -188,6 +188,7 @@ TEST_F(JaggedMatmul, ALinearLayerIsRightOnEveryRoute) {
     check_each(cases, [&](const Settings& settings, Runtime& runtime) {
       const auto given = codegen::with_settings(MatmulCase{}, settings);
       Product(given, Structure::of({3, 0, 1100, 1}, given.holes, margins)).check(runtime);
+      Product(given, Structure::of({130}, given.holes, margins)).check(runtime);
     });
   }
 }
