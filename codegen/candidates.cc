@@ -25,16 +25,18 @@ std::vector<DeviceProfile> profiles_for(const DeviceProfile& device) {
 
 std::vector<Candidate> candidates_to_prewarm(const AnyProblem& problem,
                                              const DeviceProfile& profile, const Settings& config) {
-  return {{problem, profile, config},
-          {problem.fallback(), profile, {}},
-          {problem.fallback(), with_max_cluster(profile, 1), {}}};
+  std::vector<Candidate> candidates = {{problem, profile, config},
+                                       {problem.fallback(), profile, {}},
+                                       {problem.fallback(), with_max_cluster(profile, 1), {}}};
+  if (const auto last = problem.last_resort()) candidates.push_back({*last, profile, {}, true});
+  return candidates;
 }
 
 std::vector<Candidate> candidates_to_serve(const AnyProblem& problem, const DeviceProfile& device,
-                                           const Settings& config) {
+                                           const std::vector<Settings>& configs) {
   const std::vector<DeviceProfile> profiles = profiles_for(device);
   std::vector<Candidate> candidates;
-  if (!config.empty()) {
+  for (const Settings& config : configs) {
     for (const DeviceProfile& profile : profiles) candidates.push_back({problem, profile, config});
   }
   for (const AnyProblem& posed : {problem, problem.fallback()}) {
@@ -43,6 +45,9 @@ std::vector<Candidate> candidates_to_serve(const AnyProblem& problem, const Devi
         candidates.push_back({posed, with_max_cluster(profile, cluster), {}});
       }
     }
+  }
+  if (const auto last = problem.last_resort()) {
+    for (const DeviceProfile& profile : profiles) candidates.push_back({*last, profile, {}, true});
   }
   return candidates;
 }

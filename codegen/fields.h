@@ -33,6 +33,7 @@ struct Field {
   std::string help;
   std::string text;  // Empty for an optional value that is absent.
   bool is_flag;
+  bool is_option = false;  // Its type is Passed.
 };
 
 // Whether an option was passed. Kernels never depend on its value, so any number parses as true,
@@ -101,8 +102,8 @@ template <class Struct>
 std::vector<Field> describe(const Struct& object) {
   std::vector<Field> fields;
   Struct::fields(object, [&]<class T>(const char* name, const T& value, const char* help) {
-    fields.push_back(
-        {name, help, text_of(value), std::is_same_v<T, bool> || std::is_same_v<T, Passed>});
+    constexpr bool kIsOption = std::is_same_v<T, Passed>;
+    fields.push_back({name, help, text_of(value), std::is_same_v<T, bool> || kIsOption, kIsOption});
   });
   return fields;
 }

@@ -4,7 +4,7 @@
         name = source.split(".")[0],
         srcs = [
             source,
-            "//runtime:libkiln.so",
+            "//runtime:libkiln.so.0",
         ],
         linkopts = ["-pthread"],
         deps = ["//runtime:headers"],

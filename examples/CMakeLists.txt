@@ -5,5 +5,4 @@ find_package(kiln 0.1 REQUIRED)
 find_package(Threads REQUIRED)
 
 add_executable(serve serve.cc)
-target_compile_features(serve PRIVATE cxx_std_20)
 target_link_libraries(serve PRIVATE kiln::kiln Threads::Threads)

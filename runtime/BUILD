@@ -24,10 +24,11 @@ cc_library(
     deps = ["@dlpack"],
 )
 
+# The number changes only if programs that were linked to an earlier release would stop working.
 cc_binary(
-    name = "libkiln.so",
+    name = "libkiln.so.0",
     linkopts = [
-        "-Wl,-soname,libkiln.so",
+        "-Wl,-soname,libkiln.so.0",
         # A thread that waits for a hung file lock can outlive its runtime.
         "-Wl,-z,nodelete",
         "-Wl,--version-script=$(location exports.lds)",
@@ -38,4 +39,11 @@ cc_binary(
         "exports.lds",
         "//runtime/api",
     ],
+)
+
+genrule(
+    name = "unversioned",
+    srcs = ["libkiln.so.0"],
+    outs = ["libkiln.so"],
+    cmd = "cp $< $@",
 )

@@ -48,7 +48,7 @@ void add_fields(CLI::App& command, const std::vector<codegen::Field>& fields,
 // Each operator is a subcommand, so that each has its own options and help.
 template <class Configure>
 void add_operators(CLI::App& command, const Configure& configure) {
-  for (const Operator* op : runtime::all_operators()) {
+  for (const Operator* op : runtime::listed_operators()) {
     configure(*op, *command.add_subcommand(std::string(op->name()), std::string(op->summary()))
                         ->group("Operators"));
   }
@@ -136,7 +136,7 @@ void add_bench(CLI::App& app) {
   command.callback([arguments, &command] {
     if (command.get_subcommands().empty()) {
       arguments->runtime_costs = true;
-      arguments->operators.assign(runtime::all_operators().begin(), runtime::all_operators().end());
+      arguments->operators = runtime::listed_operators();
     }
     bench(*arguments);
   });
@@ -155,6 +155,20 @@ void add_table(CLI::App& command, std::string& table) {
       ->type_name("FILE");
 }
 
+void add_targets(CLI::App& command, std::vector<std::string>& archs,
+                 std::vector<std::string>& gpus) {
+  command
+      .add_option("--arch", archs,
+                  fmt::format("Any of {}, or a later minor version such as sm_103",
+                              fmt::join(codegen::known_archs(), ", ")))
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("ARCH");
+  command.add_option("--gpu", gpus, "What `kiln info --json` printed on a GPU machine")
+      ->allow_extra_args(false)
+      ->type_name("PROFILE");
+}
+
 void add_prewarm(CLI::App& app) {
   const auto arguments = std::make_shared<PrewarmArguments>();
   CLI::App& command =
@@ -165,16 +179,7 @@ void add_prewarm(CLI::App& app) {
       "  kiln prewarm manifest.jsonl --arch sm_80,sm_90a\n"
       "  kiln prewarm '{\"op\": \"cross_entropy\", \"classes\": 32000}' --gpu h100.json");
   add_manifest(command, arguments->manifest);
-  command
-      .add_option("--arch", arguments->archs,
-                  fmt::format("Any of {}, or a later minor version such as sm_103",
-                              fmt::join(codegen::known_archs(), ", ")))
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("ARCH");
-  command.add_option("--gpu", arguments->gpus, "What `kiln info --json` printed on a GPU machine")
-      ->allow_extra_args(false)
-      ->type_name("PROFILE");
+  add_targets(command, arguments->archs, arguments->gpus);
   command
       .add_option("-j,--jobs", arguments->jobs, "Kernels compiled at once (default: one a core)")
       ->check(CLI::Range(0, 1024).description(""))
@@ -182,6 +187,24 @@ void add_prewarm(CLI::App& app) {
   add_table(command, arguments->table);
   command.add_flag("--json", arguments->json, kJsonHelp);
   command.callback([arguments] { prewarm(*arguments); });
+}
+
+void add_check(CLI::App& app) {
+  const auto arguments = std::make_shared<CheckArguments>();
+  CLI::App& command =
+      *app.add_subcommand("check", "Fail unless a folder serves a manifest with the JIT off");
+  command.footer(
+      "It needs no GPU and no NVRTC. Example:\n"
+      "  kiln check /opt/kernels manifest.jsonl --gpu h100.json");
+  command.add_option("folder", arguments->folder, "A prewarmed cache")
+      ->required()
+      ->type_name("FOLDER");
+  add_manifest(command, arguments->manifest);
+  add_targets(command, arguments->archs, arguments->gpus);
+  command.add_flag("--strict", arguments->strict,
+                   "Fail also if a fallback would serve, or tuning is not in effect");
+  command.add_flag("--json", arguments->json, kJsonHelp);
+  command.callback([arguments] { check(*arguments); });
 }
 
 void add_tune(CLI::App& app) {
@@ -321,6 +344,7 @@ int main(std::span<char*> given) {
   add_run(app);
   add_emit(app);
   add_prewarm(app);
+  add_check(app);
   add_tune(app);
   add_merge(app);
   add_explain(app);

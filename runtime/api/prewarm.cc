@@ -7,6 +7,7 @@
 #include "runtime/api/boundary.h"
 #include "runtime/core/tensor.h"
 #include "runtime/prewarm/profiles.h"
+#include "runtime/tuning/tuning.h"
 
 using namespace kiln::runtime;
 
@@ -40,5 +41,15 @@ kiln_status kiln_load(kiln_runtime* runtime, const char* manifest, DLDevice devi
     const Stream stream = read_struct("call", call).stream;
     Executor& executor = required("runtime", runtime).executor(canonical(device), stream);
     throw_if_any(preload(executor, problems), problems);
+  });
+}
+
+kiln_status kiln_get_tuning_notes(const kiln_runtime* runtime, const char** text) {
+  thread_local std::string lines;
+  return guarded([&] {
+    lines.clear();
+    for (const std::string& note : required("runtime", runtime).tuning().notes())
+      lines += note + '\n';
+    required("text", text) = lines.c_str();
   });
 }

@@ -20,7 +20,7 @@ kiln_status report_fault(decltype(take_fault) take, kiln_runtime* runtime, DLDev
 
 }  // namespace
 
-const char* kiln_version() { return "0.1.0"; }
+const char* kiln_version() { return KILN_VERSION_STRING; }
 
 kiln_status kiln_runtime_create(const kiln_runtime_options* options, kiln_runtime** runtime) {
   return guarded([&] {

@@ -134,16 +134,23 @@ std::uint64_t CacheDirectory::write(const Entry& entry, std::string_view variant
   return bytes.size();
 }
 
-std::vector<CacheDirectory::File> CacheDirectory::files() const {
+std::vector<CacheDirectory::File> CacheDirectory::files(Links links) const {
   std::vector<File> found;
   std::error_code error;
+  const auto is_skipped = [&](const fs::directory_entry& entry) {
+    return links == Links::kSkip && entry.is_symlink(error);
+  };
   for (const fs::directory_entry& folder : children_of(path_)) {
-    if (!is_key(folder.path().filename()) || folder.is_symlink(error)) continue;
+    if (!is_key(folder.path().filename()) || is_skipped(folder)) continue;
     for (const fs::directory_entry& child : children_of(folder)) {
       const bool is_temporary = AtomicFile::is_temporary(child);
-      if (!(is_temporary || is_variant(child)) || child.is_symlink(error)) continue;
+      if (!(is_temporary || is_variant(child)) || is_skipped(child)) continue;
       const std::uint64_t bytes = child.file_size(error);  // Fails for all but a regular file.
-      if (!error) found.push_back({child, bytes, child.last_write_time(error), is_temporary});
+      if (!error) {
+        found.push_back({child, bytes, child.last_write_time(error), is_temporary});
+      } else if (child.is_symlink(error)) {
+        found.push_back({child, 0, {}, is_temporary});
+      }
     }
   }
   std::ranges::sort(found, {}, &File::last_used);

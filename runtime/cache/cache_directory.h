@@ -51,8 +51,11 @@ class CacheDirectory {
   void create() const;
   std::uint64_t write(const Entry& entry, std::string_view variant) const;  // Returns its size.
 
-  // The files that Kiln made, least recently used first. Links are never followed.
-  std::vector<File> files() const;
+  // Calls load an entry through a link, but nothing is removed through one.
+  enum class Links : std::uint8_t { kSkip, kFollow };
+
+  // The files that Kiln made, least recently used first.
+  std::vector<File> files(Links links = Links::kSkip) const;
 
   // Removes the key's folder too, if that leaves it empty.
   static void remove(const File& file);

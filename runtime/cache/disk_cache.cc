@@ -19,6 +19,8 @@ void mark_used(const fs::path& file) {
   fs::last_write_time(file, fs::file_time_type::clock::now(), not_ours);
 }
 
+void ignore(std::string_view /*unused*/) {}
+
 }  // namespace
 
 DiskCache::DiskCache(Settings settings, Counters& counters, const Log& log)
@@ -39,7 +41,7 @@ CacheDirectory DiskCache::open(const fs::path& layer) const {
 
 bool DiskCache::find(const Digest& key, const Use& use, const Compiler* compiler) {
   return search(
-      key, use,
+      layers_, key, offering_to(use),
       [&](const std::string& fault) {
         ++counters_.cache_faults;
         log_.warn_once(fault, fault);
@@ -48,13 +50,13 @@ bool DiskCache::find(const Digest& key, const Use& use, const Compiler* compiler
 }
 
 bool DiskCache::holds(const Digest& key, const Compiler* compiler) {
-  return search(key, [](std::string_view) {}, [](const std::string&) {}, compiler);
+  return search(layers_, key, offering_to(ignore), ignore, compiler);
 }
 
 std::string DiskCache::fault_of(const Digest& key) {
   std::string first;
   search(
-      key, [](std::string_view) {},
+      layers_, key, offering_to(ignore),
       [&](const std::string& fault) {
         if (first.empty()) first = fault;
       },
@@ -62,9 +64,24 @@ std::string DiskCache::fault_of(const Digest& key) {
   return first;
 }
 
-bool DiskCache::search(const Digest& key, const Use& use, const Complain& complain,
-                       const Compiler* compiler) {
-  for (const fs::path& layer : layers_) {
+void DiskCache::copy_from_read_only(const Recipe& recipe) {
+  const auto copy = [&](const fs::path& file, std::string_view binary) {
+    publish(recipe, {std::string(binary), file.stem(), ""});
+    return true;
+  };
+  if (!settings_.read_only.empty() &&
+      !search({&settings_.writable, 1}, recipe.key, offering_to(ignore), ignore, recipe.compiler))
+    search(settings_.read_only, recipe.key, copy, ignore, recipe.compiler);
+}
+
+DiskCache::Take DiskCache::offering_to(const Use& use) {
+  return
+      [this, use](const fs::path& /*file*/, std::string_view binary) { return offer(binary, use); };
+}
+
+bool DiskCache::search(std::span<const fs::path> layers, const Digest& key, const Take& take,
+                       const Complain& complain, const Compiler* compiler) {
+  for (const fs::path& layer : layers) {
     const CacheDirectory directory = open(layer);
     if (const std::string objection = directory.objection(); !objection.empty()) {
       complain("a cache is not trusted: " + objection);
@@ -73,7 +90,7 @@ bool DiskCache::search(const Digest& key, const Use& use, const Complain& compla
     for (const fs::path& file : directory.variants(key.hex())) {
       if (compiler != nullptr && !compiler->can_stand_for(file.stem().string())) continue;
       try {
-        if (!offer(directory.read(file).binary, use)) continue;
+        if (!take(file, directory.read(file).binary)) continue;
         if (layer == settings_.writable) mark_used(file);
         return true;
       } catch (const BadEntry& fault) {

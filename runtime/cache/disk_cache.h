@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,6 +58,9 @@ class DiskCache {
   // Evicts older entries to make room. Throws std::system_error.
   void publish(const Recipe& recipe, const Compiled& compiled);
 
+  // Publishes a copy of what only a read-only layer holds. Throws std::system_error.
+  void copy_from_read_only(const Recipe& recipe);
+
   // The directories that are searched, for messages.
   std::string describe() const;
 
@@ -64,8 +68,11 @@ class DiskCache {
   using Complain = std::function<void(const std::string& fault)>;
 
   CacheDirectory open(const std::filesystem::path& layer) const;
-  bool search(const Digest& key, const Use& use, const Complain& complain,
-              const Compiler* compiler);
+  // `take` returns whether it has taken a file's binary.
+  using Take = std::function<bool(const std::filesystem::path& file, std::string_view binary)>;
+  bool search(std::span<const std::filesystem::path> layers, const Digest& key, const Take& take,
+              const Complain& complain, const Compiler* compiler);
+  Take offering_to(const Use& use);
   bool offer(std::string_view binary, const Use& use);
 
   Settings settings_;

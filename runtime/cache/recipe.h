@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,11 +16,7 @@ struct Recipe {
   const Compiler* compiler;
   std::string label;
   std::string source;
-  Digest key;  // Of the source, its headers, the architecture and the flags.
+  Digest key;  // Of the code in the source and its headers, the architecture and the flags.
 };
-
-// Covers `source` and the headers that it can reach, so that a change to one operator's templates
-// leaves the others' kernels in users' caches.
-Digest digest_of_source(std::string_view source, std::span<const codegen::Header> headers);
 
 }  // namespace kiln::runtime

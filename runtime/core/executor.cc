@@ -20,12 +20,16 @@ std::size_t Executor::PlanKeyHash::operator()(const PlanKey& key) const {
   return XXH3_64bits(&key, sizeof key);
 }
 
+std::atomic<std::int64_t>& Executor::recorded_size(PlanKey key) {
+  key.function = PublicCall::function();
+  return recorded_sizes_.get(key, [] { return std::make_unique<std::atomic<std::int64_t>>(-1); });
+}
+
 const LoadedPlan& Executor::first_plan(const PlanKey& key, const codegen::AnyProblem& problem) {
   return plans_.get(key, [&] {
-    services_.recorder.record(problem);
     PlanLoader::Choice choice = loader_.choose(problem, services_.options.jit);
     return std::make_unique<LoadedPlan>(std::move(choice.plan), std::move(choice.kernels),
-                                        choice.is_fallback);
+                                        choice.standing);
   });
 }
 

@@ -21,8 +21,8 @@ std::uint32_t checked_grid(const codegen::Launch& launch, std::int64_t blocks) {
 
 }  // namespace
 
-LoadedPlan::LoadedPlan(codegen::Plan plan, std::vector<const Kernel*> kernels, bool is_fallback)
-    : plan_(std::move(plan)), kernels_(std::move(kernels)), is_fallback_(is_fallback) {}
+LoadedPlan::LoadedPlan(codegen::Plan plan, std::vector<const Kernel*> kernels, Standing standing)
+    : plan_(std::move(plan)), kernels_(std::move(kernels)), standing_(standing) {}
 
 void LoadedPlan::launch(std::int64_t rows, const void* arguments, Stream stream) const {
   // Nothing is written unless all of them can run.

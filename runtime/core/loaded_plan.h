@@ -8,15 +8,19 @@
 
 namespace kiln::runtime {
 
+// A fallback stands in for the best plan, which was not cached or which the device refused. The
+// last resort is a fallback whose call must arrange its arguments to suit it.
+enum class Standing : std::uint8_t { kBest, kFallback, kLastResort };
+
 // A plan whose kernels are on a device.
 class LoadedPlan {
  public:
-  LoadedPlan(codegen::Plan plan, std::vector<const Kernel*> kernels, bool is_fallback);
+  LoadedPlan(codegen::Plan plan, std::vector<const Kernel*> kernels, Standing standing);
 
   const codegen::Plan& plan() const { return plan_; }
 
-  // Whether it stands in for the best plan, which was not cached or which the device refused.
-  bool is_fallback() const { return is_fallback_; }
+  bool is_fallback() const { return standing_ != Standing::kBest; }
+  bool is_last_resort() const { return standing_ == Standing::kLastResort; }
 
   // Launches each kernel whose grid is not empty, all with the same argument struct.
   void launch(std::int64_t rows, const void* arguments, Stream stream) const;
@@ -26,7 +30,7 @@ class LoadedPlan {
 
   codegen::Plan plan_;
   std::vector<const Kernel*> kernels_;
-  bool is_fallback_;
+  Standing standing_;
 };
 
 // The launches of one call: a plan's kernels, in any order and any number of times.

@@ -21,23 +21,20 @@ class PlanLoader::Search {
       : loader_(loader), services_(loader.services_), problem_(problem), jit_(jit) {}
 
   Choice run() {
-    const TuningEntry* const tuned = tuned_entry();
-    bool is_fallback = false;
-    for (const codegen::Candidate& candidate : codegen::candidates_to_serve(
-             problem_, loader_.profile_,
-             tuned != nullptr ? tuned->config : services_.options.config)) {
+    const std::vector<codegen::Settings> configs = preferred_configs();
+    bool is_first = true;
+    for (const codegen::Candidate& candidate :
+         codegen::candidates_to_serve(problem_, loader_.profile_, configs)) {
       codegen::Plan plan = candidate.plan();
       if (auto kernels = try_load(plan)) {
-        if (is_fallback) {
-          services_.log.info(fmt::format("a fallback serves {}", problem_.manifest_line()));
-        } else if (tuned != nullptr) {
-          services_.log.info(fmt::format("the tuned plan {} serves {}", codegen::join(plan.config),
-                                         codegen::join(problem_.key())));
-        }
-        return {std::move(plan), std::move(*kernels), is_fallback};
+        const Standing standing = candidate.is_last_resort                ? Standing::kLastResort
+                                  : is_first || !candidate.config.empty() ? Standing::kBest
+                                                                          : Standing::kFallback;
+        report(candidate, plan, standing);
+        return {std::move(plan), std::move(*kernels), standing};
       }
       if (is_on_its_way()) break;
-      is_fallback = true;
+      is_first = false;
     }
     fail();
   }
@@ -48,12 +45,25 @@ class PlanLoader::Search {
     Recipe recipe;
   };
 
-  // Null unless tuning found something better than the default.
-  const TuningEntry* tuned_entry() const {
-    if (services_.tuning->empty() || !services_.options.config.empty()) return nullptr;
-    const Device& device = loader_.device_;
-    const auto entries = services_.tuning->consult(problem_, {device.name(), device.profile()});
-    return entries.empty() || entries[0]->config.empty() ? nullptr : entries[0];
+  codegen::DeviceModel model() const { return {loader_.device_.name(), loader_.device_.profile()}; }
+
+  std::vector<codegen::Settings> preferred_configs() const {
+    if (!services_.options.config.empty()) return {services_.options.config};
+    return services_.tuning->winners(problem_, model());
+  }
+
+  void report(const codegen::Candidate& chosen, const codegen::Plan& plan,
+              Standing standing) const {
+    if (standing != Standing::kBest)
+      services_.log.info(fmt::format("a fallback serves {}", problem_.manifest_line()));
+    if (!services_.options.config.empty()) return;
+    if (!chosen.config.empty()) {
+      services_.log.info(fmt::format("the tuned plan {} serves {}", codegen::join(plan.config),
+                                     codegen::join(problem_.key())));
+    } else if (standing != Standing::kBest) {
+      for (const TuningEntry* entry : services_.tuning->consult(problem_, model()))
+        services_.tuning->note_absent_kernels(*entry);
+    }
   }
 
   std::optional<std::vector<const Kernel*>> try_load(const codegen::Plan& plan) {
@@ -123,7 +133,7 @@ class PlanLoader::Search {
 
   [[noreturn]] void fail() {
     count_miss();
-    const std::string line = problem_.manifest_line();
+    const std::string line = PublicCall::entry_for(problem_).line();
     if (jit_ == Jit::kBackground) {
       for (const Recipe& recipe : wanted_) {
         services_.background->start(recipe.key.hex(),
@@ -139,7 +149,7 @@ class PlanLoader::Search {
         "line: {}",
         loader_.device_.profile().arch, places_searched(), no_compiler_.value_or("KILN_JIT is off"),
         line);
-    services_.log.warn_once(line, message);
+    services_.log.warn_once(problem_.manifest_line(), message);
     throw Error(no_compiler_ ? KILN_UNAVAILABLE : KILN_NOT_CACHED, message);
   }
 

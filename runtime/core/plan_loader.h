@@ -4,6 +4,7 @@
 
 #include "codegen/any_problem.h"
 #include "codegen/plan.h"
+#include "runtime/core/loaded_plan.h"
 #include "runtime/core/services.h"
 #include "runtime/support/once_map.h"
 #include "runtime/target/device.h"
@@ -16,7 +17,7 @@ class PlanLoader {
   struct Choice {
     codegen::Plan plan;
     std::vector<const Kernel*> kernels;
-    bool is_fallback;
+    Standing standing;
   };
 
   PlanLoader(Device& device, Services& services)

@@ -2,30 +2,30 @@
 
 #include <filesystem>
 #include <mutex>
-#include <set>
-#include <string>
 
-#include "codegen/any_problem.h"
+#include "runtime/core/public_call.h"
 #include "runtime/support/log.h"
 
 namespace kiln::runtime {
 
-// Appends problems to a manifest that does not list them yet. Any number of processes may share it.
+// Keeps a manifest that has one line for each kind of call, with the sizes of the largest such
+// call. Any number of processes may share it.
 class Recorder {
  public:
   // An empty path records nothing.
   Recorder(std::filesystem::path manifest, const Log& log);
 
+  bool is_on() const { return !manifest_.empty(); }
+
   // A failure is logged, and never fails a call.
-  void record(const codegen::AnyProblem& problem);
+  void record(const ManifestEntry& entry);
 
  private:
-  void append_if_absent(const std::string& line) const;
+  void update(const ManifestEntry& entry) const;
 
   std::filesystem::path manifest_;
   const Log& log_;
   std::mutex mutex_;
-  std::set<std::string> recorded_;
 };
 
 }  // namespace kiln::runtime

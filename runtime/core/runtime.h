@@ -32,6 +32,7 @@ class Runtime {
   void wait_for_compiles();
 
   const Options& options() const { return services_.options; }
+  const Log& log() const { return services_.log; }
   const Tuning& tuning() const { return *services_.tuning; }
   kiln_counters counters() const { return services_.counters.snapshot(); }
   KernelStore& store() { return services_.store; }

@@ -1,5 +1,7 @@
 #include "runtime/core/services.h"
 
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "runtime/tuning/builtin.h"
@@ -41,6 +43,10 @@ Services::Services(Options given)
       recorder(options.record, log),
       tuning(open_tuning(options, counters, log)),
       background(options.jit == Jit::kBackground ? JobQueue::create() : nullptr) {
+  for (const std::filesystem::path& layer : options.cache_path) {
+    if (std::error_code absent; !std::filesystem::is_directory(layer, absent))
+      log.warn(fmt::format("KILN_CACHE_PATH names {}, which is not a directory", layer.string()));
+  }
   if (options.lacks_home && options.jit != Jit::kOff)
     log.warn("keeping kernels in memory only: neither KILN_CACHE_DIR nor HOME is set");
 }

@@ -19,6 +19,10 @@ Nvrtc nvrtc_for(std::string_view arch, int driver) {
   return Nvrtc::choose(arch, driver != 0 ? driver : Driver::installed_version());
 }
 
+std::string variant_of(const Nvrtc& nvrtc) {
+  return fmt::format("{}{}", kVariantPrefix, text_of_cuda_version(nvrtc.version));
+}
+
 class Program {
  public:
   Program(Nvrtc nvrtc, const std::string& source) : nvrtc_(std::move(nvrtc)) {
@@ -78,8 +82,7 @@ class Program {
 
   Compiled result(std::string binary) const {
     if (binary.empty()) throw Error(KILN_COMPILE_FAILED, "NVRTC produced no code");
-    return {std::move(binary),
-            fmt::format("{}{}", kVariantPrefix, text_of_cuda_version(nvrtc_.version)), log()};
+    return {std::move(binary), variant_of(nvrtc_), log()};
   }
 
   Nvrtc nvrtc_;
@@ -97,6 +100,12 @@ NvrtcCompiler::NvrtcCompiler(const std::string& arch, int driver)
 
 std::string NvrtcCompiler::identity() const {
   return fmt::format("nvrtc {}", fmt::join(flags_, " "));
+}
+
+std::string NvrtcCompiler::version() const try {
+  return variant_of(nvrtc_for(arch_, driver_));
+} catch (const Error&) {
+  return "";
 }
 
 Compiled NvrtcCompiler::compile(const std::string& source) const {

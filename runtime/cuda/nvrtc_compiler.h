@@ -15,6 +15,7 @@ class NvrtcCompiler : public Compiler {
   explicit NvrtcCompiler(const std::string& arch, int driver = 0);
 
   std::string identity() const override;
+  std::string version() const override;
   bool can_stand_for(std::string_view variant) const override;
 
   // The log has ptxas's report of registers and shared memory.

@@ -15,6 +15,8 @@ HostCompiler::HostCompiler()
     : jit_(*JitLibrary::get().functions),
       identity_(fmt::format("{} llvm-{} {}", KILN_JIT_SYMBOL, jit_.llvm_version, jit_.settings)) {}
 
+std::string HostCompiler::version() const { return fmt::format("llvm-{}", jit_.llvm_version); }
+
 Compiled HostCompiler::compile(const std::string& source) const {
   std::vector<kiln_jit_header> headers;
   for (const codegen::Header& header : codegen::embedded_headers()) {
@@ -27,7 +29,7 @@ Compiled HostCompiler::compile(const std::string& source) const {
                     sink_into(log))) {
     throw Error(KILN_COMPILE_FAILED, fmt::format("Clang {} failed:\n{}", jit_.llvm_version, log));
   }
-  return {object + seal(object), fmt::format("llvm-{}", jit_.llvm_version), log};
+  return {object + seal(object), version(), log};
 }
 
 std::string HostCompiler::seal(std::string_view object) const {

@@ -17,6 +17,7 @@ class HostCompiler : public Compiler {
   std::string identity() const override { return identity_; }
 
   // The binary is the object, and then a digest of it and the identity.
+  std::string version() const override;
   Compiled compile(const std::string& source) const override;
 
   // Throws BinaryRejected if the binary is damaged or another compiler's. No linker can tell, and

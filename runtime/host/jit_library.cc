@@ -21,10 +21,11 @@ std::vector<std::string> candidate_files() {
     std::error_code error;
     const fs::path binary = fs::canonical(name, error);
     if (error) continue;
-    for (const fs::path& folder : {binary.parent_path(), binary.parent_path() / "../lib",
-                                   // Where Bazel puts it for libkiln.so, and for any program.
-                                   binary.parent_path() / "host",
-                                   fs::path(binary.string() + ".runfiles/kiln/runtime/host")}) {
+    for (const fs::path& folder :
+         {binary.parent_path(), binary.parent_path() / "../lib", binary.parent_path() / "lib",
+          // Where Bazel puts it for libkiln.so, and for any program.
+          binary.parent_path() / "host",
+          fs::path(binary.string() + ".runfiles/kiln/runtime/host")}) {
       if (fs::exists(folder / kFileName, error)) files.push_back(folder / kFileName);
     }
   }

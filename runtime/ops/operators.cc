@@ -2,6 +2,7 @@
 #include "runtime/ops/cross_entropy/entry.h"
 #include "runtime/ops/jagged_attention/entry.h"
 #include "runtime/ops/jagged_evaluate/entry.h"
+#include "runtime/ops/jagged_loss/entry.h"
 #include "runtime/ops/jagged_matmul/entry.h"
 #include "runtime/ops/jagged_offsets/entry.h"
 #include "runtime/ops/linear_cross_entropy/entry.h"
@@ -17,7 +18,8 @@ std::span<const Operator* const> all_operators() {
     for (const auto& some :
          {cross_entropy_operators(), linear_cross_entropy_operators(),
           linear_divergence_operators(), scale_operators(), jagged_evaluate_operators(),
-          jagged_offsets_operators(), jagged_matmul_operators(), jagged_attention_operators()})
+          jagged_offsets_operators(), jagged_matmul_operators(), jagged_attention_operators(),
+          jagged_loss_operators()})
       all.insert(all.end(), some.begin(), some.end());
     return all;
   }();

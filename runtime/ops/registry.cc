@@ -4,12 +4,22 @@
 
 namespace kiln::runtime {
 
-const Operator& find_operator(std::string_view name) {
-  std::vector<std::string> names;
+std::vector<const Operator*> listed_operators() {
+  std::vector<const Operator*> listed;
   for (const Operator* op : all_operators()) {
-    if (op->name() == name) return *op;
-    names.emplace_back(op->name());
+    if (!op->summary().empty()) listed.push_back(op);
   }
+  return listed;
+}
+
+const Operator& find_operator(std::string_view name, const codegen::Settings& fields) {
+  const Operator* found = nullptr;
+  for (const Operator* op : all_operators()) {
+    if (op->name() == name && (found == nullptr || op->claims(fields))) found = op;
+  }
+  if (found != nullptr) return *found;
+  std::vector<std::string> names;
+  for (const Operator* op : all_operators()) names.emplace_back(op->name());
   codegen::reject_unknown("operator", name, names);
 }
 

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "runtime/registry/operator.h"
 
@@ -10,7 +11,11 @@ namespace kiln::runtime {
 
 std::span<const Operator* const> all_operators();
 
-// Throws, with the nearest name, if there is none.
-const Operator& find_operator(std::string_view name);
+// Those that the command offers.
+std::vector<const Operator*> listed_operators();
+
+// The first of that name, unless another claims the fields. Throws, with the nearest name, if there
+// is none.
+const Operator& find_operator(std::string_view name, const codegen::Settings& fields = {});
 
 }  // namespace kiln::runtime

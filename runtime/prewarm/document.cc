@@ -25,9 +25,12 @@ Document read_document(std::string_view kind, const std::string& source) {
 }
 
 void check_version(std::string_view given, int known) {
-  if (given == std::to_string(known)) return;
-  codegen::reject_value("version", given,
-                        fmt::format("{}; a later format needs a later release of Kiln", known));
+  for (int version = 1; version <= known; ++version) {
+    if (given == std::to_string(version)) return;
+  }
+  codegen::reject_value(
+      "version", given,
+      fmt::format("at most {}; a later format needs a later release of Kiln", known));
 }
 
 }  // namespace kiln::runtime

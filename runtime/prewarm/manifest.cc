@@ -1,7 +1,10 @@
 #include "runtime/prewarm/manifest.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "codegen/row_bucket.h"
+#include "runtime/core/public_call.h"
 #include "runtime/ops/registry.h"
 #include "runtime/support/json_records.h"
 #include "runtime/support/reject.h"
@@ -49,11 +52,10 @@ class Budget {
   std::size_t bytes_ = kMaxTextBytes;
 };
 
-// One combination shows any field that is unknown, before all are made.
-void check_first(const Operator& op, const Choices& fields) {
+Settings first_combination(const Choices& fields) {
   Settings first;
   for (const auto& [name, values] : fields) first[name] = values.front();
-  op.problem(first);
+  return first;
 }
 
 void take_version(Choices& record) {
@@ -62,31 +64,70 @@ void take_version(Choices& record) {
   record.erase("version");
 }
 
+// A binding may leave out an option whose value has no effect, as kiln.torch does with a
+// label_smoothing of 0, where a C program would pass it.
+void add_absent_options(const Operator& op, Choices& record) {
+  for (const codegen::Field& field : op.problem_fields()) {
+    const auto given = record.find(field.name);
+    if (!field.is_option || given == record.end()) continue;
+    std::vector<std::string>& values = given->second;
+    const bool may_have_no_effect = std::ranges::any_of(values, [](const std::string& value) {
+      return value == "0" || value == "0.0" || value == "1" || value == "1.0";
+    });
+    if (may_have_no_effect && std::ranges::count(values, "false") == 0)
+      values.emplace_back("false");
+  }
+}
+
+// The line's own row count takes the place of the top of its bucket.
+void take_typical_rows(Choices& fields) {
+  const auto typical = fields.extract(kTypicalRows);
+  codegen::require(typical.mapped().size() == 1, "typical_rows must be one number");
+  codegen::RowBucket bucket;
+  parse(kTypicalRows, typical.mapped()[0], bucket);
+  for (const int size : codegen::RowBucket::kSizes) {
+    const bool is_typical = size == bucket.size() && typical.mapped()[0] != "0";
+    fields["rows"].push_back(is_typical ? typical.mapped()[0] : std::to_string(size));
+  }
+}
+
 // One operator's share of a line.
 struct Request {
   int line;
   const Operator* op;
   Choices fields;
-  Choices open_buckets;  // Those of the fields that the line leaves out.
+  Choices open_buckets;  // Those whose last has no size of the line's own.
 };
 
+Request request_for(int line, const Operator& op, Choices fields) {
+  Request request{line, &op, std::move(fields), op.buckets()};
+  std::erase_if(request.open_buckets,
+                [&](const auto& bucket) { return request.fields.contains(bucket.first); });
+  if (request.open_buckets.contains("rows") && request.fields.contains(kTypicalRows)) {
+    const bool is_last = request.fields.at(kTypicalRows)[0] == request.open_buckets["rows"].back();
+    take_typical_rows(request.fields);
+    if (is_last) request.open_buckets.erase("rows");
+  }
+  request.fields.insert(request.open_buckets.begin(), request.open_buckets.end());
+  // One combination shows any field that is unknown, before all are made.
+  op.problem(first_combination(request.fields));
+  return request;
+}
+
 void add_requests(int line, Choices record, Budget& budget, std::vector<Request>& requests) {
-  const std::size_t combinations = budget.spend_combinations(record);
   const auto names = record.extract("op");
   if (!names)
     reject(R"(there is no "op", which must name an operator such as "{}")",
            all_operators()[0]->name());
   for (const std::string& name : names.mapped()) {
-    const Operator& op = find_operator(name);
-    Request request{line, &op, record, op.buckets()};
-    std::erase_if(request.open_buckets,
-                  [&](const auto& bucket) { return record.contains(bucket.first); });
-    request.fields.insert(request.open_buckets.begin(), request.open_buckets.end());
+    const Operator& op = find_operator(name, first_combination(record));
+    Choices fields = record;
+    add_absent_options(op, fields);
+    const std::size_t combinations = budget.spend_combinations(fields);
     on_behalf_of(op.name(), [&] {
-      check_first(op, request.fields);
-      budget.spend_bytes(record, combinations / names.mapped().size());
+      requests.push_back(request_for(line, op, fields));
+      budget.spend_bytes(fields, combinations);
     });
-    requests.push_back(std::move(request));
   }
 }
 

@@ -16,32 +16,13 @@
 #include "runtime/core/compilers.h"
 #include "runtime/support/parallel.h"
 #include "runtime/support/reject.h"
+#include "runtime/tuning/table_file.h"
 #include "runtime/tuning/tuning.h"
 
 namespace kiln::runtime {
 namespace {
 
 constexpr std::size_t kMaxJobs = 1024;
-
-// Keeps one for each line and architecture, as a line's kernels tend to fail alike.
-class Failures {
- public:
-  void add(const Failure& failure) {
-    const std::scoped_lock lock(mutex_);
-    first_.try_emplace({failure.line, failure.arch}, failure);
-  }
-
-  std::vector<Failure> in_order() const {
-    std::vector<Failure> failures;
-    failures.reserve(first_.size());
-    for (const auto& [place, failure] : first_) failures.push_back(failure);
-    return failures;
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<std::pair<int, std::string>, Failure> first_;
-};
 
 // The distinct kernels of some plans.
 class KernelList {
@@ -87,9 +68,9 @@ KernelList list_kernels(const Manifest& manifest, std::span<const codegen::Devic
     const codegen::DeviceProfile profile = model.profile.with(runtime.options().gemm);
     for (const Manifest::Item& item : manifest.items) {
       try {
-        for (const auto& candidate : codegen::candidates_to_prewarm(item.problem, profile, config))
-          kernels.add(candidate.plan(), profile.arch, item.line);
-        for (const codegen::AnyProblem& part : item.problem.parts()) {
+        for (const codegen::AnyProblem& part : item.problem.parts_and_companions()) {
+          for (const auto& candidate : codegen::candidates_to_prewarm(part, profile, config))
+            kernels.add(candidate.plan(), profile.arch, item.line);
           for (const TuningEntry* entry : runtime.tuning().consult(part, model))
             kernels.add(part.plan(entry->gpu.profile, entry->config), profile.arch, item.line);
         }
@@ -118,6 +99,33 @@ bool prebuild(KernelStore& store, const KernelList::Item& kernel, Failures& fail
   }
 }
 
+// So that the writable cache serves the manifest alone, wherever it is shipped.
+void complete(Runtime& runtime, std::span<const Recipe* const> kernels) {
+  try {
+    for (const Recipe* kernel : kernels) runtime.store().disk().copy_from_read_only(*kernel);
+  } catch (const std::system_error& error) {
+    runtime.log().warn(fmt::format("{} serves the manifest only beside KILN_CACHE_PATH: {}",
+                                   runtime.options().cache_dir.string(), error.what()));
+  }
+  for (const std::filesystem::path& layer : runtime.options().cache_path) {
+    const std::string table = CacheDirectory(layer).tuning_table();
+    if (std::ranges::count(runtime.tuning().names(), table) > 0)
+      runtime.log().warn(fmt::format("{} is used, but only --table would ship it", table));
+  }
+}
+
+void ship(const TuningTable& entries, const Options& options) try {
+  const CacheDirectory cache(options.cache_dir, options.cache_trust, options.is_home_cache);
+  cache.create();
+  if (const std::string objection = cache.objection_to(cache.tuning_table()); !objection.empty())
+    throw Error(KILN_IO_ERROR, "the cache's tuning table is not trusted: " + objection);
+  std::error_code absent;
+  if (!std::filesystem::equivalent(*options.tuning, cache.tuning_table(), absent))
+    TableWriter(cache.tuning_table()).replace(entries);
+} catch (const std::system_error& error) {
+  throw Error(KILN_IO_ERROR, error.what());
+}
+
 }  // namespace
 
 std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
@@ -126,6 +134,8 @@ std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
   const Options& options = runtime.options();
   if (options.cache_dir.empty()) reject("prewarming needs a cache directory; set KILN_CACHE_DIR");
   if (jobs > kMaxJobs) reject("jobs is {}, but must be at most {}", jobs, kMaxJobs);
+  const bool names_table = options.tuning && !options.tuning->empty();
+  if (names_table && !runtime.tuning().faults().empty()) reject("{}", runtime.tuning().faults()[0]);
   Failures failures;
   const KernelList list = list_kernels(manifest, models, runtime, failures);
   const std::vector<KernelList::Item>& kernels = list.items();
@@ -148,6 +158,9 @@ std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
     }
   });
 
+  complete(runtime, built);
+  if (names_table) ship(runtime.tuning().own_entries(), options);
+
   DiskCache& disk = runtime.store().disk();
   const auto is_kept = [&](const Recipe* kernel) {
     return disk.holds(kernel->key, kernel->compiler);
@@ -161,29 +174,28 @@ std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
   return failures.in_order();
 }
 
+std::vector<codegen::AnyProblem> problems_to_serve(const Manifest::Item& item) {
+  std::vector<codegen::AnyProblem> problems;
+  for (const codegen::AnyProblem& part : item.problem.parts_and_companions()) {
+    problems.insert(problems.end(), {part, part.fallback()});
+    if (const auto last = part.last_resort()) problems.push_back(*last);
+  }
+  return problems;
+}
+
 std::vector<Failure> preload(Executor& executor, const Manifest& manifest) {
   Failures failures;
   parallel_for(manifest.items.size(), 0, [&](std::size_t i) {
     const Manifest::Item& item = manifest.items[i];
+    const auto describe = [&] { return ManifestEntry{item.problem}; };
+    const PublicCall scope(describe);
     try {
-      for (const codegen::AnyProblem& part : item.problem.parts()) {
-        executor.preload(part);
-        executor.preload(part.fallback());
-      }
+      for (const codegen::AnyProblem& problem : problems_to_serve(item)) executor.preload(problem);
     } catch (const Error& error) {
       failures.add({item.line, executor.device().profile().arch, error.status(), error.what()});
     }
   });
   return failures.in_order();
-}
-
-void throw_if_any(std::span<const Failure> failures, const Manifest& manifest) {
-  if (failures.empty()) return;
-  std::vector<std::string> reports;
-  for (const Failure& failure : failures) {
-    reports.push_back(fmt::format("{}, line {}: {}", manifest.name, failure.line, failure.message));
-  }
-  throw Error(failures[0].status, fmt::format("{}", fmt::join(reports, "\n")));
 }
 
 }  // namespace kiln::runtime

@@ -29,7 +29,7 @@ struct BoundCall {
 struct RandomInput {
   enum class Distribution : std::uint8_t {
     kNormal,   // With mean 0 and standard deviation `scale`.
-    kUniform,  // From 0 to below `scale`, rounded down for an integer type.
+    kUniform,  // From 0 to below `scale`, rounded down for an integer type. A bool has no scale.
     kGiven,    // The int64 `elements`.
   };
 
@@ -39,6 +39,7 @@ struct RandomInput {
   Distribution distribution;
   double scale;
   std::vector<std::int64_t> elements = {};
+  bool is_misaligned = false;  // It starts one element into its memory.
 };
 
 // A * transposed B, with the operands laid out as templates/gemm/arguments.h says.
@@ -70,7 +71,12 @@ class Operator {
   virtual ~Operator() = default;
 
   virtual std::string_view name() const = 0;
+
+  // Empty for one that only manifests name, and that the command does not list.
   virtual std::string_view summary() const = 0;
+
+  // Whether a manifest line with these fields is this operator's, and not another's of that name.
+  virtual bool claims(const codegen::Settings& /*fields*/) const { return false; }
 
   // A problem is all that decides which kernels run. Fields left out take these defaults.
   virtual std::vector<codegen::Field> problem_fields() const = 0;
@@ -123,11 +129,7 @@ class OperatorWith : public Operator {
   codegen::AnyProblem problem(const codegen::Settings& fields) const final {
     return codegen::AnyProblem(codegen::with_settings(Problem{}, fields).canonical());
   }
-  codegen::Choices buckets() const final { return codegen::buckets_of<Problem>(); }
+  codegen::Choices buckets() const final { return codegen::buckets_of(Problem{}); }
 };
-
-// The launches of several problems as one plan, for a problem that has them as its parts.
-codegen::Plan plan_of_all(const std::vector<codegen::AnyProblem>& parts,
-                          const codegen::DeviceProfile& profile, const codegen::Settings& config);
 
 }  // namespace kiln::runtime

@@ -21,11 +21,12 @@ std::size_t bytes_of(DLDataType dtype, Shape shape) {
 
 }  // namespace
 
-OwnedTensor::OwnedTensor(Device& device, DLDataType dtype, std::vector<std::int64_t> shape)
+OwnedTensor::OwnedTensor(Device& device, DLDataType dtype, std::vector<std::int64_t> shape,
+                         std::size_t skipped_bytes)
     : shape_(std::move(shape)),
       bytes_(bytes_of(dtype, shape_)),
-      memory_(device.allocate(bytes_)),
-      view_{memory_.get(),
+      memory_(device.allocate(skipped_bytes + bytes_)),
+      view_{static_cast<std::byte*>(memory_.get()) + skipped_bytes,
             device.id(),
             static_cast<int>(shape_.size()),
             dtype,
@@ -34,8 +35,9 @@ OwnedTensor::OwnedTensor(Device& device, DLDataType dtype, std::vector<std::int6
             0} {}
 
 const OwnedTensor& TensorSet::add_input(const std::string& name, DLDataType dtype,
-                                        const std::vector<std::int64_t>& shape) {
-  return inputs_.try_emplace(name, device_, dtype, shape).first->second;
+                                        const std::vector<std::int64_t>& shape,
+                                        std::size_t skipped_bytes) {
+  return inputs_.try_emplace(name, device_, dtype, shape, skipped_bytes).first->second;
 }
 
 const DLTensor* TensorSet::output(const std::string& name, DType dtype,

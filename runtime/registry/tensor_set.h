@@ -18,7 +18,8 @@ namespace kiln::runtime {
 // A contiguous tensor that owns its memory, which starts uninitialised.
 class OwnedTensor {
  public:
-  OwnedTensor(Device& device, DLDataType dtype, std::vector<std::int64_t> shape);
+  OwnedTensor(Device& device, DLDataType dtype, std::vector<std::int64_t> shape,
+              std::size_t skipped_bytes = 0);
 
   const DLTensor& view() const { return view_; }
   const std::vector<std::int64_t>& shape() const { return shape_; }
@@ -39,7 +40,8 @@ class TensorSet {
   Device& device() const { return device_; }
 
   const OwnedTensor& add_input(const std::string& name, DLDataType dtype,
-                               const std::vector<std::int64_t>& shape);
+                               const std::vector<std::int64_t>& shape,
+                               std::size_t skipped_bytes = 0);
 
   // Makes the output unless an earlier call has.
   const DLTensor* output(const std::string& name, DType dtype,

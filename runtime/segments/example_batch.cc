@@ -9,10 +9,18 @@
 namespace kiln::runtime {
 
 RandomInput ExampleBatch::offsets_to_describe() const {
-  codegen::require(rows >= 2 && segments >= 1 && largest >= 0 && largest <= 100,
+  codegen::require(is_possible(),
                    "rows must be at least 2, segments at least 1, and largest from 0 to 100");
   return {
       "offsets", DType::kInt64, {segments + std::int64_t{1}}, RandomInput::Distribution::kGiven, 0};
+}
+
+RandomInput ExampleBatch::equal_offsets(std::int64_t length) const {
+  std::vector<std::int64_t> starts(segments + std::size_t{1});
+  for (std::size_t i = 1; i < starts.size(); ++i)
+    starts[i] = std::min(rows, starts[i - 1] + length);
+  return {"offsets", DType::kInt64, {std::ssize(starts)}, RandomInput::Distribution::kGiven,
+          0,         starts};
 }
 
 // Lengths in the proportions of exp(N(5, 1)) clamped to 1..4096, as of users' histories.

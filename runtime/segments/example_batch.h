@@ -19,6 +19,11 @@ struct ExampleBatch {
     visit("largest", self.largest, "percentage of the rows in one segment, for a benchmark");
   }
 
+  bool is_possible() const { return rows >= 2 && segments >= 1 && largest >= 0 && largest <= 100; }
+
+  // Segments of this length, as far as the rows go.
+  RandomInput equal_offsets(std::int64_t length) const;
+
   // Both throw if there can be no such batch. The first has no elements.
   RandomInput offsets_to_describe() const;
   RandomInput offsets() const;

@@ -21,6 +21,9 @@ class Compiler {
   // variant. It must not open the compiler, so that a cache hit works without one.
   virtual std::string identity() const = 0;
 
+  // The variant that it makes. It opens the compiler, and is empty if there is none.
+  virtual std::string version() const { return ""; }
+
   // Whether that variant's binary would load wherever this compiler's must. It is asked when there
   // is no device to try it on.
   virtual bool can_stand_for(std::string_view /*variant*/) const { return true; }

@@ -10,7 +10,7 @@
 #include <tuple>
 #include <utility>
 
-#include "runtime/cache/recipe.h"
+#include "runtime/cache/source_digest.h"
 
 namespace kiln::runtime {
 namespace {
@@ -19,7 +19,7 @@ bool is_further(const TuningEntry& a, const TuningEntry& b) {
   if (a.finished != b.finished) return a.finished;
   if (a.has_had_final() != b.has_had_final()) return a.has_had_final();
   if (!a.finished) return a.trials.size() > b.trials.size();
-  return a.microseconds * b.default_microseconds < b.microseconds * a.default_microseconds;
+  return a.date > b.date;
 }
 
 auto subject_of(const TuningEntry& entry) {
@@ -62,7 +62,7 @@ void add_trials(TuningEntry& kept, std::span<TuningEntry* const> others) {
   }
 }
 
-// They have one subject. Of two that are as far, the later wins.
+// They have one subject. Of two that are as far and as late, the second wins.
 TuningEntry merged(std::vector<TuningEntry*> rivals) {
   withdraw_bad_winners(rivals);
   auto furthest = rivals.begin();
@@ -93,7 +93,7 @@ bool TuningEntry::has_subject_of(const TuningEntry& other) const {
   return subject_of(*this) == subject_of(other);
 }
 
-std::string version_of(const codegen::Plan& plan) {
+std::string version_of(const codegen::Plan& plan, const codegen::DeviceProfile& profile) {
   constexpr std::size_t kDigits = 16;
   std::string text;
   for (const codegen::Launch& launch : plan.launches) {
@@ -102,7 +102,11 @@ std::string version_of(const codegen::Plan& plan) {
     text += emit_source(launch.kernel) + numbers_in(grid) + numbers_in(launch.tiles) +
             numbers_in(launch.chunks);
   }
-  return digest_of_source(text, codegen::embedded_headers()).hex().substr(0, kDigits);
+  return SourceDigests::for_arch(profile.arch).of(text).hex().substr(0, kDigits);
+}
+
+std::string version_of(const codegen::AnyProblem& problem, const codegen::DeviceProfile& profile) {
+  return version_of(problem.plan(profile, {}), profile);
 }
 
 std::vector<std::size_t> merge(TuningTable& table, TuningTable entries) {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen/any_problem.h"
 #include "codegen/device_profile.h"
 #include "codegen/fields.h"
 #include "codegen/plan.h"
@@ -49,6 +50,11 @@ struct TuningEntry {
   double ceiling_microseconds = 0;
   std::vector<Trial> trials = {};
 
+  // When it was last timed, as 2027-01-31T12:00:00.000Z, and by what. Format 1 has none of them.
+  std::string date = {};
+  std::string kiln_version = {};
+  std::string compiler = {};
+
   bool has_had_final() const { return default_microseconds > 0; }
 
   // Whether both are about the same problem, device and kernels.
@@ -59,13 +65,15 @@ using TuningTable = std::vector<TuningEntry>;
 
 bool is_same_model(const codegen::DeviceModel& a, const codegen::DeviceModel& b);
 
-// Covers all that decides how a plan runs: its source, the headers that this reaches, and its
-// grids.
-std::string version_of(const codegen::Plan& plan);
+// Covers all that decides how a plan runs: the code that the architecture compiles, and the grids.
+std::string version_of(const codegen::Plan& plan, const codegen::DeviceProfile& profile);
 
-// Of entries with one subject, the furthest gives the result, and all give their trials. A
-// configuration that went wrong in any cannot win. Returns the indices in the table that it has
-// changed or added.
+// That of its default plan.
+std::string version_of(const codegen::AnyProblem& problem, const codegen::DeviceProfile& profile);
+
+// Of entries with one subject, the furthest and then the latest gives the result, and all give
+// their trials. A configuration that went wrong in any cannot win. Returns the indices in the table
+// that it has changed or added.
 std::vector<std::size_t> merge(TuningTable& table, TuningTable entries);
 
 }  // namespace kiln::runtime

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
+#include <map>
 #include <stdexcept>
 #include <system_error>
 #include <utility>
@@ -92,17 +94,17 @@ void TableWriter::add(const TuningTable& entries) {
   update([&] { merge_in(entries); });
 }
 
-void TableWriter::supersede(const TuningEntry& entry) {
+void TableWriter::replace(const TuningTable& entries) {
   update([&] {
-    for (auto i = std::ssize(table_) - 1; i >= 0; --i) {
-      const TuningEntry& other = table_[i];
-      if (other.problem == entry.problem && other.kernels != entry.kernels &&
-          is_same_model(other.gpu, entry.gpu)) {
-        table_.erase(table_.begin() + i);
-        texts_.erase(texts_.begin() + i);
-      }
-    }
-    merge_in({entry});
+    std::multimap<codegen::Settings, const TuningEntry*> by_problem;
+    for (const TuningEntry& entry : entries) by_problem.emplace(entry.problem, &entry);
+    std::erase_if(table_, [&](const TuningEntry& old) {
+      const auto [first, end] = by_problem.equal_range(old.problem);
+      return std::any_of(first, end,
+                         [&](const auto& one) { return old.has_subject_of(*one.second); });
+    });
+    texts_.assign(table_.size(), "");
+    merge_in(entries);
   });
 }
 

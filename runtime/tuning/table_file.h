@@ -29,9 +29,8 @@ class TableWriter {
 
   void add(const TuningTable& entries);
 
-  // For an entry of the present kernels: this also drops those of other kernels for its problem and
-  // device.
-  void supersede(const TuningEntry& entry);
+  // They take the place of those with their subjects, whichever are further.
+  void replace(const TuningTable& entries);
 
  private:
   template <class Change>

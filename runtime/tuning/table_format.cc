@@ -16,7 +16,7 @@ using codegen::Settings;
 using nlohmann::json;
 using nlohmann::ordered_json;
 
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;  // Version 1 lacks an entry's date and versions.
 constexpr int kDepth = 8;
 constexpr double kLargestNumber = 1e15;
 
@@ -49,6 +49,9 @@ void members(Self& entry, Visit&& visit) {
   visit("example", entry.example, false);
   visit("ceiling", entry.ceiling, false);
   visit("ceiling_microseconds", entry.ceiling_microseconds, false);
+  visit("date", entry.date, false);
+  visit("kiln_version", entry.kiln_version, false);
+  visit("compiler", entry.compiler, false);
   visit("trials", entry.trials, false);
 }
 
@@ -179,8 +182,8 @@ TuningTable parse(std::string_view text, SkippedMember skipped) {
   TuningTable table;
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) return table;
   const json root = parse_json(text, kDepth, skipped);
-  if (root.contains("version") && root["version"] != kVersion)
-    refuse("version", root["version"], "1; a later format needs a later release of Kiln");
+  if (root.contains("version") && root["version"] != 1 && root["version"] != kVersion)
+    refuse("version", root["version"], "at most 2; a later format needs a later release of Kiln");
   codegen::require(root.contains("version") && root.contains("entries") && root.size() == 2,
                    R"(a tuning table is an object with just "version" and "entries")");
   read("entries", root["entries"], table);

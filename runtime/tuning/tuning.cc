@@ -28,10 +28,10 @@ std::string objection_to(const TuningEntry& entry, const AnyProblem& problem,
                        profile.arch, profile.multiprocessors);
   }
   try {
-    if (version_of(problem.plan(profile, {})) != entry.kernels)
+    if (version_of(problem, profile) != entry.kernels)
       return "it is stale, as the kernels have changed since; tune again";
     if (gemm != codegen::GemmRoute::kAuto &&
-        version_of(problem.plan(profile.with(gemm), {})) != entry.kernels)
+        version_of(problem, profile.with(gemm)) != entry.kernels)
       return "KILN_GEMM chooses other kernels than those that were tuned";
   } catch (const std::invalid_argument& refusal) {
     return fmt::format("the planner refuses it: {}", refusal.what());
@@ -81,19 +81,25 @@ std::vector<std::string> Tuning::names() const {
   return names;
 }
 
+TuningTable Tuning::own_entries() const {
+  TuningTable all;
+  for (const auto& [problem, held] : entries_) all.push_back(held.entry);
+  return all;
+}
+
 std::vector<Tuning::Verdict> Tuning::review(const AnyProblem& problem,
                                             const DeviceModel& model) const {
   std::vector<Verdict> verdicts;
   if (empty()) return verdicts;
   std::map<std::pair<std::string, codegen::DeviceProfile>, std::string> first_tables;  // By model.
   const auto judge = [&](const TuningEntry& entry, const std::string& table) {
-    std::string objection = objection_to(entry, problem, model, gemm_);
-    if (objection.empty()) {
-      const auto [first, is_new] =
-          first_tables.try_emplace({entry.gpu.name, entry.gpu.profile}, table);
-      if (!is_new) objection = fmt::format("an entry of {} comes first", first->second);
-    }
-    verdicts.push_back({&entry, table, std::move(objection)});
+    Verdict& verdict =
+        verdicts.emplace_back(Verdict{&entry, table, objection_to(entry, problem, model, gemm_)});
+    if (!verdict.objection.empty()) return;
+    const auto [first, is_new] =
+        first_tables.try_emplace({entry.gpu.name, entry.gpu.profile}, table);
+    verdict.is_outranked = !is_new;
+    if (!is_new) verdict.objection = fmt::format("an entry of {} comes first", first->second);
   };
   const codegen::Settings key = problem.key();
   for (auto [held, end] = entries_.equal_range(key); held != end; ++held)
@@ -105,35 +111,62 @@ std::vector<Tuning::Verdict> Tuning::review(const AnyProblem& problem,
   return verdicts;
 }
 
-std::vector<const TuningEntry*> Tuning::consult(const AnyProblem& problem,
-                                                const DeviceModel& model) const {
-  std::vector<Verdict> verdicts = review(problem, model);
-  std::vector<const TuningEntry*> used;
-  for (const Verdict& verdict : verdicts) {
-    if (verdict.objection.empty()) used.push_back(verdict.entry);
-  }
-  if (!used.empty()) has_served_ = true;
+std::vector<Tuning::Verdict> Tuning::consult_all(const AnyProblem& problem,
+                                                 const DeviceModel& model) const {
+  const std::vector<Verdict> verdicts = review(problem, model);
+  if (std::ranges::count(verdicts, "", &Verdict::objection) > 0) has_served_ = true;
   // Users can do nothing about the built-in entries.
-  std::erase_if(verdicts, [](const Verdict& verdict) { return verdict.table == kBuiltinName; });
-  if (std::ranges::count(verdicts, "", &Verdict::objection) > 0) return used;
-  for (const Verdict& verdict : verdicts) {
+  std::vector<Verdict> own = verdicts;
+  std::erase_if(own, [](const Verdict& verdict) { return verdict.table == kBuiltinName; });
+  if (std::ranges::count(own, "", &Verdict::objection) > 0) return verdicts;
+  for (const Verdict& verdict : own) {
     // Once for each reason, as a table from another device or release would give it for every
     // entry.
-    log_.warn_once(
-        verdict.table + verdict.objection,
-        fmt::format("ignoring the entry of {} for {}, and any like it: {}", verdict.table,
-                    codegen::join(verdict.entry->problem), verdict.objection));
+    note(verdict.table + verdict.objection,
+         fmt::format("ignoring the entry of {} for {}, and any like it: {}", verdict.table,
+                     codegen::join(verdict.entry->problem), verdict.objection));
+  }
+  return verdicts;
+}
+
+std::vector<const TuningEntry*> Tuning::consult(const AnyProblem& problem,
+                                                const DeviceModel& model) const {
+  std::vector<const TuningEntry*> used;
+  for (const Verdict& verdict : consult_all(problem, model)) {
+    if (verdict.objection.empty()) used.push_back(verdict.entry);
   }
   return used;
 }
 
-std::unique_ptr<std::vector<codegen::Plan>> Tuning::all_plans(const AnyProblem& problem) const {
-  auto plans = std::make_unique<std::vector<codegen::Plan>>();
-  for (const Verdict& verdict : review(problem, {})) {
-    if (verdict.objection.empty())
-      plans->push_back(problem.plan(verdict.entry->gpu.profile, verdict.entry->config));
+std::vector<codegen::Settings> Tuning::winners(const AnyProblem& problem,
+                                               const DeviceModel& model) const {
+  std::vector<codegen::Settings> configs;
+  for (const Verdict& verdict : consult_all(problem, model)) {
+    if (!verdict.objection.empty() && !verdict.is_outranked) continue;
+    if (verdict.entry->config.empty()) break;
+    configs.push_back(verdict.entry->config);
   }
-  return plans;
+  return configs;
+}
+
+void Tuning::note_absent_kernels(const TuningEntry& entry) const {
+  if (entry.config.empty()) return;
+  const std::string problem = codegen::join(entry.problem);
+  note(problem, fmt::format("the tuned plan for {} is not in effect, as its kernels are not cached "
+                            "or the device refuses them; prewarm with its table",
+                            problem));
+}
+
+void Tuning::note(const std::string& topic, const std::string& message) const {
+  if (const std::scoped_lock lock(mutex_); !notes_.try_emplace(topic, message).second) return;
+  log_.warn(message);
+}
+
+std::vector<std::string> Tuning::notes() const {
+  std::vector<std::string> all = faults_;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [topic, message] : notes_) all.push_back(message);
+  return all;
 }
 
 }  // namespace kiln::runtime

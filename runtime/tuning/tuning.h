@@ -1,18 +1,15 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <filesystem>
 #include <map>
-#include <memory>
+#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "codegen/any_problem.h"
-#include "runtime/support/digest.h"
 #include "runtime/support/log.h"
-#include "runtime/support/once_map.h"
 #include "runtime/tuning/entry.h"
 
 namespace kiln::runtime {
@@ -20,14 +17,14 @@ namespace kiln::runtime {
 // Why the entry's configuration cannot serve its problem. Empty if it can.
 std::string refusal_of(const TuningEntry& entry, const codegen::AnyProblem& problem);
 
-// The tuning tables of a runtime. They are read once, so that a size query and the call that
-// follows it see the same entries.
+// The tuning tables of a runtime. They are read once.
 class Tuning {
  public:
   struct Verdict {
     const TuningEntry* entry;
     std::string table;
-    std::string objection;  // Why it is ignored. Empty if it is used.
+    std::string objection;      // Why it is ignored. Empty if it is used.
+    bool is_outranked = false;  // Nothing is wrong with it, but an earlier table has one too.
   };
 
   static constexpr const char* kBuiltinName = "the built-in table";
@@ -49,26 +46,28 @@ class Tuning {
   std::vector<std::string> names() const;
   const std::vector<std::string>& faults() const { return faults_; }
 
+  // Those of every table but the built-in one.
+  TuningTable own_entries() const;
+
   // On each entry for the problem. At most one is used for each model that `model` stands for.
   std::vector<Verdict> review(const codegen::AnyProblem& problem,
                               const codegen::DeviceModel& model) const;
 
-  // Those that are used. If none is the user's own, it logs why the user's are not.
+  // Those that are used. If none is the user's own, it notes why the user's are not.
   std::vector<const TuningEntry*> consult(const codegen::AnyProblem& problem,
                                           const codegen::DeviceModel& model) const;
+
+  // Their configurations and then those of the outranked, for when a table's kernels are absent.
+  // It ends where an entry says that the default is best.
+  std::vector<codegen::Settings> winners(const codegen::AnyProblem& problem,
+                                         const codegen::DeviceModel& model) const;
 
   // Whether consult() has ever found one.
   bool has_served() const { return has_served_; }
 
-  // The problem's tuned plans on every device, for a size query, which opens none. `fields` stand
-  // for the problem. Only the first query calls make_problem(), allocates or takes a lock.
-  template <class Problem, class Make>
-  const std::vector<codegen::Plan>& plans_for(const codegen::PackedFields& fields,
-                                              const Make& make_problem) const {
-    const Digest key = Digest::of(
-        {Problem::kOperator, {reinterpret_cast<const char*>(fields.data()), sizeof fields}});
-    return plans_.get(key, [&] { return all_plans(codegen::AnyProblem(make_problem())); });
-  }
+  // One line for each reason why a table or an entry of the user's has been of no use so far.
+  std::vector<std::string> notes() const;
+  void note_absent_kernels(const TuningEntry& entry) const;
 
  private:
   struct Held {
@@ -76,7 +75,9 @@ class Tuning {
     std::string table;
   };
 
-  std::unique_ptr<std::vector<codegen::Plan>> all_plans(const codegen::AnyProblem& problem) const;
+  std::vector<Verdict> consult_all(const codegen::AnyProblem& problem,
+                                   const codegen::DeviceModel& model) const;
+  void note(const std::string& topic, const std::string& message) const;
 
   const Log& log_;
   const codegen::GemmRoute gemm_;
@@ -84,7 +85,8 @@ class Tuning {
   const TuningTable& (*builtin_)() = nullptr;
   std::vector<std::string> names_;
   std::vector<std::string> faults_;
-  mutable OnceMap<Digest, std::vector<codegen::Plan>, Digest::Hash> plans_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, std::string> notes_;  // By topic.
   mutable std::atomic<bool> has_served_ = false;
 };
 

@@ -139,7 +139,7 @@ TEST_F(Nvrtc, CompilesEveryOperatorForHopper) {
       sampled.insert(sample.op);
     }
   }
-  for (const Operator* op : all_operators()) {
+  for (const Operator* op : listed_operators()) {
     if (!sampled.contains(op->name())) expect_clean({std::string(op->name()), {}}, "sm_90a");
   }
 }

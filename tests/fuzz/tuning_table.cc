@@ -30,7 +30,7 @@ void fuzz(std::string_view input) {
   for (const runtime::Manifest::Item& item : manifest.items) {
     const codegen::AnyProblem problem = item.problem.parts().front();
     entry.problem = problem.key();
-    entry.kernels = runtime::version_of(problem.plan(entry.gpu.profile, {}));
+    entry.kernels = runtime::version_of(problem, entry.gpu.profile);
     runtime::Tuning tuning(log);
     tuning.add("input", {entry});
     for (const runtime::TuningEntry* used : tuning.consult(problem, entry.gpu))

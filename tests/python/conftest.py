@@ -1,13 +1,12 @@
 import os
 import tempfile
-from pathlib import Path
 
 import pytest
 import torch
 
 import kiln
 
-HAS_HOST_TARGET = Path(kiln.__file__).with_name("libkiln_host.so").exists()
+HAS_HOST_TARGET = (kiln.get_prefix() / "lib/libkiln_host.so").exists()
 
 
 def pytest_configure(config):

@@ -1,4 +1,7 @@
-"""Tries an installed wheel. `tools/dev wheel` runs it beside NumPy and NVIDIA's NVRTC 12 alone."""
+"""Tries an installed wheel. `tools/dev wheel` runs it beside NumPy and NVIDIA's NVRTC 12 alone.
+
+Its argument is the folder of the examples.
+"""
 
 import json
 import os
@@ -16,6 +19,15 @@ assert package.is_relative_to(sys.prefix), package
 assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
 assert metadata.version("kiln-jit") == kiln.__version__
 assert "Tag: cp310-abi3-" in metadata.distribution("kiln-jit").read_text("WHEEL")
+assert "fmt" in (kiln.get_prefix() / "share/doc/kiln/THIRD_PARTY_NOTICES").read_text()
+
+# A C++ project builds against the package, and its program finds the library.
+configure = ["cmake", "-S", sys.argv[1], "-B", "examples", "--log-level=WARNING"]
+subprocess.check_call([*configure, f"-DCMAKE_PREFIX_PATH={kiln.get_prefix()}"])
+subprocess.check_call(["cmake", "--build", "examples"])
+assert f"{package}/lib/libkiln.so.0" in subprocess.check_output(
+    ["ldd", "examples/serve"], text=True
+)
 
 # The library and the command both compile with the NVRTC of this environment.
 problem = {"op": "cross_entropy", "classes": 1000, "rows": 1}

@@ -12,6 +12,7 @@ import torch
 
 import kiln.torch as K
 from kiln.torch import jagged
+from layouts import broadcast, offset, sliced, transposed
 
 pytestmark = pytest.mark.usefixtures("poisoned")
 
@@ -19,30 +20,6 @@ LENGTHS = [3, 0, 12, 1]
 BATCH, ROWS, WIDTH = len(LENGTHS), sum(LENGTHS), 8
 # Beside the trials in which all tensors have one layout, so many mix them at random.
 MIXED_TRIALS = int(os.environ.get("KILN_TEST_SWEEP", "0"))
-
-
-def broadcast(axes):
-    def lay_out(tensor):
-        for axis in axes(tensor.dim()):
-            tensor = tensor.narrow(axis, 0, 1).expand_as(tensor)
-        return tensor
-
-    return lay_out
-
-
-def transposed(tensor):
-    order = list(reversed(range(tensor.dim())))
-    return tensor.permute(order).contiguous().permute(order)
-
-
-def sliced(tensor):
-    """Every other element along each axis, with poison between."""
-    whole = tensor.new_empty([2 * extent for extent in tensor.shape])
-    return whole[(slice(None, None, 2),) * tensor.dim()].copy_(tensor)
-
-
-def offset(tensor):
-    return tensor.new_empty(tensor.numel() + 1)[1:].view(tensor.shape).copy_(tensor)
 
 
 def special(make):

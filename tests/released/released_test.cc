@@ -31,25 +31,27 @@ class Released : public testing::Test, protected Scratch {
 };
 
 TEST_F(Released, EveryLineOfAManifestPlans) {
-  for (const char* name : {"manifest-recorded.jsonl", "manifest-written.jsonl"}) {
+  for (const char* name :
+       {"manifest-recorded.jsonl", "manifest-torch.jsonl", "manifest-written.jsonl"}) {
     std::set<int> lines;
     for (const Manifest::Item& item : read_manifest(sample(name)).items) {
       lines.insert(item.line);
-      for (const codegen::AnyProblem& part : item.problem.parts())
+      for (const codegen::AnyProblem& part : item.problem.parts_and_companions())
         EXPECT_FALSE(part.plan(h100, {}).launches.empty()) << name << ", line " << item.line;
     }
     EXPECT_EQ(lines.size(), std::ranges::count(read(sample(name)), '\n')) << name;
   }
 }
 
-// Otherwise a recorder would add each problem to a user's manifest again.
-TEST_F(Released, ARecordedLineIsStillTheOneThatItsProblemRecords) {
+TEST_F(Released, ARecordedLineStillNamesTheProblemThatRecordedIt) {
   std::istringstream manifest(read(sample("manifest-recorded.jsonl")));
   for (std::string line; std::getline(manifest, line);) {
     std::vector<json> recorded;
     for (const codegen::AnyProblem& part : read_manifest(line).items.at(0).problem.parts())
       recorded.push_back(json::parse(part.manifest_line()));
-    EXPECT_THAT(recorded, testing::Contains(json::parse(line)));
+    json released = json::parse(line);
+    released["version"] = codegen::kManifestVersion;
+    EXPECT_THAT(recorded, testing::Contains(released));
   }
 }
 
@@ -69,7 +71,7 @@ TEST_F(Released, EveryEntryOfATuningTableSurvivesARewriteThoughItsKernelsAreStal
     write(name, text);
     EXPECT_EQ(read_results(path(name)).size(), released["entries"].size());
     add_to_table(path(name), {});
-    EXPECT_EQ(json::parse(read(name)), released);
+    EXPECT_EQ(json::parse(read(name))["entries"], released["entries"]);
   }
 }
 

@@ -47,6 +47,53 @@ TEST_F(Prewarm, ASecondRunCompilesNothing) {
               StartsWith(R"({"compiled":0,"disk_hits":4,)"));
 }
 
+TEST_F(Prewarm, TheOutputIsCompleteWhateverTheLayersHold) {
+  succeed("prewarm m --arch sm_80", "KILN_CACHE_DIR=layer");
+  EXPECT_THAT(succeed("prewarm m --arch sm_80", "KILN_CACHE_PATH=layer"),
+              StartsWith("kernels: 0 compiled"));
+  EXPECT_EQ(entries().size(), 2);
+  EXPECT_EQ(succeed("check cache m --arch sm_80 --strict"), "cache serves m\n");
+}
+
+TEST_F(Prewarm, ATableThatCannotBeReadIsAnError) {
+  expect_failure(kiln("prewarm m --arch sm_80 --table absent.json"), 2, "absent.json");
+  EXPECT_THAT(entries(), testing::IsEmpty());
+}
+
+TEST_F(Prewarm, ACheckTellsAMissFromAFallbackAndIgnoresOtherCaches) {
+  succeed("prewarm m --arch sm_80");
+  expect_failure(kiln("check nowhere m --arch sm_80"), 2, "nowhere is not a directory");
+  expect_failure(kiln("check cache m --arch sm_86"), 1, "m, line 2: kiln_cross_entropy");
+  std::filesystem::create_directory(path("empty"));
+  expect_failure(kiln("check empty m --arch sm_80", "KILN_CACHE_PATH=cache"), 1, "is absent");
+
+  write("any", R"({"op": "cross_entropy", "classes": 64, "rows": 1, "reduction": "none",
+                   "alignment": "any"})");
+  succeed("prewarm any --arch sm_80", "KILN_CACHE_DIR=slow");
+  EXPECT_THAT(succeed("check slow m --arch sm_80 --json"), HasSubstr("a fallback would serve"));
+  expect_failure(kiln("check slow m --arch sm_80 --strict"), 1, "a fallback would serve");
+
+  for (const auto& entry : entries())
+    std::filesystem::rename(entry.path, entry.path.parent_path() / "nvrtc-13.0.kernel");
+  write("old.json", R"({"arch": "sm_80", "driver": "12.4"})");
+  expect_failure(kiln("check cache m --gpu old.json"), 1, "too new for the driver");
+}
+
+TEST_F(Prewarm, VerifyFollowsLinksAsCallsDo) {
+  succeed("prewarm m --arch sm_80", "KILN_CACHE_DIR=real");
+  const auto files = runtime::CacheDirectory(path("real")).files();
+  const auto linked = [&](std::size_t i) {
+    return path("cache") / files[i].path.parent_path().filename();
+  };
+  std::filesystem::create_directories(linked(0));
+  std::filesystem::create_symlink(files[0].path, linked(0) / files[0].path.filename());
+  std::filesystem::create_directory_symlink(files[1].path.parent_path(), linked(1));
+  EXPECT_EQ(succeed("cache verify"), "2 entries are sound\n");
+  std::filesystem::remove(files[0].path);
+  write(files[1].path, "damaged");
+  expect_failure(kiln("cache verify"), 1, "2 entries cannot be used");
+}
+
 TEST_F(Prewarm, AFailureHasItsLineAndLogAndTheRestContinue) {
   write("future.json",
         R"({"arch": "sm_999", "multiprocessors": 9, "shared_bytes_per_block": 99999})");

@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <random>
+#include <vector>
+
 #include "templates/measure/arguments.h"
 
 namespace kiln::bench {
@@ -31,11 +35,19 @@ codegen::KernelSpec empty_kernel() {
 void add_random_input(runtime::Executor& executor, runtime::TensorSet& tensors,
                       const runtime::RandomInput& input, std::uint64_t seed) {
   const runtime::OwnedTensor& tensor =
-      tensors.add_input(input.name, runtime::to_dlpack(input.dtype), input.shape);
+      tensors.add_input(input.name, runtime::to_dlpack(input.dtype), input.shape,
+                        input.is_misaligned ? size_of(input.dtype) : 0);
   if (tensor.bytes() == 0) return;
-  if (input.distribution == runtime::RandomInput::Distribution::kGiven) {
-    executor.device().copy(tensor.view().data, input.elements.data(), tensor.bytes(), nullptr);
-    return executor.device().synchronize(nullptr);
+  const auto upload = [&](const void* elements) {
+    executor.device().copy(tensor.view().data, elements, tensor.bytes(), nullptr);
+    executor.device().synchronize(nullptr);
+  };
+  if (input.distribution == runtime::RandomInput::Distribution::kGiven)
+    return upload(input.elements.data());
+  if (input.dtype == codegen::DType::kBool) {
+    std::vector<std::uint8_t> mask(tensor.bytes());
+    std::ranges::generate(mask, [random = std::mt19937(seed)]() mutable { return random() % 2; });
+    return upload(mask.data());
   }
   codegen::KernelSpec spec = helper_kernel<device::FillArguments>("fill", "Fill", kThreads);
   spec.set_type("Element", input.dtype);

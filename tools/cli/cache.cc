@@ -1,14 +1,13 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <array>
 #include <chrono>
 #include <cstring>
-#include <ctime>
 #include <stdexcept>
 
 #include "runtime/cache/eviction.h"
 #include "runtime/support/reject.h"
+#include "runtime/support/utc.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"
 
@@ -36,7 +35,7 @@ std::vector<Inspected> inspect_every_layer() {
       fmt::print(stderr, "kiln: warning: cannot read {}: {}\n", directory.path().string(),
                  std::strerror(errno));
     }
-    for (const CacheDirectory::File& file : directory.files()) {
+    for (const CacheDirectory::File& file : directory.files(CacheDirectory::Links::kFollow)) {
       if (file.is_temporary) continue;
       try {
         entries.push_back({.file = file, .label = directory.read(file.path).label});
@@ -49,12 +48,7 @@ std::vector<Inspected> inspect_every_layer() {
 }
 
 std::string last_use_of(const CacheDirectory::File& file) {
-  const auto time =
-      std::chrono::system_clock::to_time_t(std::chrono::file_clock::to_sys(file.last_used));
-  std::tm parts{};
-  gmtime_r(&time, &parts);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
+  return runtime::utc_text(std::chrono::file_clock::to_sys(file.last_used)) + "Z";
 }
 
 void list(const std::vector<Inspected>& entries, const std::string& summary, bool json) {

@@ -55,6 +55,17 @@ struct PrewarmArguments {
 
 void prewarm(const PrewarmArguments& arguments);
 
+struct CheckArguments {
+  std::filesystem::path folder;
+  std::string manifest;
+  std::vector<std::string> archs;
+  std::vector<std::string> gpus;
+  bool strict = false;
+  bool json = false;
+};
+
+void check(const CheckArguments& arguments);
+
 struct TuneArguments {
   std::string manifest;
   std::string device = "cuda";

@@ -50,6 +50,13 @@ nlohmann::ordered_json report_with(const kiln_counters& counters) {
   return {{"compiled", counters.compiled}, {"disk_hits", counters.disk_hits}};
 }
 
+nlohmann::ordered_json json_of(std::span<const runtime::Failure> failures) {
+  nlohmann::ordered_json list = nlohmann::ordered_json::array();
+  for (const runtime::Failure& failure : failures)
+    list.push_back({{"line", failure.line}, {"arch", failure.arch}, {"message", failure.message}});
+  return list;
+}
+
 void print(const nlohmann::ordered_json& report) {
   // A path need not be UTF-8.
   fmt::print("{}\n", report.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace));

@@ -8,6 +8,7 @@
 
 #include "codegen/fields.h"
 #include "runtime/core/runtime.h"
+#include "runtime/prewarm/failures.h"
 
 namespace kiln::cli {
 
@@ -26,6 +27,7 @@ codegen::Settings parse_assignments(const std::vector<std::string>& assignments)
 
 // The object that --json prints, with the members that every command has.
 nlohmann::ordered_json report_with(const kiln_counters& counters);
+nlohmann::ordered_json json_of(std::span<const runtime::Failure> failures);
 void print(const nlohmann::ordered_json& report);
 
 }  // namespace kiln::cli

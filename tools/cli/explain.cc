@@ -26,6 +26,11 @@ std::string lack_of_entry(const runtime::Tuning& tuning) {
   return fmt::format("there is no entry to use in {}", fmt::join(tables, " or "));
 }
 
+std::string origin_of(const runtime::TuningEntry& entry) {
+  if (entry.date.empty()) return "";
+  return fmt::format(" ({:.10}, Kiln {}, {})", entry.date, entry.kiln_version, entry.compiler);
+}
+
 Explanation explanation_of(const runtime::Runtime& runtime, const codegen::AnyProblem& problem,
                            const codegen::DeviceModel& model) {
   const codegen::Plan usual = problem.plan(model.profile, {});
@@ -34,15 +39,18 @@ Explanation explanation_of(const runtime::Runtime& runtime, const codegen::AnyPr
   result.reason =
       usual.space.empty() ? "it has nothing to choose" : lack_of_entry(runtime.tuning());
   result.ignored = runtime.tuning().faults();
-  for (const auto& [entry, table, objection] : runtime.tuning().review(problem, model)) {
+  for (const auto& [entry, table, objection, is_outranked] :
+       runtime.tuning().review(problem, model)) {
     if (!objection.empty()) {
-      result.ignored.push_back(fmt::format("an entry of {}: {}", table, objection));
+      result.ignored.push_back(
+          fmt::format("an entry of {}{}: {}", table, origin_of(*entry), objection));
       continue;
     }
     result.config = problem.plan(model.profile, entry->config).config;
     result.example = entry->example;
     result.is_tuned = !entry->config.empty();
-    result.reason = fmt::format("{} says that {}", table, tuner::summary_of(*entry));
+    result.reason =
+        fmt::format("{}{} says that {}", table, origin_of(*entry), tuner::summary_of(*entry));
   }
   return result;
 }

@@ -65,7 +65,7 @@ void info(bool json) {
   facts["cache_dir"] = runtime.options().cache_dir.string();
   for (const auto& layer : runtime.options().cache_path)
     facts["cache_path"].push_back(layer.string());
-  for (const runtime::Operator* op : runtime::all_operators())
+  for (const runtime::Operator* op : runtime::listed_operators())
     facts["operators"].push_back(op->name());
 
   if (json) {

@@ -26,11 +26,7 @@ void prewarm(const PrewarmArguments& arguments) {
   if (arguments.json) {
     nlohmann::ordered_json report = report_with(counters);
     report["cache_dir"] = directory;
-    report["failures"] = nlohmann::ordered_json::array();
-    for (const runtime::Failure& failure : failures) {
-      report["failures"].push_back(
-          {{"line", failure.line}, {"arch", failure.arch}, {"message", failure.message}});
-    }
+    report["failures"] = json_of(failures);
     print(report);
   } else {
     fmt::print("kernels: {} compiled into {}, {} already cached\n", counters.compiled, directory,

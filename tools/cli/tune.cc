@@ -183,7 +183,8 @@ void tune(const TuneArguments& arguments) {
       .budget_is_spent =
           [&] { return std::chrono::steady_clock::now() - start >= Seconds(arguments.budget); },
       .on_progress = [&](std::size_t done, double share) { results.progress(done, share); },
-      .on_result = [&](const tuner::Job& job, const tuner::Result& one) { results.add(job, one); }};
+      .on_result = [&](const tuner::Job& job, const tuner::Result& one) { results.add(job, one); },
+      .compiler = compiler->version()};
   sweep.run(jobs);
   report.write(results.entries());
   results.finish(runtime.counters(), model.name, table);

@@ -4,7 +4,18 @@ import dataclasses
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 
-from tools.schema.language import Declaration, Enum, OneOf, Operator, Result, Workspace, camel
+from tools.schema.language import (
+    INPUT,
+    OUTPUT,
+    SAVED,
+    Declaration,
+    Enum,
+    OneOf,
+    Operator,
+    Result,
+    Workspace,
+    camel,
+)
 from tools.schema.public import ENQUEUE, c_members, enums, query_parameters, signature
 
 
@@ -43,6 +54,17 @@ def _shared_parts(op: Operator) -> Iterator[str]:
         yield "return part;\n}\n\n"
 
 
+def _field_visitor(op: Operator) -> Iterator[str]:
+    is_written = {INPUT: "false", OUTPUT: "true", SAVED: "!backward"}
+    fields = [field for field in op.members if not isinstance(field.type, Enum)]
+    backward = "backward" if any(field.use is SAVED for field in fields) else "/*backward*/"
+    yield "template <class Visit>\n"
+    yield f"void visit_fields({op.struct}& args, bool {backward}, Visit&& visit) {{\n"
+    for field in fields:
+        yield f'visit("{field.name}", args.{field.name}, /*is_written=*/{is_written[field.use]});\n'
+    yield "}\n\n"
+
+
 def entry_header(folder: str, declaration: Declaration) -> str:
     body = ""
     for op in declaration.operators:
@@ -53,9 +75,10 @@ def entry_header(folder: str, declaration: Declaration) -> str:
             body += f"WorkspaceBytes {op.name}_workspace_bytes(const Runtime* runtime, {args}, "
             body += "bool backward);\n"
         body += "\n" + "".join(_shared_parts(op))
-    if declaration.has_commands:
-        body += "class Operator;\n\n// What the command, the tuner and manifests know it as.\n"
-        body += f"std::vector<const Operator*> {folder}_operators();\n"
+        if op.is_recorded_whole:
+            body += "".join(_field_visitor(op))
+    body += "class Operator;\n\n// What the command, the tuner and manifests know it as.\n"
+    body += f"std::vector<const Operator*> {folder}_operators();\n"
     standard = {"memcpy": "cstring", "vector": "vector"}
     return (
         "// The functions that this folder defines for the rest of the library.\n#pragma once\n\n"
@@ -148,11 +171,8 @@ def exported_functions(folders: Mapping[str, Declaration], operators: Sequence[O
 
 
 def registry(folders: Mapping[str, Declaration]) -> str:
-    listed = {
-        name: declaration for name, declaration in folders.items() if declaration.has_commands
-    }
-    calls = ", ".join(f"{name}_operators()" for name in listed)
-    return _includes("runtime/ops/registry.h", *_entries(listed)) + _within(
+    calls = ", ".join(f"{name}_operators()" for name in folders)
+    return _includes("runtime/ops/registry.h", *_entries(folders)) + _within(
         "kiln::runtime",
         "std::span<const Operator* const> all_operators() {\n"
         "static const std::vector operators = [] {\nstd::vector<const Operator*> all;\n"

@@ -157,6 +157,7 @@ class Operator:
     workspace_help: str = ""
     workspace_needs_runtime: bool = True
     is_method: bool = False  # In C++ it is a member of Runtime, written in runtime.hpp.
+    is_recorded_whole: bool = False  # A manifest describes its arguments, and not a problem.
     is_bare: bool = False  # In C++ it takes its one field, and not a struct.
 
     @property
@@ -205,4 +206,3 @@ class Declaration:
     """What each declaration.py calls DECLARATION."""
 
     operators: Sequence[Operator]
-    has_commands: bool = True  # Its folder in runtime/ops defines NAME_operators().

@@ -17,8 +17,7 @@ bundle() {
 
   rm -rf "$out"
   KILN_LLVM_PREFIX=none stage_package "$out/python"
-  copy_products "$out"
-  ln -sf ../../bin/kiln "$out/python/kiln/kiln"
+  ln -s python/kiln/{bin,include,lib,share} "$out/"
   mkdir "$out/tests"
   cp tools/setup/run-tests "$out/"
   for label in "${tests[@]}"; do

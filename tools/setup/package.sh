@@ -1,40 +1,34 @@
 # Lays Kiln out under a prefix, and checks the result as a user would meet it.
 
-# What an installation and a bundle share. The command and the library must have been built.
+soname=libkiln.so.0
+
+# What an installation, a bundle and a wheel share. The products must have been built.
 copy_products() {
+  local version file
   install -D --strip bazel-bin/tools/kiln "$1/bin/kiln"
-  install -D --strip bazel-bin/runtime/libkiln.so "$1/lib/libkiln.so"
+  install -D --strip -t "$1/lib" bazel-bin/runtime/$soname
+  ln -sf $soname "$1/lib/libkiln.so"
+  [[ $KILN_LLVM_PREFIX == none ]] || install --strip -t "$1/lib" bazel-bin/runtime/host/libkiln_host.so
   install -D -m 644 -t "$1/include" runtime/include/kiln.{h,hpp}
   install -D -m 644 -t "$1/include/kiln" runtime/include/kiln/*
-  [[ -e $1/include/dlpack/dlpack.h ]] || copy_dlpack "$1/include/dlpack"
-}
-
-# kiln.h includes dlpack.h, so it travels too, with the licence that redistribution calls for.
-copy_dlpack() {
-  local licence=/usr/share/common-licenses/Apache-2.0
-  install -D -m 644 -t "$1" "$(bazel info output_base)/external/dlpack/include/dlpack/dlpack.h"
-  install -m 644 /dev/stdin "$1/NOTICE" <<'END'
-dlpack.h is an unmodified part of DLPack, copyright by its contributors, and is distributed under
-the Apache License, Version 2.0 (https://www.apache.org/licenses/LICENSE-2.0).
-END
-  [[ ! -e $licence ]] || install -m 644 $licence "$1/LICENSE"
+  install -D -m 644 -t "$1/share/doc/kiln" THIRD_PARTY_NOTICES
+  # kiln.h includes it.
+  [[ -e $1/include/dlpack/dlpack.h ]] || install -D -m 644 -t "$1/include/dlpack" \
+    "$(bazel info output_base)/external/dlpack/include/dlpack/dlpack.h"
+  version=$(bazel-bin/tools/kiln --version)
+  for file in pkgconfig/kiln.pc cmake/kiln/kiln-config{,-version}.cmake; do
+    sed "s/@VERSION@/$version/; s/@SONAME@/$soname/" "tools/package/${file##*/}.in" |
+      install -D -m 644 /dev/stdin "$1/lib/$file"
+  done
 }
 
 install_kiln() {
   (($# == 1)) || die "install takes one folder, such as /usr/local"
-  local prefix version file
+  local prefix
   prefix=$(from_caller "$1")
   build
   copy_products "$prefix"
-  if [[ $KILN_LLVM_PREFIX != none ]]; then
-    install --strip bazel-bin/runtime/host/libkiln_host.so "$prefix/lib/"
-  fi
-  version=$(bazel-bin/tools/kiln --version)
-  for file in pkgconfig/kiln.pc cmake/kiln/kiln-config{,-version}.cmake; do
-    sed "s/@VERSION@/$version/" "tools/package/${file##*/}.in" |
-      install -D -m 644 /dev/stdin "$prefix/lib/$file"
-  done
-  say "Kiln $version is installed under $prefix"
+  say "Kiln $("$prefix/bin/kiln" --version) is installed under $prefix"
 }
 
 # Sets as_server to a command that runs a program with no environment, as another user if it can.

@@ -11,7 +11,7 @@ Candidates::Candidates(const codegen::AnyProblem& problem, const codegen::Device
     : problem_(problem),
       profile_(profile),
       default_plan_(problem.plan(profile, {})),
-      offered_{runtime::version_of(default_plan_)} {}
+      offered_{runtime::version_of(default_plan_, profile)} {}
 
 std::vector<Candidate> Candidates::around(const codegen::Settings& base,
                                           const codegen::Choices& group) {
@@ -20,7 +20,7 @@ std::vector<Candidate> Candidates::around(const codegen::Settings& base,
     config.insert(base.begin(), base.end());
     try {
       codegen::Plan plan = problem_.plan(profile_, config);
-      if (!offered_.insert(runtime::version_of(plan)).second) continue;
+      if (!offered_.insert(runtime::version_of(plan, profile_)).second) continue;
       config = shortened(std::move(config), plan);
       candidates.push_back({std::move(config), std::move(plan)});
     } catch (const std::invalid_argument&) {

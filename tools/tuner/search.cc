@@ -46,24 +46,34 @@ class Search {
   // The path depends on the recorded trials alone, so a resumed search retraces it.
   bool try_groups() {
     const codegen::TuningSpace& space = candidates_.default_plan().space;
-    Trial best = {.config = {}, .relative = 1};
+    std::vector<Candidate> former;
+    for (const Settings& winner : tools_.former_winners) {
+      for (Candidate& one : candidates_.around(winner, {})) former.push_back(std::move(one));
+    }
+    if (!try_all(former, 0, 0)) return false;
+    const double share = 1.0 / (space.size() + 1);
     for (std::size_t group = 0; group < space.size(); ++group) {
-      const std::vector<Candidate> all = candidates_.around(best.config, space[group]);
-      std::vector<Candidate> untried = all;
-      std::erase_if(untried, [&](const Candidate& one) { return find(one.config) != nullptr; });
-      for (const Candidate& candidate : untried) tools_.builder.need(candidate.plan);
-      for (std::size_t first = 0; first < untried.size(); first += kHeatSize) {
-        if (std::exchange(has_run_, true) && tools_.must_stop()) return false;
-        const std::size_t end = std::min(untried.size(), first + kHeatSize);
-        hold_heat(untried, first, end);
-        const double left = static_cast<double>(untried.size() - end) / all.size();
-        share_ = (group + 1 - left) / (space.size() + 1);
-        tools_.save(entry_, share_);
-      }
-      for (const Candidate& candidate : all) {
-        const Trial& trial = *find(candidate.config);
-        if (trial.outcome == Outcome::kTimed && trial.relative < best.relative) best = trial;
-      }
+      if (!try_all(candidates_.around(best_.config, space[group]), (group + 1) * share, share))
+        return false;
+    }
+    return true;
+  }
+
+  // They are `share` of the search, of which `done` is done after them.
+  bool try_all(const std::vector<Candidate>& all, double done, double share) {
+    std::vector<Candidate> untried = all;
+    std::erase_if(untried, [&](const Candidate& one) { return find(one.config) != nullptr; });
+    for (const Candidate& candidate : untried) tools_.builder.need(candidate.plan);
+    for (std::size_t first = 0; first < untried.size(); first += kHeatSize) {
+      if (std::exchange(has_run_, true) && tools_.must_stop()) return false;
+      const std::size_t end = std::min(untried.size(), first + kHeatSize);
+      hold_heat(untried, first, end);
+      share_ = done - share * static_cast<double>(untried.size() - end) / all.size();
+      tools_.save(entry_, share_);
+    }
+    for (const Candidate& candidate : all) {
+      const Trial& trial = *find(candidate.config);
+      if (trial.outcome == Outcome::kTimed && trial.relative < best_.relative) best_ = trial;
     }
     return true;
   }
@@ -150,6 +160,7 @@ class Search {
   Candidates candidates_;
   runtime::TuningEntry& entry_;
   const SearchTools& tools_;
+  Trial best_ = {.config = {}, .relative = 1};
   bool has_run_ = false;
   double share_ = 0;
 };

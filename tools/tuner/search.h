@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "codegen/any_problem.h"
 #include "tools/tuner/builder.h"
@@ -18,6 +19,9 @@ struct SearchTools {
 
   // Asked between heats. The first heat always runs, so that every search gets further.
   std::function<bool()> must_stop;
+
+  // The winners from before the kernels changed. They are timed first, as they often win again.
+  std::vector<codegen::Settings> former_winners = {};
 };
 
 // Tries each group of the space around the best so far, passing over the trials that `entry` has

@@ -31,7 +31,8 @@ std::string Subject::name() const {
 }
 
 codegen::AnyProblem Subject::problem() const {
-  const std::vector<codegen::AnyProblem> parts = runtime::find_operator(op).problem(fields).parts();
+  const std::vector<codegen::AnyProblem> parts =
+      runtime::find_operator(op, fields).problem(fields).parts();
   codegen::require(part < parts.size(), "the call has no such kernel");
   return parts[part];
 }

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <optional>
 #include <utility>
 
 #include "runtime/ops/registry.h"
+#include "runtime/support/utc.h"
 #include "runtime/tuning/table_file.h"
 #include "runtime/tuning/tuning.h"
 #include "tools/tuner/search.h"
@@ -33,7 +35,8 @@ Result result_of(const Job& job, TuningEntry entry) {
 
 std::string obstacle_to(const Subject& subject) {
   try {
-    const runtime::Example example = runtime::find_operator(subject.op).example(subject.fields);
+    const runtime::Example example =
+        runtime::find_operator(subject.op, subject.fields).example(subject.fields);
     for (const runtime::RandomInput& input : example.inputs) {
       if (std::ranges::count(input.shape, 0) > 0)
         return fmt::format("there is nothing to time, as {} is empty", input.name);
@@ -42,6 +45,12 @@ std::string obstacle_to(const Subject& subject) {
   } catch (const std::invalid_argument& refusal) {
     return refusal.what();
   }
+}
+
+std::string now() {
+  using namespace std::chrono;
+  const auto time = floor<milliseconds>(system_clock::now());
+  return fmt::format("{}.{:03}Z", runtime::utc_text(time), time.time_since_epoch().count() % 1000);
 }
 
 class Run {
@@ -54,6 +63,8 @@ class Run {
         model_(sweep.measurer.model()),
         builder_(sweep.compile, sweep.jobs) {
     writer_.add({});
+    std::ranges::stable_partition(jobs_,
+                                  [&](const Job& job) { return !former_winners(job).empty(); });
   }
 
   void take_all() {
@@ -69,11 +80,25 @@ class Run {
  private:
   TuningEntry entry_for(const Job& job) const {
     TuningEntry fresh = {job.problem.key(), model_,
-                         runtime::version_of(job.problem.plan(model_.profile, {}))};
+                         runtime::version_of(job.problem, model_.profile)};
     const runtime::TuningTable& table = writer_.table();
     const auto kept = std::ranges::find_if(
         table, [&](const TuningEntry& other) { return other.has_subject_of(fresh); });
     return kept != table.end() ? *kept : fresh;
+  }
+
+  // Of the stale entries, as far as the present kernels can take them.
+  std::vector<Settings> former_winners(const Job& job) const {
+    const Settings key = job.problem.key();
+    std::vector<Settings> winners;
+    for (const TuningEntry& entry : writer_.table()) {
+      if (entry.problem == key && runtime::is_same_model(entry.gpu, model_) &&
+          !entry.config.empty() &&
+          entry.kernels != runtime::version_of(job.problem, model_.profile) &&
+          runtime::refusal_of(entry, job.problem).empty())
+        winners.push_back(entry.config);
+    }
+    return winners;
   }
 
   // Nothing if the job needs work.
@@ -131,15 +156,19 @@ class Run {
       throw Failure(Outcome::kFailed, refusal.what());
     }
     has_worked_ = true;
-    const auto save = [&](const TuningEntry& so_far, double share) {
-      writer_.supersede(so_far);
+    entry.kiln_version = KILN_VERSION_STRING;
+    entry.compiler = sweep_.compiler;
+    const auto save = [&](TuningEntry so_far, double share) {
+      so_far.date = now();
+      writer_.add({std::move(so_far)});
       sweep_.on_progress(done_, share);
     };
-    search(job.problem, entry, {sweep_.measurer, builder_, save, sweep_.budget_is_spent});
+    search(job.problem, entry,
+           {sweep_.measurer, builder_, save, sweep_.budget_is_spent, former_winners(job)});
   }
 
   const Sweep& sweep_;
-  const std::vector<Job>& jobs_;
+  std::vector<Job> jobs_;
   runtime::TableWriter writer_;
   codegen::DeviceModel model_;
   Builder builder_;

@@ -65,7 +65,10 @@ struct Sweep {
   std::function<void(std::size_t done, double share)> on_progress;
   std::function<void(const Job&, const Result&)> on_result;
 
-  // Goes on from what the table holds, and saves to it after each heat.
+  std::string compiler = {};  // Its name and version, for the entries.
+
+  // Goes on from what the table holds, and saves to it after each heat. Jobs that have a stale
+  // winner come first.
   void run(const std::vector<Job>& all) const;
 };
 

@@ -14,7 +14,7 @@ bool is_usable(const TuningEntry& entry) {
   try {
     const codegen::AnyProblem problem =
         Subject::from_example(entry.example.empty() ? entry.problem : entry.example).problem();
-    return runtime::version_of(problem.plan(entry.gpu.profile, {})) == entry.kernels &&
+    return runtime::version_of(problem, entry.gpu.profile) == entry.kernels &&
            runtime::refusal_of(entry, problem).empty();
   } catch (const std::invalid_argument&) {
     return false;

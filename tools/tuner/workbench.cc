@@ -44,14 +44,14 @@ class PosedCall {
   PosedCall(Runtime& runtime, runtime::Executor& executor, const Subject& subject)
       : runtime_(runtime),
         device_(executor.device()),
-        op_(runtime::find_operator(subject.op)),
+        op_(runtime::find_operator(subject.op, subject.fields)),
         example_(op_.example(subject.fields)),
         tensors_(device_),
         call_(bench::bind_example(runtime, executor, op_, example_, tensors_)) {
     const codegen::AnyProblem problem = subject.problem();
     entry_ = {.problem = problem.key(),
               .gpu = {device_.name(), device_.profile()},
-              .kernels = runtime::version_of(problem.plan(device_.profile(), {})),
+              .kernels = runtime::version_of(problem, device_.profile()),
               .finished = true};
     run_once({});
     for (const auto& [name, output] : tensors_.outputs()) {

@@ -140,6 +140,7 @@ AttentionForm AttentionForm::canonical() const {
       head_size >= 1 && head_size <= kMaxHeadSize && value_size >= 0 && value_size <= kMaxHeadSize,
       "head_size and value_size must be from 1 to 256");
   AttentionForm form = *this;
+  form.decode &= !backward;
   if (value_size == 0) form.value_size = head_size;
   for (int* size : {&form.head_size, &form.value_size}) {
     form.aligned &= *size * size_of(dtype) % device::kWidestAccess == 0;

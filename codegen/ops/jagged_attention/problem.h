@@ -31,6 +31,7 @@ struct AttentionForm {
   Activation activation = Activation::kSoftmax;
   Passed dropout_p = {};
   bool backward = false;
+  bool decode = false;  // It changes no kernel, and gives such calls a tuning entry of their own.
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -41,6 +42,11 @@ struct AttentionForm {
     visit("activation", self.activation, "what makes weights of the scores: softmax or silu");
     visit("dropout_p", self.dropout_p, "weights are dropped");
     visit("backward", self.backward, "the backward call alone");
+    visit("decode", self.decode, "a forward call has at most 4 queries a segment, on average");
+  }
+
+  static bool is_decode(std::int64_t queries, std::int64_t segments) {
+    return queries <= 4 * segments;
   }
 
   // Sizes become whole lines of shared memory.

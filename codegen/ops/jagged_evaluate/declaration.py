@@ -31,6 +31,7 @@ VALIDATE = Operator(
     forward="""Records a fault if the offsets or lengths are bad, as every other call does in
         passing.""",
     is_bare=True,
+    is_recorded_whole=True,
 )
 
 COPY = Operator(
@@ -45,6 +46,7 @@ COPY = Operator(
         ),
         Field("out", JAGGED, use=OUTPUT),
     ],
+    is_recorded_whole=True,
 )
 
 EVALUATE = Operator(
@@ -62,6 +64,7 @@ EVALUATE = Operator(
         ),
     ],
     workspace=Workspace.FIXED,
+    is_recorded_whole=True,
 )
 
 REDUCE = Operator(
@@ -84,6 +87,7 @@ REDUCE = Operator(
     backward="""Writes grad_input. For a minimum or maximum it reads `indices`; with none it reads
         `out`, and shares the gradient among ties.""",
     workspace=Workspace.BY_DIRECTION,
+    is_recorded_whole=True,
 )
 
 NORMALIZE = Operator(
@@ -111,6 +115,7 @@ NORMALIZE = Operator(
     backward="""Writes the gradients that are given. A softmax reads `out`, and needs no input. A
         norm reads the input, weight and rstd, and layer norm the mean too.""",
     workspace=Workspace.BY_DIRECTION,
+    is_recorded_whole=True,
 )
 
 DECLARATION = Declaration([VALIDATE, COPY, EVALUATE, REDUCE, NORMALIZE])

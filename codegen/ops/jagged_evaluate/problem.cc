@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <stdexcept>
 #include <utility>
 
 #include "codegen/arithmetic.h"
@@ -16,7 +17,6 @@ namespace {
 constexpr int kReducerBytes = 16;
 constexpr int kStaticSharedBytes = 48 * 1024;
 
-// It is the same on every device, so the workspace's size is too.
 struct EvaluateConfig {
   int threads = 256;
   int unroll = 1;
@@ -41,15 +41,20 @@ struct EvaluateConfig {
   }
 };
 
+// No fewer than the expression has.
+int reductions_in(std::string_view expression) {
+  return std::min(expression::max_reductions(expression), Stages::kMaxReductions);
+}
+
 // What the sizes of a plan's chunks depend on.
 struct Workload {
   Workload(std::string_view expression, const Traversal& traversal, bool writes_elements)
       : traversal(traversal),
-        reductions(std::min(expression::max_reductions(expression), Stages::kMaxReductions)),
+        reductions(reductions_in(expression)),
         writes_elements(writes_elements) {}
 
   Traversal traversal;
-  int reductions;  // No fewer than the expression has.
+  int reductions;
   bool writes_elements;
 };
 
@@ -93,10 +98,6 @@ int registers_for(const Traversal& traversal, const Stages& stages, int unroll) 
 // Unbounded, the compiler spends registers on values that would be cheap to work out again.
 int resident_threads_for(int registers) {
   return registers <= 64 ? 1024 : registers <= 80 ? 768 : 512;
-}
-
-int state_bytes_for(const Traversal& traversal, int reductions) {
-  return kReducerBytes * std::max(1, reductions + (traversal.scope == Scope::kBatch ? 1 : 0));
 }
 
 // Without what depends on the operands. Starting a chunk costs a reduction several times what it
@@ -145,14 +146,6 @@ void check(const EvaluateConfig& config, const Traversal& traversal, int state_b
           "that many blocks do not fit a multiprocessor");
 }
 
-Sizing sizing_for(const Workload& work, const EvaluateConfig& config) {
-  const Traversal& traversal = work.traversal;
-  const int state_bytes = state_bytes_for(traversal, work.reductions);
-  check(config, traversal, state_bytes);
-  return {config.threads,
-          {traversal.vector, config.steps, config.whole_tiles, config.group_columns, state_bytes}};
-}
-
 // Clears the flags that make no difference, and refuses those that contradict each other.
 void normalise(OperandForm& form, const Traversal& traversal) {
   if (traversal.scope == Scope::kElement) form.reduced = false;
@@ -170,12 +163,17 @@ void normalise(OperandForm& form, const Traversal& traversal) {
   if (form.addressing == Addressing::kNumber) form = {form.dtype, form.addressing};
 }
 
+bool is_valid(const EvaluateProblem& problem) try {
+  const Stages checked(problem);
+  return true;
+} catch (const std::invalid_argument&) {
+  return false;
+}
+
 }  // namespace
 
-Sizing sizing_for(std::string_view expression, const Traversal& traversal, bool writes_elements,
-                  const Settings& overrides) {
-  const Workload work(expression, traversal, writes_elements);
-  return sizing_for(work, with_settings(heuristic(work), overrides));
+int state_bytes_for(std::string_view expression, Scope scope) {
+  return kReducerBytes * std::max(1, reductions_in(expression) + (scope == Scope::kBatch ? 1 : 0));
 }
 
 EvaluateProblem EvaluateProblem::canonical() const {
@@ -198,6 +196,22 @@ EvaluateProblem EvaluateProblem::fallback() const {
   return problem.canonical();
 }
 
+EvaluateProblem EvaluateProblem::last_resort() const {
+  EvaluateProblem problem = *this;
+  problem.traversal = {.vector = 1, .scope = traversal.scope, .strided = true};
+  std::vector<NamedForm> forms = parse_operands(operands);
+  for (NamedForm& operand : forms) {
+    OperandForm& form = operand.form;
+    form.fixed = false;
+    if (!form.reduced || (form.written && !form.is_table())) continue;
+    form.reduced = false;
+    problem.operands = text_of(forms);
+    form.reduced = !is_valid(problem);
+  }
+  problem.operands = text_of(forms);
+  return problem.canonical();
+}
+
 Plan EvaluateProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
   constexpr std::array kScopes = {"Scope::kElement", "Scope::kRow", "Scope::kSegment",
                                   "Scope::kBatch"};
@@ -209,11 +223,14 @@ Plan EvaluateProblem::plan(const DeviceProfile& profile, const Settings& overrid
   EvaluateConfig config = heuristic(work);
   config.unroll = unroll_for(work, words_per_step(stages.operands(), traversal.vector));
   config = with_settings(config, overrides);
-  check(config, traversal, state_bytes_for(traversal, work.reductions));
+  const int state_bytes = state_bytes_for(expression, traversal.scope);
+  check(config, traversal, state_bytes);
   config.resident_blocks = ceil_div(
       resident_threads_for(registers_for(traversal, stages, config.unroll)), config.threads);
   config = with_settings(config, overrides);
-  const ChunkSizes chunks = sizing_for(work, config).chunks;
+  check(config, traversal, state_bytes);
+  const ChunkSizes chunks = {traversal.vector, config.steps, config.whole_tiles,
+                             config.group_columns, state_bytes};
 
   const std::size_t count = stages.operands().size();
   KernelSpec kernel{.entry_point = "kiln_jagged_evaluate",

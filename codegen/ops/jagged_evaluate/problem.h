@@ -39,15 +39,9 @@ struct Traversal {
   }
 };
 
-// What decides a call's grids and its workspace.
-struct Sizing {
-  int threads;
-  ChunkSizes chunks;
-};
-
-// That of the plan for this expression. It takes no parsing, so a size query is cheap.
-Sizing sizing_for(std::string_view expression, const Traversal& traversal, bool writes_elements,
-                  const Settings& overrides);
+// Room for the reductions behind one result, in any plan. It takes no parsing, so a size query is
+// cheap.
+int state_bytes_for(std::string_view expression, Scope scope);
 
 // An expression over jagged tensors. Nothing here depends on a length, a batch size or a width.
 struct EvaluateProblem {
@@ -67,6 +61,10 @@ struct EvaluateProblem {
   // Throws if the expression is wrong, or does not suit the operands.
   EvaluateProblem canonical() const;
   EvaluateProblem fallback() const;
+
+  // It assumes nothing of the strides, so it takes the kept axes first, whatever their order in
+  // memory, and reads an operand for each element unless the expression needs it to be a result.
+  EvaluateProblem last_resort() const;
 
   // It has one kernel, which a call launches once for each phase.
   Plan plan(const DeviceProfile& profile, const Settings& overrides) const;

@@ -29,6 +29,9 @@ constexpr int kFewestWarpsShift = 14;
 // Enough to fill any GPU, and few enough for one block to merge their results.
 constexpr int kBatchBlocks = 2048;
 
+// As many blocks of 128 threads hold this many states with the widest vector.
+constexpr int64_t kBatchStates = int64_t{kBatchBlocks} * 128 * Traversal::kWidestVector;
+
 // The time of a small call is that of its launches, so it takes each segment whole, in a block with
 // 2^3 lanes across the columns. One segment with all the rows must then take no more steps than
 // this.
@@ -44,13 +47,18 @@ constexpr int kMaxGuardBlocks = 1024;
 int log2_below(int64_t n) { return std::bit_width(static_cast<std::uint64_t>(n | 1)) - 1; }
 int log2_above(int64_t n) { return n <= 1 ? 0 : log2_below(n - 1) + 1; }
 
+// Of a reduction's chunk.
+int fewest_rows_shift(const device::Columns& columns) {
+  return kFewestElementsShift - log2_below(columns.folded_elements);
+}
+
 class Scheduler {
  public:
-  Scheduler(const Traversal& traversal, const Sizing& sizing, const WalkSizes& sizes)
+  Scheduler(const Traversal& traversal, const Launch& launch, const WalkSizes& sizes)
       : traversal_(traversal),
-        chunks_(sizing.chunks),
+        chunks_(launch.chunks),
         sizes_(sizes),
-        block_shift_(log2_below(sizing.threads)) {
+        block_shift_(log2_below(launch.kernel.threads)) {
     schedule_.row_steps = sizes.row_steps;
     shape_group();
     cut_chunks();
@@ -62,6 +70,8 @@ class Scheduler {
     if (sizes_.columns.kept == 0) return phases;
     auto& [partial, merge, finish, guard] = phases.grids;
     const int64_t tiles = schedule_.tiles;
+    const int64_t results =
+        int64_t{sizes_.columns.kept} * (traversal_.folds_vector ? 1 : chunks_.vector);
     int64_t partials = 0;
     finish = grid(Phase::kFinish, schedule_);
     if (traversal_.scope == Scope::kSegment) {
@@ -78,8 +88,8 @@ class Scheduler {
       if (!sizes_.writes_elements) finish = grid(Phase::kFinish, only_short);
     } else if (traversal_.scope == Scope::kBatch) {
       const int64_t slots = schedule_.short_slots + tiles;
-      partials = std::max<int64_t>(
-          1, slots * kBatchBlocks / std::max<int64_t>(finish.blocks, kBatchBlocks));
+      partials = slots * kBatchBlocks / std::max<int64_t>(finish.blocks, kBatchBlocks);
+      partials = std::max<int64_t>(1, std::min(partials, kBatchStates / results));
       device::Schedule shared = schedule_;
       shared.workers = static_cast<device::u32>(partials);
       partial = grid(Phase::kPartial, shared, partials);
@@ -87,8 +97,7 @@ class Scheduler {
       if (!sizes_.writes_elements) finish.blocks = 0;
     }
     if (needs_guard()) guard = guard_grid();
-    const int states = traversal_.folds_vector ? 1 : chunks_.vector;
-    phases.workspace_bytes = partials * sizes_.columns.kept * states * chunks_.state_bytes;
+    phases.workspace_bytes = partials * results * chunks_.state_bytes;
     return phases;
   }
 
@@ -145,8 +154,7 @@ class Scheduler {
         0, log2_above(columns.folded) - (traversal_.folds_vector ? schedule_.column_shift : 0));
     const auto rows_in = [&](int steps_shift) {
       const int shift = schedule_.step_shift + std::max(0, steps_shift - columns_shift);
-      return std::max(shift,
-                      merges() ? kFewestElementsShift - log2_below(columns.folded_elements) : 0);
+      return std::max(shift, merges() ? fewest_rows_shift(columns) : 0);
     };
     const int vectors_shift = log2_below(sizes_.segments.rows * columns.kept * columns.folded);
     const int share_shift = std::max(kFewestStepsShift + 1, vectors_shift - kSharingThreadsShift);
@@ -242,8 +250,17 @@ class Scheduler {
 
 }  // namespace
 
-Phases schedule_phases(const Traversal& traversal, const Sizing& sizing, const WalkSizes& sizes) {
-  return Scheduler(traversal, sizing, sizes).phases();
+Phases schedule_phases(const Traversal& traversal, const Launch& launch, const WalkSizes& sizes) {
+  return Scheduler(traversal, launch, sizes).phases();
+}
+
+int64_t most_partial_states(Scope scope, const WalkSizes& sizes) {
+  const int64_t results = sizes.columns.kept;
+  const int64_t rows = int64_t{1} << std::max(0, fewest_rows_shift(sizes.columns));
+  const int64_t tiles = sizes.segments.rows > rows ? ceil_div(sizes.segments.rows, rows) : 0;
+  if (scope == Scope::kSegment) return tiles * results;
+  if (scope != Scope::kBatch) return 0;
+  return std::min((tiles + sizes.segments.count + 2) * results, std::max(kBatchStates, results));
 }
 
 }  // namespace kiln::codegen

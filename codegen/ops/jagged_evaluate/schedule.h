@@ -29,6 +29,10 @@ struct Phases {
 };
 
 // Throws std::invalid_argument if a grid would be too large.
-Phases schedule_phases(const Traversal& traversal, const Sizing& sizing, const WalkSizes& sizes);
+Phases schedule_phases(const Traversal& traversal, const Launch& launch, const WalkSizes& sizes);
+
+// No fewer states than the workspace of any plan holds, for these sizes or for fewer rows or
+// segments. The sizes are those of a vector of 1.
+std::int64_t most_partial_states(Scope scope, const WalkSizes& sizes);
 
 }  // namespace kiln::codegen

@@ -32,4 +32,4 @@ LOSS = Operator(
     workspace_help="As kiln_linear_cross_entropy_workspace_bytes.",
 )
 
-DECLARATION = Declaration([LOSS], has_commands=False)
+DECLARATION = Declaration([LOSS])

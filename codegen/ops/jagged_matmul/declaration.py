@@ -46,6 +46,7 @@ MATMUL = Operator(
     ],
     backward="Writes the gradients that are given, from the operands and grad_output.",
     workspace=Workspace.BY_DIRECTION,
+    is_recorded_whole=True,
 )
 
 DECLARATION = Declaration([MATMUL])

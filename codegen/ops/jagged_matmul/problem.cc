@@ -96,6 +96,12 @@ MatmulProblem MatmulProblem::fallback() const {
   return problem;
 }
 
+MatmulProblem MatmulProblem::last_resort() const {
+  MatmulProblem problem = fallback();
+  problem.transpose_other = false;
+  return problem;
+}
+
 Plan MatmulProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
   if (form == MatmulForm::kRows) return {{per_row(dtype, profile)}, {}, {}};
   const MatmulConfig config = with_settings(heuristic(*this, profile), overrides);

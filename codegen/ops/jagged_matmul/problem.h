@@ -47,6 +47,7 @@ struct MatmulProblem {
 
   MatmulProblem canonical() const;
   MatmulProblem fallback() const;
+  MatmulProblem last_resort() const;  // Never transposed: its strides say how an operand lies.
   Plan plan(const DeviceProfile& profile, const Settings& overrides) const;
 };
 

@@ -377,6 +377,7 @@ Problem Problem::canonical() const {
   require(!filter_eps || !has_given_gradient(),
           "filter_eps cannot be used with a gradient for given_log_probs");
   if (!problem.loss.grad) problem.filter_eps = {};
+  if (!problem.may_lack_workspace()) problem.workspace_bytes = {};
   if (problem.filter_eps) {
     require(
         !loss.batch_invariant || loss.backward,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -53,6 +54,7 @@ inline constexpr int kLinearRoles = static_cast<int>(LinearRole::kReportFilter) 
 struct LinearCrossEntropyProblem {
   static constexpr std::string_view kOperator = "linear_cross_entropy";
   static constexpr int kMaxFeatures = 1 << 24;
+  static constexpr std::size_t kSmallWorkspaceBytes = std::size_t{512} << 20;
 
   CrossEntropyProblem loss = {};  // Of the logits, whose dtype stands for the input's.
   int features = 0;
@@ -68,7 +70,8 @@ struct LinearCrossEntropyProblem {
   DType grad_given_classes = DType::kNone;
   bool mean_logit = false;
   bool log_sum_sq_probs = false;
-  bool keeps_logits = false;  // In fp32, for another loss's row kernel. It is not a field.
+  Passed workspace_bytes = {};  // It changes no kernel, and gives a tuning entry of its own.
+  bool keeps_logits = false;    // In fp32, for another loss's row kernel. It is not a field.
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -94,6 +97,8 @@ struct LinearCrossEntropyProblem {
     visit("mean_logit", self.mean_logit, "the mean logit is wanted");
     visit("log_sum_sq_probs", self.log_sum_sq_probs,
           "ln of the sum of squared probabilities is wanted");
+    visit("workspace_bytes", self.workspace_bytes,
+          "gradients of over 1024 rows get under 512 MiB, and less than they prefer");
   }
 
   LinearCrossEntropyProblem canonical() const;
@@ -108,6 +113,7 @@ struct LinearCrossEntropyProblem {
     return is_shard ? DType::kFloat32 : input;
   }
 
+  bool may_lack_workspace() const { return loss.grad && loss.rows.is_last(); }
   bool stores_logits() const { return keeps_logits || loss.top_k; }
   bool has_given_gradient() const { return grad_given_classes != DType::kNone; }
 

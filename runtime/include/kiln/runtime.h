@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kiln/version.h"
+
 #define KILN_API __attribute__((visibility("default")))
 
 #ifdef __cplusplus
@@ -51,7 +53,7 @@ typedef struct kiln_runtime_options {
   const char* cache_path;   /* KILN_CACHE_PATH: read-only caches, colon-separated. */
   uint64_t cache_max_bytes; /* KILN_CACHE_MAX_BYTES: the cap on cache_dir, by default 1 GiB. */
   const char* jit;          /* KILN_JIT: on (the default), off or background. */
-  const char* record;       /* KILN_RECORD: a manifest to append each new problem to. */
+  const char* record;       /* KILN_RECORD: a manifest to add each new kind of call to. */
 
   /* Takes the place of standard error, and makes info the default level. It is called from any
    * thread, one message at a time, until the runtime is destroyed. It must not call Kiln. */
@@ -165,7 +167,8 @@ typedef struct kiln_prewarm_args {
   void* progress_context;
 } kiln_prewarm_args;
 
-/* Compiles a manifest into cache_dir, whatever the JIT's mode. It needs no GPU, never initialises
+/* Compiles a manifest into cache_dir, whatever the JIT's mode, and adds the table that the option
+ * `tuning` names to that cache's. It needs no GPU, never initialises
  * the driver and leaves no thread. An entry that fails does not stop the others: the status is then
  * KILN_COMPILE_FAILED, and the message has the line and the compiler's log of each. */
 KILN_API kiln_status kiln_prewarm(kiln_runtime* runtime, const kiln_prewarm_args* args);
@@ -174,6 +177,10 @@ KILN_API kiln_status kiln_prewarm(kiln_runtime* runtime, const kiln_prewarm_args
  * off, it first compiles any that no cache holds. */
 KILN_API kiln_status kiln_load(kiln_runtime* runtime, const char* manifest, DLDevice device,
                                const kiln_call* call);
+
+/* A line for each reason why tuning is not in effect for what has been loaded or called so far, or
+ * "". `*text` is valid until this thread asks again. */
+KILN_API kiln_status kiln_get_tuning_notes(const kiln_runtime* runtime, const char** text);
 
 #ifdef __cplusplus
 }

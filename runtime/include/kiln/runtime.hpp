@@ -135,9 +135,13 @@ class Runtime {
     detail::check(kiln_prewarm(handle(), &given));
   }
 
-  void load(const std::string& manifest, DLDevice device, const Call& call = {}) {
+  // Returns why tuning is not in effect, as kiln_get_tuning_notes does.
+  std::string load(const std::string& manifest, DLDevice device, const Call& call = {}) {
     const kiln_call c_call = detail::to_c(call);
     detail::check(kiln_load(handle(), manifest.c_str(), device, &c_call));
+    const char* notes = nullptr;
+    detail::check(kiln_get_tuning_notes(handle(), &notes));
+    return notes;
   }
 
   void wait_for_compiles() { detail::check(kiln_wait_for_compiles(handle())); }

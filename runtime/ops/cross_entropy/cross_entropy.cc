@@ -40,11 +40,15 @@ class CheckedCall {
     loss_.operands.write(grad_logits_, &logits_);
   }
 
+  ManifestEntry entry() const { return entry_with_rows(problem_, loss_.rows); }
+
   void launch(Runtime& runtime) {
     const codegen::CrossEntropyWorkspace offsets(problem_, loss_.rows);
     Workspace::check(call_, offsets.size, loss_.operands);
     Executor& executor = runtime.executor(loss_.operands.device(), call_.stream);
-    const LoadedPlan& plan = executor.plan_for(problem_);
+    const auto describe = [&] { return entry(); };
+    const PublicCall scope(describe);
+    const LoadedPlan& plan = executor.plan_for(problem_, loss_.rows);
     const Workspace workspace(executor.device(), call_, offsets.size);
     bind_sums(problem_, loss_.loss, workspace.at<device::Divisors>(0),
               workspace.at<float>(offsets.row_loss), workspace.at<float>(offsets.row_z_loss),
@@ -107,6 +111,11 @@ class CheckedCall {
 void cross_entropy(Runtime& runtime, const kiln_cross_entropy_args& args, const kiln_call& call,
                    bool backward) {
   CheckedCall(args, call, backward).launch(runtime);
+}
+
+ManifestEntry cross_entropy_entry(const Runtime& /*runtime*/, const kiln_cross_entropy_args& args,
+                                  const kiln_call& call, bool backward) {
+  return CheckedCall(args, call, backward).entry();
 }
 
 WorkspaceBytes cross_entropy_workspace_bytes(const Runtime* /*runtime*/,

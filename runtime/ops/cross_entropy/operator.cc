@@ -50,12 +50,20 @@ class CrossEntropyOperator : public OperatorWith<Problem, LossOptions> {
     Problem given = with_settings(Problem{}, settings);
     const Problem problem = given.canonical();
     given.alignment = codegen::Alignment::kAligned;
-    if (given.canonical().alignment != problem.alignment)
-      reject("an example's alignment follows from its width");
+    // The gradient is well aligned, so logits that are not lie otherwise than it does.
+    const bool is_misaligned = given.canonical().alignment != problem.alignment;
+    if (is_misaligned && problem.grad != (problem.alignment == codegen::Alignment::kAny))
+      reject("no example has this alignment");
     const std::int64_t rows = example_rows(settings);
     Example example;
     example.inputs = {
-        {"logits", problem.dtype, {rows, problem.classes}, RandomInput::Distribution::kNormal, 2},
+        {"logits",
+         problem.dtype,
+         {rows, problem.classes},
+         RandomInput::Distribution::kNormal,
+         2,
+         {},
+         is_misaligned},
         {"target_logit", problem.target_logit, {rows}, RandomInput::Distribution::kNormal, 2}};
     complete_example(problem, rows, example);
     return example;

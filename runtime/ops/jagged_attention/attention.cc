@@ -6,6 +6,7 @@
 #include "runtime/core/call.h"
 #include "runtime/core/scalar.h"
 #include "runtime/core/text_problem.h"
+#include "runtime/ops/jagged_attention/attention_call.h"
 #include "runtime/ops/jagged_attention/captures.h"
 #include "runtime/ops/jagged_attention/entry.h"
 #include "runtime/ops/jagged_attention/heads.h"
@@ -95,8 +96,11 @@ class Attention : Inputs {
     const codegen::AttentionForm form = this->form();
     const auto problem = [&] { return captures_.problem(form); };
     Executor& executor = executor_for(runtime, operands.device(), call.stream, problem);
-    const LoadedPlan& plan =
-        executor.plan_for<codegen::AttentionProblem>(captures_.key(form), problem);
+    const auto describe = [&] { return entry_for(problem()); };
+    const PublicCall scope(describe);
+    const LoadedPlan& plan = executor.plan_for<codegen::AttentionProblem>(
+        captures_.key(form), problem,
+        std::int64_t{query.grid().rows.extent} + key.grid().rows.extent);
     for (const codegen::Launch& launch : plan.plan().launches) {
       for (const Heads* resident : {&query, &key}) jobs_for(launch, *resident);
     }
@@ -189,14 +193,31 @@ class Attention : Inputs {
         std::array<const Heads*, 8>{&query, &key, &value, &out_, &grad_output_, &grad_query_,
                                     &grad_key_, &grad_value_},
         [&](const Heads* each) { return !*each || is_in_vectors(each->grid(), dtype()); });
-    return codegen::AttentionForm{dtype(),
-                                  query.width(),
-                                  value.width(),
-                                  aligned,
-                                  is_softmax ? Activation::kSoftmax : Activation::kSilu,
-                                  {has_dropout_},
-                                  backward_}
+    return codegen::AttentionForm{
+        dtype(),
+        query.width(),
+        value.width(),
+        aligned,
+        is_softmax ? Activation::kSoftmax : Activation::kSilu,
+        {has_dropout_},
+        backward_,
+        codegen::AttentionForm::is_decode(query.grid().rows.extent, query.tensor().extent(0))}
         .canonical();
+  }
+
+  // With the head sizes as they are, and not as the kernels round them.
+  ManifestEntry entry_for(codegen::AttentionProblem problem) const {
+    problem.form.head_size = query.width();
+    problem.form.value_size = value.width();
+    const int rows = query.grid().rows.extent;
+    const int kv_rows = key.grid().rows.extent;
+    return {codegen::AnyProblem(
+        AttentionCall{.problem = std::move(problem),
+                      .heads = query.heads(),
+                      .kv_heads = key.heads(),
+                      .is_causal = shared_.window.after == 0,
+                      .batch = {rows, static_cast<int>(query.tensor().extent(0))},
+                      .kv_rows = kv_rows != rows ? kv_rows : 0})};
   }
 
   // Each segment and margin may end in part of a tile. Refuses too many.

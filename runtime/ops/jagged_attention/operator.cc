@@ -8,6 +8,7 @@
 #include "codegen/expression/lexer.h"
 #include "codegen/ops/jagged_attention/modifiers.h"
 #include "codegen/ops/jagged_attention/problem.h"
+#include "runtime/ops/jagged_attention/attention_call.h"
 #include "runtime/ops/jagged_attention/entry.h"
 #include "runtime/ops/jagged_attention/options.h"
 #include "runtime/segments/example_batch.h"
@@ -172,94 +173,18 @@ class BoundAttention {
   kiln_jagged_attention_args args_ = {};
 };
 
-// A problem, with what a benchmark needs and the choice of both directions at once.
-struct AttentionCall {
-  static constexpr std::string_view kOperator = codegen::AttentionProblem::kOperator;
-
-  codegen::AttentionProblem problem;
-  bool grad = false;
-  int heads = 8;
-  int kv_heads = 0;
-  bool is_causal = true;
-  ExampleBatch batch;
-
-  template <class Self, class Visit>
-  static void fields(Self& self, Visit&& visit) {
-    codegen::AttentionProblem::fields(self.problem, visit);
-    visit("grad", self.grad, "the forward and the backward call");
-    visit("heads", self.heads, "of the queries, for a benchmark");
-    visit("kv_heads", self.kv_heads, "of the keys, for a benchmark; 0 for as many");
-    visit("is_causal", self.is_causal, "for a benchmark");
-    ExampleBatch::fields(self.batch, visit);
-  }
-
-  AttentionCall canonical() const {
-    codegen::require(!grad || !problem.form.backward, "grad and backward cannot both be set");
-    parts();
-    return *this;
-  }
-
-  AttentionCall fallback() const {
-    AttentionCall call = *this;
-    call.problem = problem.fallback();
-    return call;
-  }
-
-  std::vector<codegen::AnyProblem> parts() const {
-    std::vector all = {codegen::AnyProblem(problem.canonical())};
-    codegen::AttentionProblem backward = problem;
-    backward.form.backward = true;
-    if (grad) all.emplace_back(backward.canonical());
-    return all;
-  }
-
-  codegen::Plan plan(const codegen::DeviceProfile& profile, const Settings& config) const {
-    return plan_of_all(parts(), profile, config);
-  }
-
-  Example example() const;
-  void add_captures(Example& example, AttentionOptions& options) const;
-};
-
-Example AttentionCall::example() const {
-  const codegen::AttentionForm& form = problem.form;
-  codegen::require(form.aligned, "unaligned attention has no example call");
-  codegen::require(heads >= 1 && kv_heads >= 0,
-                   "heads must be at least 1, and kv_heads at least 0");
-  Example example = {{batch.offsets()}, {}, {}, {}};
-  const auto add = [&](const char* name, int count, int size) {
-    example.inputs.push_back(
-        {name, form.dtype, {batch.rows, count, size}, Distribution::kNormal, 1});
-  };
-  const int value_size = form.value_size != 0 ? form.value_size : form.head_size;
-  add("query", heads, form.head_size);
-  add("key", kv_heads != 0 ? kv_heads : heads, form.head_size);
-  add("value", kv_heads != 0 ? kv_heads : heads, value_size);
-  if (grad || form.backward) add("grad_output", heads, value_size);
-
-  AttentionOptions options;
-  options.is_causal = is_causal;
-  options.activation = static_cast<kiln_activation>(form.activation);
-  if (form.dropout_p) options.dropout_p = 0.1F;
-  options.score_mod = problem.score_mod;
-  options.mask_mod = problem.mask_mod;
-  add_captures(example, options);
-  if (form.backward) example.earlier_options = codegen::settings_of(options);
-  options.grad = grad;
-  options.backward = form.backward;
-  example.options = codegen::settings_of(options);
-  return example;
-}
-
 // A subscript other than a head or a segment may be a position, a distance or a bucket.
-void AttentionCall::add_captures(Example& example, AttentionOptions& options) const {
+void add_captures(const AttentionCall& call, Example& example, AttentionOptions& options) {
+  const codegen::AttentionProblem& problem = call.problem;
   constexpr std::int64_t kFewestBuckets = 1024;
   constexpr double kMaxElements = 1 << 29;
-  const Extents& offsets = example.inputs.front().elements;
   std::int64_t longest = 1;
-  for (std::size_t i = 1; i < offsets.size(); ++i)
-    longest = std::max(longest, offsets[i] - offsets[i - 1]);
-  const std::int64_t segments = batch.segments;
+  for (const RandomInput& input : example.inputs) {
+    const Extents& offsets = input.elements;
+    for (std::size_t i = 1; i < offsets.size(); ++i)
+      longest = std::max(longest, offsets[i] - offsets[i - 1]);
+  }
+  const std::int64_t segments = call.batch.segments;
   const std::int64_t wide = std::max({2 * longest, segments + 1, kFewestBuckets});
 
   const std::vector<codegen::CaptureForm> forms = codegen::parse_captures(problem.captures);
@@ -270,10 +195,9 @@ void AttentionCall::add_captures(Example& example, AttentionOptions& options) co
     Extents shape;
     double elements = 1;
     for (const std::string_view subscript : modifiers.plain_subscripts(i++)) {
-      shape.push_back(subscript == "head" ? heads : subscript == "batch" ? segments : wide);
+      shape.push_back(subscript == "head" ? call.heads : subscript == "batch" ? segments : wide);
       elements *= static_cast<double>(shape.back());
     }
-    codegen::require(dtype != DType::kBool, "attention with a bool capture has no example call");
     codegen::require(
         elements <= kMaxElements,
         "a capture of the example call would be too large; give fewer rows or segments");
@@ -282,6 +206,49 @@ void AttentionCall::add_captures(Example& example, AttentionOptions& options) co
                               is_float(dtype) ? 1 : static_cast<double>(longest)});
     if (has_gradient) *options.grad_captures += name + " ";
   }
+}
+
+Example example_of(const AttentionCall& call) {
+  const codegen::AttentionForm& form = call.problem.form;
+  codegen::require(call.heads >= 1 && call.kv_heads >= 0 && call.kv_rows >= 0,
+                   "heads must be at least 1, and kv_heads and kv_rows at least 0");
+  ExampleBatch queries = call.batch;
+  ExampleBatch keys = call.batch;
+  if (call.kv_rows != 0) keys.rows = call.kv_rows;
+  if (form.decode && !call.has_few_queries()) queries.rows = queries.segments;
+  const bool has_own_keys = keys.rows != queries.rows;
+  Example example = {{keys.offsets()}, {}, {}, {}};
+  if (has_own_keys) {
+    example.inputs[0].name = "kv_offsets";
+    const bool is_decode = codegen::AttentionForm::is_decode(queries.rows, queries.segments);
+    example.inputs.push_back(
+        is_decode ? queries.equal_offsets(codegen::ceil_div(queries.rows, queries.segments))
+                  : queries.offsets());
+  }
+  const auto add = [&](const char* name, const ExampleBatch& batch, int heads, int size) {
+    example.inputs.push_back(
+        {name, form.dtype, {batch.rows, heads, size}, Distribution::kNormal, 1, {}, !form.aligned});
+  };
+  const int kv_heads = call.kv_heads != 0 ? call.kv_heads : call.heads;
+  const int value_size = form.value_size != 0 ? form.value_size : form.head_size;
+  add("query", queries, call.heads, form.head_size);
+  add("key", keys, kv_heads, form.head_size);
+  add("value", keys, kv_heads, value_size);
+  if (call.grad || form.backward) add("grad_output", queries, call.heads, value_size);
+
+  AttentionOptions options;
+  options.is_causal = call.is_causal;
+  options.align_bottom_right = has_own_keys;
+  options.activation = static_cast<kiln_activation>(form.activation);
+  if (form.dropout_p) options.dropout_p = 0.1F;
+  options.score_mod = call.problem.score_mod;
+  options.mask_mod = call.problem.mask_mod;
+  add_captures(call, example, options);
+  if (form.backward) example.earlier_options = codegen::settings_of(options);
+  options.grad = call.grad;
+  options.backward = form.backward;
+  example.options = codegen::settings_of(options);
+  return example;
 }
 
 class AttentionOperator : public OperatorWith<AttentionCall, AttentionOptions> {
@@ -305,7 +272,7 @@ class AttentionOperator : public OperatorWith<AttentionCall, AttentionOptions> {
   }
 
   Example example(const Settings& fields) const override {
-    return codegen::with_settings(AttentionCall{}, fields).canonical().example();
+    return example_of(codegen::with_settings(AttentionCall{}, fields).canonical());
   }
 
   std::vector<Benchmark> benchmarks() const override {

@@ -12,6 +12,5 @@ cc_library(
         "//runtime/registry",
         "//runtime/segments",
         "//runtime/support",
-        "//runtime/tuning",
     ],
 )

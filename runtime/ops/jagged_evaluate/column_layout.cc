@@ -23,8 +23,20 @@ ColumnLayout::ColumnLayout(const Space& space)
     : space_(space), lead_(std::ranges::max_element(space.placements, {}, size_as_lead)) {
   traversal_.scope = space.scope;
   number_elements();
-  merge_axes();
-  if (!dims_.empty()) innermost_ = dims_[0];
+  arrange(/*may_fold_vector=*/true);
+  choose_vector();
+}
+
+void ColumnLayout::assume_nothing() {
+  while (!dims_.empty()) dims_.erase(dims_.begin());
+  innermost_ = walk_ = {-1, 1, false};
+  arrange(/*may_fold_vector=*/false);
+  traversal_.vector = 1;
+}
+
+void ColumnLayout::arrange(bool may_fold_vector) {
+  merge_axes(may_fold_vector);
+  if (!dims_.empty() && (may_fold_vector || !dims_[0].folded)) innermost_ = dims_[0];
   traversal_.folds_vector = innermost_.folded;
   choose_walk();
   if (dims_.size() > device::kMaxColumnDims) {
@@ -34,7 +46,10 @@ ColumnLayout::ColumnLayout(const Space& space)
         device::kMaxColumnDims);
   }
   traversal_.strided = dims_.size() > 1;
-  choose_vector();
+}
+
+std::int64_t ColumnLayout::largest_operand() const {
+  return std::max<std::int64_t>(0, size_as_lead(*lead_));
 }
 
 std::int64_t ColumnLayout::stride(int member, int axis) const {
@@ -66,7 +81,7 @@ void ColumnLayout::number_elements() {
   }
 }
 
-void ColumnLayout::merge_axes() {
+void ColumnLayout::merge_axes(bool may_fold_vector) {
   FixedList<Dim, JaggedTensor::kMaxRank> axes;
   for (int axis = 0; axis < space_.rank; ++axis) {
     const std::int64_t extent = space_.extents[axis];
@@ -79,7 +94,7 @@ void ColumnLayout::merge_axes() {
     const std::int64_t step = std::abs(lead_->strides[dim.axis]);
     return std::pair(step == 0 ? std::numeric_limits<std::int64_t>::max() : step, -dim.axis);
   };
-  const bool first_kind = std::ranges::min(axes, {}, closeness).folded;
+  const bool first_kind = may_fold_vector && std::ranges::min(axes, {}, closeness).folded;
   std::ranges::sort(axes, {}, [&](const Dim& dim) {
     return std::pair(dim.folded != first_kind, closeness(dim));
   });

@@ -20,6 +20,10 @@ class ColumnLayout {
   // Throws if more than kMaxColumnDims dimensions remain. The space must outlive it.
   explicit ColumnLayout(const Space& space);
 
+  // Arranges the axes for EvaluateProblem::last_resort().
+  void assume_nothing();
+
+  std::int64_t largest_operand() const;  // In elements.
   const codegen::Traversal& traversal() const { return traversal_; }
   codegen::OperandForm form_of(int operand) const;
 
@@ -39,7 +43,8 @@ class ColumnLayout {
   std::int64_t stride(int member, int axis) const;
   std::int64_t item_stride(int member) const;
   void number_elements();
-  void merge_axes();
+  void arrange(bool may_fold_vector);
+  void merge_axes(bool may_fold_vector);
   void choose_walk();
   void choose_vector();
   bool allows_vector(const Placement& placement, int vector) const;

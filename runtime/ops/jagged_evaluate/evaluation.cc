@@ -7,7 +7,6 @@
 
 #include "runtime/core/text_problem.h"
 #include "runtime/support/reject.h"
-#include "runtime/tuning/tuning.h"
 
 namespace kiln::runtime {
 namespace {
@@ -57,28 +56,28 @@ codegen::PackedFields Evaluation::key() const {
                      Digest::of({request_.expression, {forms.data(), end}}));
 }
 
-codegen::Phases Evaluation::phases_for(const codegen::Sizing& sizing) const {
-  return schedule_phases(layout_.traversal(), sizing, layout_.sizes(sizing.chunks.vector));
+void Evaluation::add_to(Inspection& inspection) const {
+  inspection.problems.emplace_back(problem());
+  inspection.longest = std::min(inspection.longest, space_.longest);
+  for (const Placement& table : space_.placements) {
+    const JaggedTensor& tensor = table.argument->tensor;
+    for (int axis = 0; axis < table.subscripts; ++axis) {
+      std::int64_t extent = tensor.extent(axis);
+      if (tensor.is_jagged() && axis == tensor.ragged_axis()) {
+        extent = std::max<std::int64_t>(1, extent / std::max<std::int64_t>(1, tensor.extent(0)));
+        inspection.longest = std::min(inspection.longest, extent);
+      }
+      inspection.subscripts = std::min(inspection.subscripts, extent);
+    }
+    inspection.has_race |= table.form.written && table.form.is_table() &&
+                           request_.expression.find("+=") == std::string_view::npos;
+  }
 }
 
-std::size_t Evaluation::workspace_bytes(const Runtime& runtime) const {
-  codegen::Traversal traversal = layout_.traversal();
-  if (traversal.scope < device::Scope::kSegment) return 0;
-  const codegen::Settings& config = runtime.options().config;
-  std::size_t bytes = 0;
-  const bool writes_elements = layout_.sizes(1).writes_elements;
-  for (const int vector : {traversal.vector, 1}) {
-    traversal.vector = vector;
-    const auto sizing = sizing_for(request_.expression, traversal, writes_elements, config);
-    bytes = std::max(bytes, phases_for(sizing).workspace_bytes);
-  }
-  if (runtime.tuning().empty()) return bytes;
-  for (const codegen::Plan& plan :
-       runtime.tuning().plans_for<codegen::EvaluateProblem>(key(), [&] { return problem(); })) {
-    const codegen::Launch& launch = plan.launches.front();
-    bytes = std::max(bytes, phases_for({launch.kernel.threads, launch.chunks}).workspace_bytes);
-  }
-  return bytes;
+std::size_t Evaluation::workspace_bytes() const {
+  if (space_.scope < device::Scope::kSegment) return 0;
+  return codegen::most_partial_states(space_.scope, layout_.sizes(1)) *
+         codegen::state_bytes_for(request_.expression, space_.scope);
 }
 
 void Evaluation::check_memory(Operands& operands) {
@@ -104,9 +103,11 @@ std::size_t Evaluation::prepare(Runtime& runtime, const kiln_call& call) {
   const StatusWord status(call);
   operands.write(status.tensor());
   executor_ = &executor_for(runtime, operands.device(), call.stream, [&] { return problem(); });
-  plan_ = &executor_->plan_for<codegen::EvaluateProblem>(key(), [&] { return problem(); });
+  plan_ = &executor_->plan_for<codegen::EvaluateProblem>(
+      key(), [&] { return problem(); }, layout_.largest_operand());
+  if (plan_->is_last_resort()) layout_.assume_nothing();
   const codegen::Launch& launch = plan_->plan().launches.front();
-  phases_ = phases_for({launch.kernel.threads, launch.chunks});
+  phases_ = schedule_phases(layout_.traversal(), launch, layout_.sizes(launch.chunks.vector));
   Workspace::check(call, phases_.workspace_bytes, operands);
   return phases_.workspace_bytes;
 }
@@ -166,11 +167,17 @@ void evaluate(Runtime& runtime, const Requests& requests, const kiln_call& call)
   for (const Evaluation& evaluation : evaluations) evaluation.launch(call, workspace.at<void>(0));
 }
 
-std::size_t workspace_bytes_for(const Requests& requests, const Runtime& runtime) {
+std::size_t workspace_bytes_for(const Requests& requests) {
   std::size_t bytes = 0;
   for (const Request& request : requests)
-    bytes = std::max(bytes, Evaluation(request).workspace_bytes(runtime));
+    bytes = std::max(bytes, Evaluation(request).workspace_bytes());
   return bytes;
+}
+
+Inspection inspect(const Requests& requests) {
+  Inspection inspection;
+  for (const Request& request : requests) Evaluation(request).add_to(inspection);
+  return inspection;
 }
 
 }  // namespace kiln::runtime

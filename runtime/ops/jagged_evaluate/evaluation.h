@@ -6,6 +6,7 @@
 #include "codegen/ops/jagged_evaluate/problem.h"
 #include "runtime/core/call.h"
 #include "runtime/ops/jagged_evaluate/column_layout.h"
+#include "runtime/segments/recorded_call.h"
 
 namespace kiln::runtime {
 
@@ -20,8 +21,10 @@ class Evaluation {
 
   codegen::EvaluateProblem problem() const;
 
-  // Enough for the problem's plan, for its fallback's and for any that is tuned.
-  std::size_t workspace_bytes(const Runtime& runtime) const;
+  void add_to(Inspection& inspection) const;
+
+  // Enough for any plan, and for any fewer rows or segments.
+  std::size_t workspace_bytes() const;
 
   // Makes every remaining check and finds the kernel. Returns the bytes of workspace that it needs.
   std::size_t prepare(Runtime& runtime, const kiln_call& call);
@@ -33,7 +36,6 @@ class Evaluation {
  private:
   void check_memory(Operands& operands);
   codegen::PackedFields key() const;
-  codegen::Phases phases_for(const codegen::Sizing& sizing) const;
   device::Operand operand(int number, int vector) const;
 
   const Request& request_;
@@ -47,6 +49,7 @@ class Evaluation {
 
 // Nothing is written unless all of them can run. They take turns with one workspace.
 void evaluate(Runtime& runtime, const Requests& requests, const kiln_call& call);
-std::size_t workspace_bytes_for(const Requests& requests, const Runtime& runtime);
+std::size_t workspace_bytes_for(const Requests& requests);
+Inspection inspect(const Requests& requests);
 
 }  // namespace kiln::runtime

@@ -65,8 +65,10 @@ class JaggedCalls::Builder {
   void evaluate(const char* expression, const std::vector<kiln_operand>& inputs,
                 const kiln_jagged_tensor& out) {
     const kiln_operand output{"out", out, {}};
-    add(kiln_jagged_evaluate_args{
-        0, expression, {inputs.data(), inputs.size()}, {}, false, {&output, 1}, false});
+    add(
+        kiln_jagged_evaluate_args{
+            0, expression, {inputs.data(), inputs.size()}, {}, false, {&output, 1}, false},
+        result_.expansions_.emplace_back(expression));
   }
 
   static kiln_jagged_tensor with_values(kiln_jagged_tensor tensor, const DLTensor* values) {

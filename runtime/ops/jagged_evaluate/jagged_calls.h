@@ -3,12 +3,14 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "codegen/fields.h"
+#include "runtime/ops/jagged_evaluate/formulas.h"
 #include "runtime/ops/jagged_evaluate/request.h"
 #include "runtime/segments/named_tensors.h"
 
@@ -105,6 +107,7 @@ class JaggedCalls {
 
   JaggedOptions options_;
   std::string gradient_expression_;
+  std::deque<Expansion> expansions_;
   std::vector<Requests> calls_;
 };
 

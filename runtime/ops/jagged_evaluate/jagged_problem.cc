@@ -39,29 +39,24 @@ std::vector<RandomInput> inputs_of(const JaggedProblem& problem) {
 
 }  // namespace
 
-std::vector<codegen::EvaluateProblem> JaggedProblem::expressions() const {
+JaggedProblem JaggedProblem::canonical() const {
+  parts();
+  return *this;
+}
+
+std::vector<codegen::AnyProblem> JaggedProblem::parts() const {
   Descriptions tensors(inputs_of(*this));
   const JaggedCalls calls({choices}, tensors);
-  std::vector<codegen::EvaluateProblem> problems;
+  std::vector<codegen::AnyProblem> problems;
   for (const Requests& requests : calls.all()) {
-    for (const Request& request : requests) {
-      const codegen::EvaluateProblem problem = Evaluation(request).problem();
+    for (const codegen::AnyProblem& problem : inspect(requests).problems)
       problems.push_back(aligned ? problem : problem.fallback());
-    }
   }
   return problems;
 }
 
-codegen::Plan JaggedProblem::plan(const codegen::DeviceProfile& profile,
-                                  const codegen::Settings& overrides) const {
-  const auto problems = expressions();
-  return plan_of_all(std::vector<codegen::AnyProblem>(problems.begin(), problems.end()), profile,
-                     overrides);
-}
-
 Example JaggedProblem::example() const {
-  codegen::require(aligned && dtype.dtype != DType::kBool,
-                   "an example is aligned, and is not a mask");
+  codegen::require(aligned, "an example is aligned");
   Example example{inputs_of(*this), codegen::settings_of(choices), {}, {}};
   example.inputs.front() = batch.offsets();
   return example;

@@ -10,7 +10,7 @@
 namespace kiln::runtime {
 
 // A named operator on contiguous values of shape [rows, width]. It stands for the expressions that
-// such a call runs, which are what the runtime caches and records.
+// such a call runs, and is the short way to write one in a manifest.
 struct JaggedProblem {
   explicit JaggedProblem(const JaggedName& op) : choices(op) {}
 
@@ -35,12 +35,13 @@ struct JaggedProblem {
     ExampleBatch::fields(self.batch, visit);
   }
 
-  // Both throw if no call could pose this problem.
-  std::vector<codegen::EvaluateProblem> expressions() const;
-  Example example() const;
+  std::string_view name() const { return choices.op->name; }
+  JaggedProblem defaults() const { return JaggedProblem(*choices.op); }
 
-  codegen::Plan plan(const codegen::DeviceProfile& profile,
-                     const codegen::Settings& overrides) const;
+  // These throw if no call could pose this problem.
+  JaggedProblem canonical() const;
+  std::vector<codegen::AnyProblem> parts() const;
+  Example example() const;
 };
 
 }  // namespace kiln::runtime

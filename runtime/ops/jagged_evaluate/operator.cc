@@ -1,10 +1,11 @@
 #include <array>
 #include <memory>
-#include <utility>
 
 #include "runtime/ops/jagged_evaluate/entry.h"
 #include "runtime/ops/jagged_evaluate/evaluation.h"
 #include "runtime/ops/jagged_evaluate/jagged_problem.h"
+#include "runtime/ops/jagged_evaluate/kernel_line.h"
+#include "runtime/ops/jagged_evaluate/recorded.h"
 #include "runtime/support/reject.h"
 
 namespace kiln::runtime {
@@ -37,48 +38,26 @@ BoundCall bind_named(const JaggedName& op, TensorSet& tensors, const Settings& s
   return {[calls](Runtime& runtime, const kiln_call& call) {
             for (const Requests& requests : calls->all()) evaluate(runtime, requests, call);
           },
-          [calls](const Runtime& runtime) {
+          [calls](const Runtime& /*runtime*/) {
             std::size_t bytes = 0;
             for (const Requests& requests : calls->all())
-              bytes = std::max(bytes, workspace_bytes_for(requests, runtime));
+              bytes = std::max(bytes, workspace_bytes_for(requests));
             return bytes;
           }};
 }
 
-// AnyProblem takes an operator's name from a type.
-template <std::size_t kIndex>
-struct NamedProblem : JaggedProblem {
-  static constexpr std::string_view kOperator = kNames[kIndex].name;
-
-  NamedProblem() : JaggedProblem(kNames[kIndex]) {}
-
-  static codegen::AnyProblem with(const Settings& fields) {
-    NamedProblem problem;
-    static_cast<JaggedProblem&>(problem) = codegen::with_settings<JaggedProblem>(problem, fields);
-    problem.expressions();
-    return codegen::AnyProblem(problem);
-  }
-
-  auto parts() const { return expressions(); }
-
-  NamedProblem fallback() const {
-    NamedProblem problem = *this;
-    problem.aligned = false;
-    return problem;
-  }
-};
-
 class NamedOperator : public Operator {
  public:
-  NamedOperator(const JaggedName& op, codegen::AnyProblem (*make)(const Settings&))
-      : op_(op), make_(make) {}
+  explicit NamedOperator(const JaggedName& op) : op_(op) {}
 
   std::string_view name() const override { return op_.name; }
   std::string_view summary() const override { return op_.summary; }
   std::vector<codegen::Field> problem_fields() const override {
     return codegen::describe(JaggedProblem(op_));
   }
-  codegen::AnyProblem problem(const Settings& fields) const override { return make_(fields); }
+  codegen::AnyProblem problem(const Settings& fields) const override {
+    return codegen::AnyProblem(codegen::with_settings(JaggedProblem(op_), fields).canonical());
+  }
   codegen::Choices buckets() const override { return {}; }
   std::vector<std::string> input_names() const override { return jagged_input_names(op_); }
 
@@ -106,15 +85,12 @@ class NamedOperator : public Operator {
 
  private:
   const JaggedName& op_;
-  codegen::AnyProblem (*make_)(const Settings&);
 };
 
-// What every call of those comes to, and so what the runtime records.
-class EvaluateOperator : public OperatorWith<codegen::EvaluateProblem, NoOptions> {
+// One kernel, as `kiln emit` takes it and as manifests of version 1 recorded it.
+class KernelOperator : public OperatorWith<KernelLine, NoOptions> {
  public:
-  std::string_view summary() const override {
-    return "Any expression's kernel, for emit and manifests";
-  }
+  std::string_view summary() const override { return "Any expression's kernel, for emit"; }
   std::vector<std::string> input_names() const override { return jagged_input_names(kNames[0]); }
   BoundCall bind(TensorSet& /*tensors*/, const Settings& /*options*/) const override { refuse(); }
   Example example(const Settings& /*problem*/) const override { refuse(); }
@@ -122,21 +98,20 @@ class EvaluateOperator : public OperatorWith<codegen::EvaluateProblem, NoOptions
 
  private:
   [[noreturn]] static void refuse() {
-    reject("this names a kernel and no tensors; run or time jagged_pointwise instead");
+    reject("this names a kernel and no tensors; record the call again, or use jagged_pointwise");
   }
 };
 
 }  // namespace
 
 std::vector<const Operator*> jagged_evaluate_operators() {
-  static const auto named = []<std::size_t... kAll>(std::index_sequence<kAll...>) {
-    return std::array{NamedOperator(kNames[kAll], NamedProblem<kAll>::with)...};
-  }(std::make_index_sequence<kNames.size()>());
-  static const EvaluateOperator expression;
+  static const std::vector<NamedOperator> named(kNames.begin(), kNames.end());
+  static const KernelOperator kernel;
   std::vector<const Operator*> all;
-  all.reserve(named.size() + 1);
+  all.reserve(named.size() + 1 + recorded_operators().size());
   for (const NamedOperator& op : named) all.push_back(&op);
-  all.push_back(&expression);
+  all.push_back(&kernel);
+  for (const RecordedOperator& op : recorded_operators()) all.push_back(&op);
   return all;
 }
 

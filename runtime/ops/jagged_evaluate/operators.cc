@@ -49,7 +49,7 @@ Requests requests_for(const kiln_jagged_copy_args& args) {
   return requests;
 }
 
-Requests requests_for(const kiln_jagged_evaluate_args& args) {
+Requests requests_for(const kiln_jagged_evaluate_args& args, const Expansion& expression) {
   if (args.expression == nullptr) reject("expression must be given");
   const auto inputs = checked_list("inputs", args.inputs, device::kMaxOperands);
   const auto outputs = checked_list("outputs", args.outputs, device::kMaxOperands);
@@ -59,7 +59,7 @@ Requests requests_for(const kiln_jagged_evaluate_args& args) {
            device::kMaxOperands);
   }
   Requests requests;
-  Request& request = requests.add(expression_in(args.expression));
+  Request& request = requests.add(expression_in(expression.text()));
   request.keeps_holes = args.keep_holes;
   request.strict_subscripts = args.strict_subscripts;
   for (const kiln_operand& input : inputs) {

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "kiln/jagged.h"
+#include "runtime/ops/jagged_evaluate/formulas.h"
 #include "runtime/ops/jagged_evaluate/request.h"
 
 namespace kiln::runtime {
 
 Requests requests_for(const kiln_jagged_validate_args& args);
 Requests requests_for(const kiln_jagged_copy_args& args);
-Requests requests_for(const kiln_jagged_evaluate_args& args);
+Requests requests_for(const kiln_jagged_evaluate_args& args, const Expansion& expression);
 Requests requests_for(const kiln_jagged_reduce_args& args, bool backward);
 Requests requests_for(const kiln_jagged_normalize_args& args, bool backward);
 

@@ -5,11 +5,15 @@ cc_library(
     visibility = ["//runtime:internal"],
     deps = [
         "//codegen",
+        "//codegen/ops/linear_cross_entropy",
+        "//codegen/ops/scale",
         "//runtime:headers",
         "//runtime/core",
         "//runtime/ops/cross_entropy",
         "//runtime/ops/jagged_evaluate",
         "//runtime/ops/linear_cross_entropy",
+        "//runtime/registry",
+        "//runtime/segments",
         "//runtime/support",
     ],
 )

@@ -6,13 +6,18 @@
 #include <type_traits>
 
 #include "codegen/arithmetic.h"
+#include "codegen/ops/scale/problem.h"
 #include "runtime/core/scalar.h"
 #include "runtime/ops/cross_entropy/entry.h"
 #include "runtime/ops/cross_entropy/loss_call.h"
 #include "runtime/ops/jagged_evaluate/evaluation.h"
 #include "runtime/ops/jagged_evaluate/operators.h"
+#include "runtime/ops/jagged_evaluate/recorded.h"
 #include "runtime/ops/jagged_loss/entry.h"
+#include "runtime/ops/jagged_loss/loss_line.h"
 #include "runtime/ops/linear_cross_entropy/entry.h"
+#include "runtime/ops/linear_cross_entropy/shapes.h"
+#include "runtime/segments/named_tensors.h"
 #include "runtime/support/reject.h"
 
 namespace kiln::runtime {
@@ -60,17 +65,17 @@ class JaggedLoss {
     for (DLTensor& tensor : scratch_) tensor.data = memory;
   }
 
-  // A bad segment's integers are written as 0. With the sign flipped that is no class, so its loss
-  // is NaN.
   Requests targets() const {
     constexpr std::int64_t kSign = std::numeric_limits<std::int64_t>::min();
+    const auto formula = [](std::string_view name) -> std::string_view {
+      return formulas().find(name)->second;
+    };
     Requests requests;
-    Request& everywhere = requests.add("flipped");
+    Request& everywhere = requests.add(formula("targets.fill"));
     everywhere.read("flipped", ignore_index() ^ kSign);
     everywhere.write({"shifted", dense(loss_.target)});
 
-    Request& segments = requests.add(
-        "sign ^ where(shift < length - position, target[batch, position + shift], ignore_index)");
+    Request& segments = requests.add(formula("targets.shift"));
     segments.keeps_holes = true;
     segments.read({"target", jagged(given_target_)});
     segments.read("shift", args_.shift);
@@ -78,7 +83,7 @@ class JaggedLoss {
     segments.read("sign", kSign);
     segments.write({"shifted", jagged(loss_.target)});
 
-    Request& restored = requests.add("sign ^ flipped");
+    Request& restored = requests.add(formula("targets.restore"));
     restored.read({"flipped", dense(loss_.target)});
     restored.read("sign", kSign);
     restored.write({"shifted", dense(loss_.target)});
@@ -162,6 +167,51 @@ class JaggedLoss {
   std::size_t scratch_bytes_ = 0;
 };
 
+template <class Dense>
+ManifestEntry as_jagged(const ManifestEntry& dense) {
+  codegen::Settings fields = dense.call.key();
+  fields.erase("op");
+  return {codegen::AnyProblem(codegen::with_settings(JaggedLossLine<Dense>{}, fields)),
+          dense.sizes};
+}
+
+ManifestEntry entry_for(const Runtime& runtime, const Plain& loss, const kiln_call& call,
+                        bool backward) {
+  return as_jagged<codegen::CrossEntropyProblem>(
+      cross_entropy_entry(runtime, loss, call, backward));
+}
+
+ManifestEntry entry_for(const Runtime& runtime, const Linear& loss, const kiln_call& call,
+                        bool backward) {
+  return as_jagged<codegen::LinearCrossEntropyProblem>(
+      linear_cross_entropy_entry(runtime, loss, call, backward));
+}
+
+// Those of a forward call that has every output.
+void add_expressions(DType target, bool is_linear, std::vector<codegen::AnyProblem>& problems) {
+  constexpr std::int64_t kRows = 2;
+  Descriptions tensors({});
+  const auto column = [&](const char* name, DType dtype) {
+    return tensors.output(name, dtype, {kRows});
+  };
+  kiln_jagged_loss_args args{};
+  args.offsets = tensors.output("offsets", DType::kInt64, {kRows + 1});
+  args.segment_loss = args.grad_segment_loss = column("segments", DType::kFloat32);
+  Plain loss{};
+  loss.target = column("target", target);
+  loss.reduction = KILN_REDUCTION_NONE;
+  if (!is_linear) {
+    loss.lse = column("lse", DType::kFloat32);
+    loss.top_classes = column("top_classes", DType::kInt64);
+  }
+  const JaggedLoss<Plain> jagged(args, loss, /*backward=*/false);
+  const auto add = [&](const Requests& requests) {
+    for (const Request& request : requests) problems.emplace_back(Evaluation(request).problem());
+  };
+  jagged.for_each_before(add);
+  jagged.for_each_after(add);
+}
+
 template <class Loss, class Run>
 void run_around(Run run, Runtime& runtime, const kiln_jagged_loss_args& args, const Loss& loss,
                 const kiln_call& call, bool backward) {
@@ -176,6 +226,8 @@ void run_around(Run run, Runtime& runtime, const kiln_jagged_loss_args& args, co
     rest.workspace = workspace.at<void>(own);
     rest.workspace_bytes -= own;
   }
+  const auto describe = [&] { return entry_for(runtime, jagged.loss(), rest, backward); };
+  const PublicCall scope(describe);
   // Until the loss has passed its own checks, only the workspace is written.
   jagged.for_each_after([&](const Requests& requests) {
     for (const Request& request : requests) Evaluation(request).prepare(runtime, rest);
@@ -192,7 +244,7 @@ WorkspaceBytes bytes_around(Query query, const Runtime& runtime, const kiln_jagg
   const JaggedLoss<Loss> jagged(args, loss, backward);
   std::size_t around = 0;
   const auto measure = [&](const Requests& requests) {
-    around = std::max(around, workspace_bytes_for(requests, runtime));
+    around = std::max(around, workspace_bytes_for(requests));
   };
   jagged.for_each_before(measure);
   jagged.for_each_after(measure);
@@ -202,6 +254,30 @@ WorkspaceBytes bytes_around(Query query, const Runtime& runtime, const kiln_jagg
 }
 
 }  // namespace
+
+// With those that kiln.torch adds: it moves targets of another structure, sums each segment itself,
+// and scales gradients.
+std::vector<codegen::AnyProblem> around_a_jagged_loss(DType dtype, bool is_linear) {
+  std::vector<codegen::AnyProblem> all;
+  for (const DType target : {DType::kInt32, DType::kInt64}) {
+    add_expressions(target, is_linear, all);
+    all.push_back(
+        recorded_call("jagged_targets",
+                      {{"step", "move"},
+                       {"inputs", fmt::format("target:{}[2,k4] sign=0", codegen::text_of(target))},
+                       {"outputs", "out:int64[2,j4]"}}));
+  }
+  const codegen::Settings sum = {{"input", "fp32[2,j4]"}, {"dims", "1"}};
+  for (codegen::Settings rest :
+       {codegen::Settings{{"out", "fp32[2]"}},
+        {{"backward", "true"}, {"grad_output", "fp32[2]"}, {"grad_input", "fp32[2,j4]"}}}) {
+    rest.insert(sum.begin(), sum.end());
+    all.push_back(recorded_call("jagged_sum", rest));
+  }
+  for (const DType scaled : {dtype, DType::kFloat32})
+    all.emplace_back(codegen::ScaleProblem{scaled});
+  return all;
+}
 
 void jagged_loss(Runtime& runtime, const kiln_jagged_loss_args& args, const kiln_call& call,
                  bool backward) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 #include <initializer_list>
+#include <utility>
 
 #include "codegen/gemm/config.h"
 #include "runtime/segments/grids.h"
@@ -214,8 +215,27 @@ std::size_t GroupedGemm::workspace_bytes() const {
   return std::max(kTicketBytes + sums, is_plain_gemm() ? BlasGemm::kFewestBytes : 0);
 }
 
+std::size_t GroupedGemm::bytes_for_any_smaller() const {
+  if (problem_.form == MatmulForm::kRows) return 0;
+  const MatrixGrid& out = arguments_.out;
+  const std::int64_t tiles_each = std::int64_t{out.heads.extent} *
+                                  ceil_div(out.rows.extent, codegen::kNarrowestTile) *
+                                  ceil_div(out.columns.extent, codegen::kNarrowestTile);
+  const std::int64_t matrices =
+      contracts() && tiles_each > 0
+          ? std::min<std::int64_t>(kMaxSplitTiles / tiles_each,
+                                   arguments_.segments.rows / kFewestSplitRows)
+          : 0;
+  const std::size_t sums = matrices < 2 ? 0 : matrices * sums_for(1).batch.stride * sizeof(float);
+  return std::max(kTicketBytes + sums, BlasGemm::kFewestBytes);
+}
+
 void GroupedGemm::prepare(Executor& executor) {
-  plan_ = &executor.plan_for(problem_);
+  plan_ = &executor.plan_for(problem_, arguments_.segments.rows * arguments_.out.columns.extent);
+  if (plan_->is_last_resort() && problem_.transpose_other) {
+    std::swap(arguments_.b.grid.rows, arguments_.b.grid.columns);
+    problem_ = problem_.last_resort();
+  }
   const codegen::Launch& launch = plan_->plan().launches.front();
   if (problem_.form != MatmulForm::kSegments) {
     const std::int64_t tiles = tiles_of_result(launch.rows_per_group, launch.tiles.columns);

@@ -24,6 +24,9 @@ class GroupedGemm {
   // Enough for any plan, on any device.
   std::size_t workspace_bytes() const;
 
+  // The same, and for any fewer rows or segments, which may be split further or go to cuBLAS.
+  std::size_t bytes_for_any_smaller() const;
+
   // Finds the kernels, and makes the last checks. launch() comes after it.
   void prepare(Executor& executor);
   void launch(Device& device, Stream stream, std::byte* workspace, device::Fault* fault,

@@ -72,16 +72,16 @@ JaggedTensor Matmul::view_of(const char* name, const Factor& factor) {
   return {name, {&view.values, structure_.offsets, structure_.lengths, factors_.ragged}};
 }
 
-std::vector<codegen::AnyProblem> Matmul::problems() const {
-  std::vector<codegen::AnyProblem> problems;
-  for (const GroupedGemm& gemm : gemms_) problems.emplace_back(gemm.problem());
-  for (const Request& request : requests_) problems.emplace_back(Evaluation(request).problem());
-  return problems;
+Inspection Matmul::inspect() const {
+  Inspection inspection;
+  for (const GroupedGemm& gemm : gemms_) inspection.problems.emplace_back(gemm.problem());
+  for (const Request& request : requests_) Evaluation(request).add_to(inspection);
+  return inspection;
 }
 
-std::size_t Matmul::workspace_bytes(const Runtime& runtime) const {
-  std::size_t bytes = workspace_bytes_for(requests_, runtime);
-  for (const GroupedGemm& gemm : gemms_) bytes = std::max(bytes, gemm.workspace_bytes());
+std::size_t Matmul::workspace_bytes() const {
+  std::size_t bytes = workspace_bytes_for(requests_);
+  for (const GroupedGemm& gemm : gemms_) bytes = std::max(bytes, gemm.bytes_for_any_smaller());
   return bytes;
 }
 
@@ -116,12 +116,26 @@ void Matmul::run(Runtime& runtime, const kiln_call& call) {
 
 void jagged_matmul(Runtime& runtime, const kiln_jagged_matmul_args& args, const kiln_call& call,
                    bool backward) {
+  const auto describe = [&] { return recorded_matmul().entry_for(args, backward); };
+  const PublicCall scope(describe);
   Matmul(args, backward).run(runtime, call);
 }
 
-WorkspaceBytes jagged_matmul_workspace_bytes(const Runtime* runtime,
+WorkspaceBytes jagged_matmul_workspace_bytes(const Runtime* /*runtime*/,
                                              const kiln_jagged_matmul_args& args, bool backward) {
-  return WorkspaceBytes::exactly(Matmul(args, backward).workspace_bytes(*runtime));
+  return WorkspaceBytes::exactly(Matmul(args, backward).workspace_bytes());
+}
+
+const RecordedOperator& recorded_matmul() {
+  using Args = kiln_jagged_matmul_args;
+  const auto inspect = [](const Args& args, bool backward) {
+    return Matmul(args, backward).inspect();
+  };
+  // Never destroyed, as other threads may still make calls while the process exits.
+  static const auto* const op = new RecordedOperator(
+      "jagged_matmul", Args{},
+      JaggedFunction<Args>{inspect, jagged_matmul, jagged_matmul_workspace_bytes, true}, {});
+  return *op;
 }
 
 }  // namespace kiln::runtime

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
-#include "codegen/any_problem.h"
 #include "runtime/core/runtime.h"
 #include "runtime/ops/jagged_matmul/grouped_gemm.h"
+#include "runtime/segments/recorded_call.h"
 
 namespace kiln::runtime {
 
@@ -19,8 +18,11 @@ class Matmul {
   Matmul& operator=(const Matmul&) = delete;
   ~Matmul() = default;
 
-  std::vector<codegen::AnyProblem> problems() const;
-  std::size_t workspace_bytes(const Runtime& runtime) const;
+  Inspection inspect() const;
+
+  // Enough for any fewer rows or segments too.
+  std::size_t workspace_bytes() const;
+
   void run(Runtime& runtime, const kiln_call& call);
 
  private:
@@ -44,5 +46,8 @@ class Matmul {
   FixedList<View, 6> views_;
   Requests requests_;
 };
+
+// What manifests record such a call as.
+const RecordedOperator& recorded_matmul();
 
 }  // namespace kiln::runtime

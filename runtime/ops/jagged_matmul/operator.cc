@@ -68,8 +68,7 @@ struct MatmulOptions : JaggedMatmulOptions {
   }
 };
 
-// A call on contiguous tensors. It stands for the GEMMs and expressions that it runs. Each of
-// those GEMMs is such a call too, so a recorded line can be timed.
+// A call on contiguous tensors. It stands for the GEMMs and expressions that it runs.
 template <bool kLinear>
 struct MatmulCall {
   static constexpr std::string_view kOperator =
@@ -95,26 +94,16 @@ struct MatmulCall {
     return *this;
   }
 
-  MatmulCall fallback() const {
-    MatmulCall call = *this;
-    call.gemm.aligned = false;
-    return call;
-  }
-
   std::vector<codegen::AnyProblem> parts() const {
     Descriptions tensors(inputs());
     const kiln_jagged_matmul_args args = options().bind(tensors);
     std::vector<codegen::AnyProblem> all;
     for (const bool backward : {false, true}) {
       if (backward && !grad) break;
-      for (const codegen::AnyProblem& part : Matmul(args, backward).problems())
+      for (const codegen::AnyProblem& part : Matmul(args, backward).inspect().problems)
         all.push_back(gemm.aligned ? part : part.fallback());
     }
     return all;
-  }
-
-  codegen::Plan plan(const codegen::DeviceProfile& profile, const Settings& config) const {
-    return plan_of_all(parts(), profile, config);
   }
 
   MatmulOptions<kLinear> options() const {
@@ -171,9 +160,9 @@ class MatmulOperator : public OperatorWith<MatmulCall<kLinear>, MatmulOptions<kL
               Matmul(args, /*backward=*/false).run(runtime, call);
               if (grad) Matmul(args, /*backward=*/true).run(runtime, call);
             },
-            [args, grad = options.grad](const Runtime& runtime) {
-              return std::max(Matmul(args, /*backward=*/false).workspace_bytes(runtime),
-                              Matmul(args, grad).workspace_bytes(runtime));
+            [args, grad = options.grad](const Runtime& /*runtime*/) {
+              return std::max(Matmul(args, /*backward=*/false).workspace_bytes(),
+                              Matmul(args, grad).workspace_bytes());
             }};
   }
 
@@ -196,7 +185,7 @@ class MatmulOperator : public OperatorWith<MatmulCall<kLinear>, MatmulOptions<kL
 std::vector<const Operator*> jagged_matmul_operators() {
   static const MatmulOperator<false> matmul;
   static const MatmulOperator<true> linear;
-  return {&matmul, &linear};
+  return {&matmul, &linear, &recorded_matmul()};
 }
 
 }  // namespace kiln::runtime

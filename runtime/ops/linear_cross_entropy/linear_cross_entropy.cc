@@ -71,6 +71,14 @@ class CheckedCall {
     return sizes_.uses_blas ? WorkspaceBytes::covering(bytes, bytes_of_route()) : bytes;
   }
 
+  ManifestEntry entry() {
+    note_workspace();
+    ManifestEntry entry = entry_with_rows(problem_, shapes_.rows);
+    if (problem_.workspace_bytes)
+      entry.sizes["workspace_bytes"] = std::to_string(call_.workspace_bytes);
+    return entry;
+  }
+
   void launch(Runtime& runtime) {
     check_memory();
     work_.blas = blas_for(problem_, runtime, shapes_.input, call_.stream);
@@ -78,7 +86,10 @@ class CheckedCall {
     const std::size_t bytes = schedule.bytes() + LinearWorkspace::kSlack;
     Workspace::check(call_, bytes, loss_.operands);
     Executor& executor = runtime.executor(loss_.operands.device(), call_.stream);
-    const LoadedPlan& plan = executor.plan_for(problem_);
+    note_workspace();
+    const auto describe = [&] { return entry(); };
+    const PublicCall scope(describe);
+    const LoadedPlan& plan = executor.plan_for(problem_, shapes_.rows);
     const Workspace workspace(executor.device(), call_, bytes);
     const LinearWorkspace lines(workspace.at<std::byte>(0));
     auto* const state = lines.at<device::LinearState>(schedule.state);
@@ -234,6 +245,14 @@ class CheckedCall {
       operands.write(*gradient);
   }
 
+  // A small one makes GEMMs of other shapes, which are tuned apart.
+  void note_workspace() {
+    const std::size_t budget = call_.workspace_bytes;
+    problem_.workspace_bytes = {problem_.may_lack_workspace() && budget != 0 &&
+                                budget < Problem::kSmallWorkspaceBytes &&
+                                budget < preferred_schedule().bytes()};
+  }
+
   WorkspaceBytes bytes_of_route() const {
     const std::size_t minimum = codegen::LinearSchedule::minimum_bytes(problem_, sizes_);
     return {minimum + LinearWorkspace::kSlack,
@@ -305,6 +324,13 @@ class CheckedCall {
 void linear_cross_entropy(Runtime& runtime, const Args& args, const kiln_call& call,
                           bool backward) {
   CheckedCall(args, call, backward).launch(runtime);
+}
+
+ManifestEntry linear_cross_entropy_entry(const Runtime& runtime, const Args& args,
+                                         const kiln_call& call, bool backward) {
+  CheckedCall checked(args, call, backward);
+  checked.workspace_bytes(&runtime);  // It settles on a route for the GEMMs.
+  return checked.entry();
 }
 
 WorkspaceBytes linear_cross_entropy_workspace_bytes(const Runtime* runtime, const Args& args,

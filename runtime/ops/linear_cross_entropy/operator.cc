@@ -160,6 +160,10 @@ class LinearCrossEntropyOperator : public OperatorWith<Problem, CallOptions> {
     for (const char* name : {"token_scaling", "accuracy", "mean_logit", "log_sum_sq_probs"})
       example.options[name] = own.at(name);
     if (problem.filter_eps) example.options["filter_eps"] = "auto";
+    if (problem.workspace_bytes) {
+      const std::string& given = settings.at("workspace_bytes");
+      example.options["workspace_bytes"] = given != "true" ? given : std::to_string(128 << 20);
+    }
     if (example.earlier_options) {
       (*example.earlier_options)["entropy"] = own.at("grad_entropy");
       (*example.earlier_options)["token_scaling"] = own.at("token_scaling");

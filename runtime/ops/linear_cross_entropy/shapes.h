@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kiln/losses.h"
+#include "runtime/core/runtime.h"
 #include "runtime/core/tensor.h"
 #include "templates/ops/linear_cross_entropy/arguments.h"
 
@@ -79,5 +80,10 @@ class LinearShapes {
   std::array<std::int64_t, Tensor::kMaxRank> target_strides_;
   DLTensor target_{};
 };
+
+// What a manifest records of the call, for another that is made of it.
+ManifestEntry linear_cross_entropy_entry(const Runtime& runtime,
+                                         const kiln_linear_cross_entropy_args& args,
+                                         const kiln_call& call, bool backward);
 
 }  // namespace kiln::runtime

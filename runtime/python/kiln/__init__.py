@@ -4,7 +4,15 @@
 """
 
 from kiln import _native
-from kiln._errors import ArgumentError, BadDataError, Error, NotCachedError, NotReadyError
+from kiln._errors import (
+    ArgumentError,
+    BadDataError,
+    Error,
+    NotCachedError,
+    NotReadyError,
+    TuningWarning,
+)
+from kiln._command import get_prefix
 from kiln._losses import cross_entropy, linear_cross_entropy, linear_divergence
 from kiln._runtime import Counters, Runtime, get_runtime, set_runtime
 from kiln._tuning import TuneResult, tune
@@ -20,7 +28,9 @@ __all__ = [
     "NotReadyError",
     "Runtime",
     "TuneResult",
+    "TuningWarning",
     "cross_entropy",
+    "get_prefix",
     "get_runtime",
     "linear_cross_entropy",
     "linear_divergence",

@@ -1,11 +1,17 @@
-"""The program that comes with the package."""
+"""The program, the library and the headers that come with the package."""
 
 import os
 from pathlib import Path
 
 from kiln._nvrtc import find_in_wheels
 
-PROGRAM = Path(__file__).with_name("kiln")
+
+def get_prefix() -> Path:
+    """Where the package has Kiln installed for C and C++: the folder of include/ and lib/."""
+    return Path(__file__).parent
+
+
+PROGRAM = get_prefix() / "bin" / "kiln"
 
 
 def environment_for_program() -> dict[str, str]:

@@ -18,6 +18,10 @@ class NotReadyError(Error):
     """The call's kernels are compiling in the background. Nothing ran."""
 
 
+class TuningWarning(UserWarning):
+    """A tuning table, or an entry of one, is not in effect."""
+
+
 def error_type(status: int) -> type[Exception]:
     """What a kiln_status raises."""
     special = {

@@ -2,12 +2,13 @@ import json
 import os
 import re
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from kiln import _native
-from kiln._errors import ArgumentError
+from kiln._errors import ArgumentError, TuningWarning
 from kiln._nvrtc import load_from_wheels
 from kiln._pytorch import refuse_tracing
 
@@ -105,8 +106,13 @@ class Runtime:
         _native.prewarm(self._handle, arguments, progress)
 
     def load(self, manifest: Document, device: str) -> None:
-        """Puts a manifest's kernels on a device, so that no call waits for them."""
-        _native.load(self._handle, encode_document(manifest), _dlpack_device(device))
+        """Puts a manifest's kernels on a device, so that no call waits for them.
+
+        It gives a TuningWarning for each reason why tuning is not in effect.
+        """
+        notes = _native.load(self._handle, encode_document(manifest), _dlpack_device(device))
+        for note in notes.splitlines():
+            warnings.warn(note, TuningWarning, stacklevel=2)
 
     def wait_for_compiles(self) -> None:
         """Returns when nothing is being compiled in the background."""

@@ -81,7 +81,9 @@ Reference load(Arguments arguments) {
   const char* manifest = nullptr;
   read(reader, arguments[1], manifest);
   call_unlocked(kiln_load, runtime_of(arguments[0]), manifest, device_of(arguments[2]), nullptr);
-  return none();
+  const char* notes = nullptr;
+  check(kiln_get_tuning_notes(runtime_of(arguments[0]), &notes));
+  return own(PyUnicode_DecodeFSDefault(notes));
 }
 
 void report_progress(void* callback, std::size_t done, std::size_t total) {

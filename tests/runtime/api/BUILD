@@ -16,7 +16,7 @@ cc_test(
     name = "plain_c_test",
     srcs = [
         "plain_c_test.c",
-        "//runtime:libkiln.so",
+        "//runtime:libkiln.so.0",
     ],
     copts = [
         "-std=c99",
@@ -36,11 +36,11 @@ sh_test(
     name = "library_test",
     srcs = ["library_test.sh"],
     args = [
-        "$(location //runtime:libkiln.so)",
+        "$(location //runtime:libkiln.so.0)",
         "$(locations //runtime:c_headers)",
     ],
     data = [
         "//runtime:c_headers",
-        "//runtime:libkiln.so",
+        "//runtime:libkiln.so.0",
     ],
 )

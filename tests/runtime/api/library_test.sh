@@ -9,6 +9,8 @@ exported=$(nm -D --defined-only --extern-only "$library" | awk '{ print $3 }' | 
 [[ $declared == *kiln_prewarm* ]]
 diff <(echo "$declared") <(echo "$exported")
 
+[[ $(readelf -d "$library") == *"soname: [libkiln.so.0]"* ]]
+
 needed=$(readelf -d "$library" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
 [[ $needed == *libc.so* ]]
 if grep -vE '^(lib(c|m|dl|pthread|stdc\+\+|gcc_s|asan|ubsan|tsan)\.so|ld-linux)' <<<"$needed"; then

@@ -28,7 +28,7 @@ TEST_F(Recording, OneLineCoversEveryRowCount) {
     rig.call(problem);
   }
   EXPECT_EQ(read("manifest"),
-            R"({"version":1,"op":"cross_entropy","classes":32000,"dtype":"fp16",)"
+            R"({"version":2,"op":"cross_entropy","classes":32000,"dtype":"fp16",)"
             R"("alignment":"aligned","target":"int64","reduction":"mean","softcap":true})"
             "\n");
   EXPECT_EQ(manifest().items.size(), codegen::RowBucket::kSizes.size());
@@ -63,6 +63,29 @@ TEST_F(Recording, ManyProcessesWriteEachLineOnce) {
   for (Child& server : servers) EXPECT_TRUE(server.succeeds());
   EXPECT_EQ(std::ranges::count(read("manifest"), '\n'), kWidths);
   EXPECT_EQ(manifest().items.size(), kWidths * codegen::RowBucket::kSizes.size());
+}
+
+TEST_F(Recording, ManyProcessesLeaveTheLargestSizesAndLoseNoLine) {
+  constexpr int kServers = 6;
+  constexpr int kRounds = 10;
+  write("manifest", "");
+  std::list<Child> servers;
+  for (int server = 0; server < kServers; ++server) {
+    servers.emplace_back([&] {
+      wait_until([&] { return std::filesystem::exists(path("go")); });
+      Rig rig(recording());
+      for (int round = 1; round <= kRounds; ++round) {
+        const int rows = 2000 * round + server;
+        for (const int classes : {8, 8 * (1 + server * kRounds + round)})
+          rig.services().recorder.record(runtime::entry_with_rows(small_problem(classes), rows));
+      }
+    });
+  }
+  write("go", "");
+  for (Child& server : servers) EXPECT_TRUE(server.succeeds());
+  EXPECT_EQ(std::ranges::count(read("manifest"), '\n'), 1 + kServers * kRounds);
+  EXPECT_EQ(manifest().items.at(4).fields.at("rows"), "20005");
+  EXPECT_EQ(manifest().items.at(3).fields.at("rows"), "1024");
 }
 
 TEST_F(Recording, AHandWrittenManifestStaysValidAndMissesAreRecorded) {

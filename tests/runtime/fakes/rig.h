@@ -30,6 +30,7 @@ struct ToyProblem {
     visit("aligned", self.aligned, "");
   }
 
+  ToyProblem canonical() const { return *this; }
   static ToyProblem fallback() { return {.aligned = false}; }
   codegen::Plan plan(const codegen::DeviceProfile& profile, const codegen::Settings& config) const;
 };

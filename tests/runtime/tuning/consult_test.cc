@@ -20,7 +20,7 @@ TuningEntry entry_for(const Problem& problem, const Settings& config) {
   const codegen::DeviceProfile profile = Machine().profile;
   return {.problem = codegen::AnyProblem(problem).key(),
           .gpu = {"fake", profile},
-          .kernels = version_of(problem.plan(profile, {})),
+          .kernels = version_of(codegen::AnyProblem(problem), profile),
           .finished = true,
           .config = config};
 }
@@ -34,6 +34,8 @@ std::string unroll_in(Rig& rig, const Problem& problem = wide_problem()) {
 
 class Consulting : public testing::Test, protected Scratch {
  protected:
+  Consulting() { std::filesystem::create_directory(path("layer")); }
+
   Options options() const { return {.cache_dir = path("cache"), .cache_path = {path("layer")}}; }
 
   void save(const char* cache, const TuningTable& entries) const {
@@ -118,13 +120,29 @@ TEST_F(Consulting, TheDefaultStandsInForATunedPlanThatWasNotPrewarmed) {
   Rig rig(serving);
   EXPECT_EQ(unroll_in(rig), "4");
   EXPECT_EQ(rig.counters().fallbacks, 1);
+  EXPECT_THAT(rig.services().tuning->notes(), ElementsAre(HasSubstr("is not in effect")));
+}
+
+TEST_F(Consulting, AShippedTableServesWhereAnEarlierOnesKernelsAreAbsent) {
+  save("layer", {tuned});
+  Rig({.cache_dir = path("layer")}).call(wide_problem());
+  save("cache", {entry_for(wide_problem(), {{"unroll", "8"}})});
+  Options serving = options();
+  serving.jit = Jit::kOff;
+  Rig rig(serving);
+  EXPECT_EQ(unroll_in(rig), "2");
+  EXPECT_EQ(rig.counters().fallbacks, 0);
+}
+
+TEST_F(Consulting, AMisspeltLayerIsAWarning) {
+  EXPECT_THAT(Rig({.cache_path = {path("layre")}}).warnings(), ElementsAre(HasSubstr("layre")));
 }
 
 TEST_F(Consulting, AnArchitectureStandsForEachOfItsModels) {
   TuningTable table(3, tuned);
   table[1].gpu.name = "sibling";
   table[2].gpu = {"older", codegen::profile_for_arch("sm_80")};
-  table[2].kernels = version_of(wide_problem().plan(table[2].gpu.profile, {}));
+  table[2].kernels = version_of(codegen::AnyProblem(wide_problem()), table[2].gpu.profile);
   const Log log("off");
   Tuning tuning(log);
   tuning.add("table", table);
@@ -136,24 +154,6 @@ TEST_F(Consulting, AnArchitectureStandsForEachOfItsModels) {
   };
   EXPECT_THAT(names_for({"", tuned.gpu.profile}), ElementsAre("fake", "sibling"));
   EXPECT_THAT(names_for(table[1].gpu), ElementsAre("sibling"));
-}
-
-TEST_F(Consulting, ASizeQuerySeesEveryDevicesPlanAndFindsThemOnce) {
-  TuningTable table(3, tuned);
-  table[1].gpu.name = "sibling";
-  table[2].gpu.name = "stale";
-  table[2].kernels = "earlier";
-  const Log log("off");
-  Tuning tuning(log);
-  tuning.add("table", table);
-  int made = 0;
-  const auto make = [&] {
-    ++made;
-    return wide_problem();
-  };
-  for (int query = 0; query < 3; ++query)
-    EXPECT_EQ(tuning.plans_for<Problem>(codegen::pack_fields(wide_problem()), make).size(), 2);
-  EXPECT_EQ(made, 1);
 }
 
 // A current entry for the wide problem, and a stale and a foreign one for another.
@@ -184,11 +184,9 @@ class Builtin : public Consulting {
   Tuning tuning{log};
 };
 
-TEST_F(Builtin, ServesCallsAndSizeQueriesAndWarnsOfNothing) {
+TEST_F(Builtin, ServesCallsAndWarnsOfNothing) {
   EXPECT_FALSE(tuning.empty());
   EXPECT_THAT(configs_for(wide_problem()), ElementsAre(shipped()[0].config));
-  EXPECT_EQ(tuning.plans_for<Problem>(codegen::pack_fields(wide_problem()), wide_problem).size(),
-            1);
   EXPECT_THAT(configs_for(small_problem(4096)), IsEmpty());
   EXPECT_THAT(warnings, IsEmpty());
 }
@@ -231,7 +229,8 @@ TEST(KernelVersion, FollowsTheSourceItsHeadersAndTheGrid) {
   others[0].launches[0].kernel.set_flag("kNew", true);
   others[1].launches[0].kernel.header = "ops/scale/scale.cuh";
   others[2].launches[0].chunks.steps += 1;
-  for (const codegen::Plan& other : others) EXPECT_NE(version_of(other), version_of(plan));
+  for (const codegen::Plan& other : others)
+    EXPECT_NE(version_of(other, Machine().profile), version_of(plan, Machine().profile));
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ constexpr std::string_view kFirstFormat = R"({"version": 1, "entries": [
 )";
 
 constexpr std::string_view kAsWritten =
-    R"({"version":1,"entries":[)"
+    R"({"version":2,"entries":[)"
     "\n"
     R"({"problem":{"op":"toy","classes":64,"expression":"007","grad":true},)"
     R"("gpu":{"name":"A \"B\"","arch":"sm_90a","max_cluster":16,"multiprocessors":114,)"
@@ -134,6 +134,7 @@ TEST(Merging, KeepsTheFurtherResultAndEveryTrialInAnyOrder) {
   TuningEntry faster = entry_for(1);
   faster.config = {{"unroll", "4"}};
   faster.microseconds = 5;
+  faster.date = "2027";
   const std::vector entries = {unfinished, slower, faster};
   std::vector order = {0, 1, 2};
   do {
@@ -186,6 +187,19 @@ TEST(Merging, ABudgetedWinnerOutlastsALongerSearchWithNoFinal) {
   interrupted.trials.push_back({.config = {{"unroll", "1"}}});
   EXPECT_EQ(merged(budgeted, interrupted).config, budgeted.config);
   EXPECT_EQ(merged(budgeted, interrupted).trials.size(), 3);
+}
+
+TEST(Merging, TheLaterSweepWinsThoughItGainsLess) {
+  TuningEntry later = entry_for(1);
+  later.date = "2027-02-01T00:00:00.000Z";
+  later.config = {};
+  later.microseconds = later.default_microseconds;
+  for (const char* date : {"", "2027-01-31T23:59:59.999Z"}) {
+    TuningEntry earlier = entry_for(1);
+    earlier.date = date;
+    EXPECT_EQ(merged(earlier, later).date, later.date);
+    EXPECT_THAT(merged(earlier, later).config, testing::IsEmpty());
+  }
 }
 
 TEST(Merging, TimesOfAnotherExampleAreLeftOut) {
@@ -276,14 +290,16 @@ TEST_F(TableFile, AWriterSeesWhatOthersWriteBetweenItsTurns) {
   EXPECT_EQ(read("t"), format_table({faster, entry_for(2), entry_for(3)}));
 }
 
-TEST_F(TableFile, AnEntrySupersedesOnlyThoseOfItsProblemAndDevice) {
+TEST_F(TableFile, AReplacementLeavesOtherDevicesAndReleasesAlone) {
   TuningTable old = {entry_for(1), entry_for(1), entry_for(2)};
   old[1].gpu.name = "C";
+  old[2].problem = old[0].problem;
+  old[2].kernels = "earlier";
   TuningEntry fresh = entry_for(1);
-  fresh.kernels = "later";
+  fresh.finished = false;
   TableWriter writer(path("t"));
   writer.add(old);
-  writer.supersede(fresh);
+  writer.replace({fresh});
   EXPECT_EQ(read("t"), format_table({old[1], old[2], fresh}));
 }
 

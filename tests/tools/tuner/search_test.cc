@@ -253,7 +253,20 @@ TEST_F(Searching, AnEntryKeepsItsExampleAndItsResultNamesIt) {
   EXPECT_EQ(runtime::read_table(path("t")).at(0).example.at("rows"), "4096");
 }
 
-TEST_F(Searching, AnEntryThatCannotBeUsedIsAFailureAndAStaleOneIsReplaced) {
+TEST_F(Searching, AStaleEntryIsKeptAndItsWinnerIsTimedFirst) {
+  TuningEntry stale = tuned();
+  stale.kernels = "earlier";
+  write("t", runtime::format_table({stale}));
+  budget_is_spent = true;
+  const std::string manifest = std::string(kSeveral) + kWide;
+  const TuningEntry fresh = sweep(manifest.c_str()).at(0).entry;
+  EXPECT_EQ(fresh.config, kBest);
+  EXPECT_EQ(fresh.trials.size(), 1);
+  EXPECT_GE(fresh.date, stale.date);
+  EXPECT_EQ(read("t"), runtime::format_table({stale, fresh}));
+}
+
+TEST_F(Searching, AnEntryThatCannotBeUsedIsAFailure) {
   const TuningEntry good = tuned();
   const auto result_with = [&](void (*change)(TuningEntry&)) {
     TuningEntry entry = good;
@@ -269,9 +282,6 @@ TEST_F(Searching, AnEntryThatCannotBeUsedIsAFailureAndAStaleOneIsReplaced) {
                 entry.example["classes"] = "64";
               }),
               testing::ContainsRegex("failed: .*another problem"));
-  EXPECT_THAT(result_with([](TuningEntry& entry) { entry.kernels = "earlier"; }),
-              HasSubstr("improved"));
-  EXPECT_EQ(read("t"), runtime::format_table({good}));
 }
 
 TEST_F(Searching, EachMishapIsPutDownToItsCandidateAndTheSearchGoesOn) {

@@ -63,7 +63,7 @@ class Tune : public KernelTest, protected Scratch {
     const auto problem = tuner::jobs_of(runtime::read_manifest(manifest)).at(0).problem;
     return {.problem = problem.key(),
             .gpu = {place.name(), place.profile()},
-            .kernels = runtime::version_of(problem.plan(place.profile(), {})),
+            .kernels = runtime::version_of(problem, place.profile()),
             .finished = true,
             .config = config};
   }

@@ -14,19 +14,6 @@ from kiln.torch._jagged_ops.table_gradient import Contributions
 from kiln.torch._operator import Context
 from kiln.torch._schema import Arguments, Tensors, check_tensor
 
-# The formulas read the ids i, of shape [B, j, 1], and a weight w for each.
-_BAGS = {
-    "sum": "sum(w * table[i])",
-    "mean": "sum(w * table[i]) / maximum(length, 1)",
-    "max": "where(length > 0, amax(table[i]), 0)",
-}
-_KEPT_OR_LEAST = "where(i != padding, table[i], -inf)"
-_PADDED_BAGS = {
-    "sum": "sum(where(i != padding, w * table[i], 0))",
-    "mean": "sum(where(i != padding, w * table[i], 0)) / maximum(sum(i != padding), 1)",
-    "max": f"top = amax({_KEPT_OR_LEAST}); where(any(i != padding), top, 0)",
-}
-
 
 class _LookUp(Evaluate):
     """`mode` is None for an embedding."""
@@ -43,11 +30,11 @@ class _LookUp(Evaluate):
         ids, table, g = tensors["i"], tensors["table"].values, upstream["out"]
         operands: dict[str, Operand] = {"i": ids, "padding": numbers.get("padding", -1)}
         if saved["mode"] == "mean":
-            g = g / _per_bag("maximum(sum(i != padding), 1)", operands, 1, torch.float32)
+            g = g / _per_bag("@embedding_bag.counts", operands, 1, torch.float32)
         gradients = {}
         if key_of("w") in wanted:
             w = tensors["w"].values
-            text = "sum(where(i != padding, g * table[i], 0))"
+            text = "@embedding_bag.weights_gradient"
             given = {**operands, "g": g.unsqueeze(1), "table": table}
             gradients[key_of("w")] = _look_up(text, given, w.shape, w.dtype, ids, dims=[2])
         if key_of("table") in wanted:
@@ -80,28 +67,30 @@ def _contributions(
     ids, table = tensors["i"], tensors["table"].values
     count, width = table.shape
 
-    def per_id(text: str, dtype: torch.dtype = torch.int64, **more: Operand) -> Tensor:
+    def per_id(step: str, **more: Operand) -> Tensor:
         """0 in the holes."""
-        return evaluate(text, {**operands, **more}, ids.values.shape, dtype, ids).view(-1, 1)
+        given, shape = {**operands, **more}, ids.values.shape
+        return evaluate(f"@table_gradient.{step}", given, shape, torch.int64, ids).view(-1, 1)
 
-    is_used = "0 <= i and i < end and i != padding"
-    rows = count - per_id(f"where({is_used}, end - i, 0)", end=count)
+    rows = count - per_id("rows_from_end", end=count)
     # An unused id reads row 0 of g, which a batch of no bags lacks.
     g = g.flatten(0, -2) if g.numel() else g.new_zeros(1, width)
-    term, columns, tables = "g[source]", {}, {"g": g}
+    term, columns, tables = "plain", {}, {"g": g}
     if saved["mode"] is None:
         columns["source"] = torch.arange(rows.shape[0], device=rows.device).view(-1, 1)
     else:
-        columns["source"] = per_id("batch")
+        columns["source"] = per_id("bags")
     if saved["mode"] == "max" and ids.shape[0]:
         given = {**operands, "table": table}
-        tables["winner"] = _per_bag(f"argmax({_KEPT_OR_LEAST})", given, width, torch.int64)
-        term, columns["place"] = f"where(winner[source] == place, {term}, 0)", per_id("position")
+        tables["winner"] = _per_bag("@embedding_bag.winners", given, width, torch.int64)
+        term, columns["place"] = "max", per_id("places")
     elif "w" in tensors:
-        term, columns["w"] = f"{term} * w", tensors["w"].values
+        term, columns["w"] = "weighted", tensors["w"].values
     elif saved["scale_grad_by_freq"]:
-        uses = evaluate("out[row] += 1", {"row": rows}, [count + 1, 1], torch.int64, scatters=True)
-        term, columns["uses"] = f"{term} / uses", uses[rows.view(-1)]
+        uses = evaluate(
+            "@table_gradient.uses", {"row": rows}, [count + 1, 1], torch.int64, scatters=True
+        )
+        term, columns["uses"] = "by_frequency", uses[rows.view(-1)]
     return Contributions(rows, term, columns, tables, [count, width], table.dtype)
 
 
@@ -111,7 +100,9 @@ def embedding(
     operands = _operands(input, weight, padding_idx)
     shape = [*input.values.shape, weight.shape[1]]
     options = {"mode": None, "scale_grad_by_freq": bool(scale_grad_by_freq)}
-    return input.over(_call(sparse, "table[i]", operands, shape, weight.dtype, input, **options))
+    return input.over(
+        _call(sparse, "@embedding.forward", operands, shape, weight.dtype, input, **options)
+    )
 
 
 def embedding_bag(
@@ -123,7 +114,7 @@ def embedding_bag(
     sparse: bool,
 ) -> Tensor:
     operands = _operands(input, weight, padding_idx)
-    if mode not in _BAGS or len(input.shape) != 2:
+    if mode not in ("sum", "mean", "max") or len(input.shape) != 2:
         raise ArgumentError(
             "embedding_bag: the ids must have no regular axis, and mode be 'sum', 'mean' or 'max'"
         )
@@ -135,7 +126,7 @@ def embedding_bag(
         operands["w"] = input.over(aligned(per_sample_weights, input).values.unsqueeze(-1))
     elif mode != "max":
         operands["w"] = 1.0
-    text = (_BAGS if padding_idx is None else _PADDED_BAGS)[mode]
+    text = f"@embedding_bag.{'' if padding_idx is None else 'padded_'}{mode}"
     shape = [input.shape[0], weight.shape[1]]
     options = {"dims": [1], "mode": mode, "scale_grad_by_freq": False}
     return _call(sparse, text, operands, shape, weight.dtype, **options)

@@ -1,4 +1,8 @@
-"""Any expression as an operator with one new output. Its subclasses have gradients."""
+"""Any expression as an operator with one new output. Its subclasses have gradients.
+
+Kiln's own are named, as "@function.step", so that no manifest depends on their wording. The library
+has them in runtime/ops/jagged_evaluate/formulas.cc.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

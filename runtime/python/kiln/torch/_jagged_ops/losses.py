@@ -66,4 +66,4 @@ def _beside(target: Parts, input: Parts) -> Tensor:
     if is_aligned(target, input):
         return target.values
     operands: dict[str, Any] = {"target": target, "sign": _SIGN}
-    return evaluate("target ^ sign", operands, [input.rows], torch.int64, input) ^ _SIGN
+    return evaluate("@targets.move", operands, [input.rows], torch.int64, input) ^ _SIGN

@@ -57,7 +57,7 @@ def dropout(input: Parts, p: float, training: bool) -> Parts:
         return input
     seed = Parts(torch.randint(2**62, (), device=input.values.device))
     operands: dict[str, Parts | float] = {"x": input, "seed": seed, "p": float(p)}
-    return pointwise("where(rand(seed, 0) < p, 0, x / (1 - p))", operands)
+    return pointwise("@dropout.forward", operands)
 
 
 def _float_type(tensors: Sequence[Parts], operands: Sequence[object]) -> torch.dtype:

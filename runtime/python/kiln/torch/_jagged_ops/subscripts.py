@@ -14,9 +14,11 @@ from kiln.torch._jagged_ops.pointwise import pointwise
 from kiln.torch._operator import Context, Operator, enqueue
 from kiln.torch._schema import TENSOR, Arguments, Tensors
 
+_MAX_SUBSCRIPTS = 4  # Of an expression's table.
+
 
 class _Gather(Evaluate):
-    """The expression is x[...]. Its gradient is the scatter-add with the same subscripts."""
+    """The formula reads x[...]. Its backward step is the scatter-add with the same subscripts."""
 
     def saves(self, name: str, arguments: Arguments) -> bool:
         return name != key_of("x")
@@ -27,7 +29,7 @@ class _Gather(Evaluate):
         operands = operands_in(saved)[0]
         x = operands.pop("x")
         operands["g"] = parts_in(saved | upstream, "out")
-        text = f"out{saved['expression'].removeprefix('x')} += g"
+        text = saved["expression"].replace(".forward", ".backward")
         sums = evaluate(text, operands, x.values.shape, torch.float32, x, scatters=True)
         return {key_of("x"): sums}
 
@@ -45,7 +47,7 @@ class _IndexPut(Operator):
     def launch(self, arguments: Arguments) -> None:
         out, keys = parts_in(arguments, "out"), operands_in(arguments)[0]
         enqueue("jagged_copy", {"input": parts_in(arguments, "input"), "out": out})
-        text = f"out[{', '.join(keys)}] {'+=' if arguments['accumulate'] else '='} new"
+        text = f"@index_put.{'add' if arguments['accumulate'] else 'set'}_{len(keys)}"
         inputs = {"new": arguments["source"], **keys}
         enqueue("jagged_evaluate", {"expression": text, "inputs": inputs, "outputs": {"out": out}})
 
@@ -58,7 +60,7 @@ class _IndexPut(Operator):
         g, keys = parts_in(saved | upstream, "out"), operands_in(saved)[0]
         shape, gradients = saved["source"].shape, {}
         if "source" in wanted:
-            text = f"x[{', '.join(keys)}]"
+            text = f"@index_put.read_{len(keys)}"
             gradients["source"] = _gather.write(text, {"x": g, **keys}, shape, g.values.dtype)
         if "input" in wanted:
             zeros = g.values.new_zeros(()).expand(shape)
@@ -81,12 +83,11 @@ def select_segments(input: Parts, index: Tensor, rows: int | None) -> Parts:
         raise ArgumentError(f"index has {index.dim()} dimensions, but must have 1")
     parts = input.with_ragged_dim(1)
     operands: dict[str, Operand] = {"all": parts.segment_lengths(), "i": index}
-    out = Parts(
-        parts.values, offsets_from_lengths(evaluate("all[i]", operands, index.shape, torch.int64))
-    )
+    lengths = evaluate("@select_segments.lengths", operands, index.shape, torch.int64)
+    out = Parts(parts.values, offsets_from_lengths(lengths))
     shape = [count_rows(out.starts, rows), *parts.values.shape[1:]]
     operands = {"x": parts, "i": index.reshape(-1, *[1] * len(shape))}
-    values = _gather.write("x[i, position]", operands, shape, parts.values.dtype, out)
+    values = _gather.write("@select_segments.forward", operands, shape, parts.values.dtype, out)
     return out.over(values).with_ragged_dim(input.ragged_dim)
 
 
@@ -95,16 +96,20 @@ def masked_select(input: Parts, mask: Parts, rows: int | None) -> Parts:
         raise ArgumentError(
             f"masked_select: the segments have {len(input.shape) - 1} dimensions, but must have 1"
         )
-    marks = input.over(evaluate("mask", {"mask": mask}, input.values.shape, torch.bool, input))
+    marks = input.over(
+        evaluate("@masked_select.marks", {"mask": mask}, input.values.shape, torch.bool, input)
+    )
     ranks = offsets_from_lengths(marks.values)
     operands: dict[str, Operand] = {"ranks": ranks, "old": input.starts}
-    offsets = evaluate("ranks[old]", operands, input.starts.shape, ranks.dtype)
+    offsets = evaluate("@masked_select.offsets", operands, input.starts.shape, ranks.dtype)
     shape = [count_rows(ranks, rows)]
     operands = {"mark": marks, "rank": input.over(ranks[:-1])}
-    text = "out[rank] = flat_index if mark"
+    text = "@masked_select.sources"
     out = Parts(evaluate(text, operands, shape, torch.int64, scatters=True), offsets)
     operands = {"x": input.values, "i": out}
-    return out.over(_gather.write("x[i]", operands, shape, input.values.dtype, out))
+    return out.over(
+        _gather.write("@masked_select.forward", operands, shape, input.values.dtype, out)
+    )
 
 
 def index_put(input: Parts, indices: Sequence[Tensor], source: Tensor, accumulate: bool) -> Parts:
@@ -118,6 +123,10 @@ def index_put(input: Parts, indices: Sequence[Tensor], source: Tensor, accumulat
     trailing = input.shape[len(indices) :]
     if len(indices) <= input.ragged_dim:
         return _put_segments(input, indices, source, accumulate)
+    if len(indices) > _MAX_SUBSCRIPTS:
+        raise ArgumentError(
+            f"index_put: there are {len(indices)} indices, but may be at most {_MAX_SUBSCRIPTS}"
+        )
     keys = {f"i{n}": i.reshape([*i.shape, *[1] * len(trailing)]) for n, i in enumerate(indices)}
     arguments = {"input": input.values, **input.structure(), "accumulate": bool(accumulate)}
     arguments["source"] = source.expand([*leading, *trailing])
@@ -134,8 +143,8 @@ def _put_segments(
     shape[input.ragged_dim] = source.shape[-from_end] if source.ndim >= from_end else 1
     new = Parts(source.new_zeros(shape).index_put(tuple(indices), source, accumulate))
     if accumulate:
-        return pointwise("x + new", {"x": input, "new": new}, input.values.dtype)
+        return pointwise("@index_put.add_segments", {"x": input, "new": new}, input.values.dtype)
     chosen = source.new_zeros([*shape[: len(indices)], *[1] * (len(shape) - len(indices))])
     chosen = chosen.bool().index_put(tuple(indices), chosen.new_ones((), dtype=torch.bool))
     operands = {"x": input, "new": new, "chosen": Parts(chosen)}
-    return pointwise("where(chosen, new, x)", operands, input.values.dtype)
+    return pointwise("@index_put.set_segments", operands, input.values.dtype)

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "codegen/any_problem.h"
+#include "codegen/ops/jagged_attention/problem.h"
+#include "runtime/segments/example_batch.h"
+
+namespace kiln::runtime {
+
+// A manifest's line: a problem, with the sizes to time it at and the choice of both directions.
+struct AttentionCall {
+  static constexpr std::string_view kOperator = codegen::AttentionProblem::kOperator;
+
+  codegen::AttentionProblem problem;
+  bool grad = false;
+  int heads = 8;
+  int kv_heads = 0;
+  bool is_causal = true;
+  ExampleBatch batch = {};
+  std::int64_t kv_rows = 0;
+
+  template <class Self, class Visit>
+  static void fields(Self& self, Visit&& visit) {
+    codegen::AttentionProblem::fields(self.problem, visit);
+    visit("grad", self.grad, "the forward and the backward call");
+    visit("heads", self.heads, "of the queries, for a benchmark");
+    visit("kv_heads", self.kv_heads, "of the keys, for a benchmark; 0 for as many");
+    visit("is_causal", self.is_causal, "for a benchmark");
+    ExampleBatch::fields(self.batch, visit);
+    visit("kv_rows", self.kv_rows, "of the keys, for a benchmark; 0 for as many");
+  }
+
+  bool has_few_queries() const {
+    return codegen::AttentionForm::is_decode(batch.rows, batch.segments);
+  }
+
+  std::int64_t size() const { return batch.rows / 2 + (kv_rows != 0 ? kv_rows : batch.rows) / 2; }
+
+  AttentionCall canonical() const {
+    codegen::require(!grad || !problem.form.backward, "grad and backward cannot both be set");
+    parts();
+    return *this;
+  }
+
+  std::vector<codegen::AnyProblem> parts() const {
+    codegen::AttentionProblem part = problem;
+    part.form.decode |= has_few_queries();
+    std::vector all = {codegen::AnyProblem(part.canonical())};
+    part.form.backward = true;
+    if (grad) all.emplace_back(part.canonical());
+    return all;
+  }
+};
+
+}  // namespace kiln::runtime
