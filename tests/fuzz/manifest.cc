@@ -18,9 +18,11 @@ void fuzz(std::string_view input) {
   }
   // What the reader accepts can be planned, and is recorded as a line that reads back the same.
   const codegen::AnyProblem& problem = manifest.items[input.size() % manifest.items.size()].problem;
-  for (const codegen::Candidate& candidate :
-       codegen::candidates_to_prewarm(problem, codegen::profile_for_arch("sm_90a"), {})) {
-    require(!candidate.plan().launches.empty());
+  for (const codegen::AnyProblem& part : problem.parts()) {
+    for (const codegen::Candidate& candidate :
+         codegen::candidates_to_prewarm(part, codegen::profile_for_arch("sm_90a"), {})) {
+      require(!candidate.plan().launches.empty());
+    }
   }
   const std::string line = problem.manifest_line();
   require(runtime::parse_manifest({"line", line}).items[0].problem.manifest_line() == line);
