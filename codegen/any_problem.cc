@@ -20,7 +20,7 @@ Json value_of(const std::string& text) {
 
 std::set<std::string> kernels_of(const AnyProblem& call) {
   std::set<std::string> lines;
-  for (const AnyProblem& part : call.parts_and_companions()) lines.insert(part.manifest_line());
+  for (const AnyProblem& part : call.parts()) lines.insert(part.manifest_line());
   return lines;
 }
 
@@ -81,7 +81,8 @@ std::optional<AnyProblem> AnyProblem::equivalent(const Settings& fields) const t
     if (fields.contains(bucket)) return std::nullopt;
   }
   AnyProblem other = held_->with(fields);
-  if (kernels_of(other) != kernels_of(*this)) return std::nullopt;
+  if (other.held_->widths() != held_->widths() || kernels_of(other) != kernels_of(*this))
+    return std::nullopt;
   return other;
 } catch (const std::invalid_argument&) {
   return std::nullopt;

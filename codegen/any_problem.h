@@ -16,6 +16,7 @@
 //   parts()                those problems
 //   companions()           if there are any: others that it may pose, too small to be worth tuning
 //   size()                 if its fields hold a tuner's example: how large that is, in any unit
+//   widths()               those that its parts leave out, as a later release's parts may not
 //
 // One that serves several operators has name() and defaults(), for kOperator and Problem{}.
 #pragma once
@@ -64,7 +65,7 @@ class AnyProblem {
   std::vector<AnyProblem> parts() const { return held_->parts().value_or(std::vector{*this}); }
   std::vector<AnyProblem> parts_and_companions() const;
 
-  std::int64_t size() const { return held_->size(); }
+  double size() const { return held_->size(); }
 
   // "op" and the fields, buckets included, but for options that are absent.
   Settings key() const;
@@ -72,7 +73,8 @@ class AnyProblem {
   // JSON that stands for this problem in every bucket. `sizes` add to its fields, or replace them.
   std::string manifest_line(const Settings& sizes = {}) const;
 
-  // The problem that has these fields, if that needs the very kernels of this one in every bucket.
+  // The problem that has these fields, if that has this one's widths, and its very kernels in every
+  // bucket.
   std::optional<AnyProblem> equivalent(const Settings& fields) const;
 
  private:
@@ -88,7 +90,8 @@ class AnyProblem {
     virtual std::optional<AnyProblem> last_resort() const = 0;
     virtual std::optional<std::vector<AnyProblem>> parts() const = 0;
     virtual std::vector<AnyProblem> companions() const = 0;
-    virtual std::int64_t size() const = 0;
+    virtual double size() const = 0;
+    virtual std::vector<std::int64_t> widths() const = 0;
   };
 
   template <class Problem>
@@ -153,7 +156,12 @@ struct AnyProblem::Held final : Interface {
     return {};
   }
 
-  std::int64_t size() const override {
+  std::vector<std::int64_t> widths() const override {
+    if constexpr (requires { problem.widths(); }) return problem.widths();
+    return {};
+  }
+
+  double size() const override {
     if constexpr (requires { problem.size(); }) return problem.size();
     return 0;
   }

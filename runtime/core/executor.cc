@@ -20,9 +20,13 @@ std::size_t Executor::PlanKeyHash::operator()(const PlanKey& key) const {
   return XXH3_64bits(&key, sizeof key);
 }
 
-std::atomic<std::int64_t>& Executor::recorded_size(PlanKey key) {
-  key.function = PublicCall::function();
-  return recorded_sizes_.get(key, [] { return std::make_unique<std::atomic<std::int64_t>>(-1); });
+std::atomic<std::int64_t>& Executor::recorded_work(const PlanKey& key, std::int64_t widths) {
+  const auto bytes_of = [](const auto& value) {
+    return std::string_view(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  const auto function = reinterpret_cast<std::uintptr_t>(PublicCall::function());
+  return recorded_work_.get(Digest::of({bytes_of(key), bytes_of(function), bytes_of(widths)}),
+                            [] { return std::make_unique<std::atomic<std::int64_t>>(-1); });
 }
 
 const LoadedPlan& Executor::first_plan(const PlanKey& key, const codegen::AnyProblem& problem) {

@@ -26,17 +26,16 @@ class Executor {
   // cuBLAS, for a plan that prefers it. Null if it is not installed, unless KILN_GEMM asks for it.
   const Blas* blas() const;
 
-  // On a hit this allocates nothing and takes no lock, unless it has to record the call. `size`
-  // says how large that is, in any unit.
+  // On a hit this allocates nothing and takes no lock, unless it has to record the call.
   template <class Problem>
-  const LoadedPlan& plan_for(const Problem& problem, std::int64_t size = 0) {
+  const LoadedPlan& plan_for(const Problem& problem, CallSize size = {}) {
     return plan_for<Problem>(codegen::pack_fields(problem), [&] { return problem; }, size);
   }
 
   // For a problem that holds text. `fields` stand for it, and only a miss calls make_problem().
   template <class Problem, class Make>
   const LoadedPlan& plan_for(const codegen::PackedFields& fields, const Make& make_problem,
-                             std::int64_t size) {
+                             CallSize size) {
     const PlanKey key{&Problem::kOperator, fields};
     if (services_.recorder.is_on()) [[unlikely]]
       record(key, size, [&] { return codegen::AnyProblem(make_problem()); });
@@ -61,7 +60,6 @@ class Executor {
   struct PlanKey {
     const void* operator_tag;
     codegen::PackedFields fields;
-    const void* function = nullptr;  // Of the public call, for recording.
 
     bool operator==(const PlanKey&) const = default;
   };
@@ -71,21 +69,21 @@ class Executor {
   };
 
   template <class Make>
-  [[gnu::noinline]] void record(const PlanKey& key, std::int64_t size, const Make& make_problem) {
-    std::atomic<std::int64_t>& recorded = recorded_size(key);
-    if (size <= 2 * recorded) return;
+  [[gnu::noinline]] void record(const PlanKey& key, CallSize size, const Make& make_problem) {
+    std::atomic<std::int64_t>& recorded = recorded_work(key, size.widths);
+    if (size.work <= 2 * recorded) return;
     services_.recorder.record(PublicCall::entry_for(make_problem()));
-    recorded = size;
+    recorded = size.work;
   }
 
-  std::atomic<std::int64_t>& recorded_size(PlanKey key);
+  std::atomic<std::int64_t>& recorded_work(const PlanKey& key, std::int64_t widths);
   const LoadedPlan& first_plan(const PlanKey& key, const codegen::AnyProblem& problem);
 
   std::unique_ptr<Device> device_;
   Services& services_;
   PlanLoader loader_;
   OnceMap<PlanKey, LoadedPlan, PlanKeyHash> plans_;
-  OnceMap<PlanKey, std::atomic<std::int64_t>, PlanKeyHash> recorded_sizes_;
+  OnceMap<Digest, std::atomic<std::int64_t>, Digest::Hash> recorded_work_;
 };
 
 }  // namespace kiln::runtime

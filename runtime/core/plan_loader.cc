@@ -21,10 +21,9 @@ class PlanLoader::Search {
       : loader_(loader), services_(loader.services_), problem_(problem), jit_(jit) {}
 
   Choice run() {
-    const std::vector<codegen::Settings> configs = preferred_configs();
     bool is_first = true;
     for (const codegen::Candidate& candidate :
-         codegen::candidates_to_serve(problem_, loader_.profile_, configs)) {
+         codegen::candidates_to_serve(problem_, loader_.profile_, configs_)) {
       codegen::Plan plan = candidate.plan();
       if (auto kernels = try_load(plan)) {
         const Standing standing = candidate.is_last_resort                ? Standing::kLastResort
@@ -60,10 +59,10 @@ class PlanLoader::Search {
     if (!chosen.config.empty()) {
       services_.log.info(fmt::format("the tuned plan {} serves {}", codegen::join(plan.config),
                                      codegen::join(problem_.key())));
-    } else if (standing != Standing::kBest) {
-      for (const TuningEntry* entry : services_.tuning->consult(problem_, model()))
-        services_.tuning->note_absent_kernels(*entry);
     }
+    if (configs_.empty() || chosen.config == configs_[0]) return;
+    for (const TuningEntry* entry : services_.tuning->consult(problem_, model()))
+      services_.tuning->note_absent_kernels(*entry);
   }
 
   std::optional<std::vector<const Kernel*>> try_load(const codegen::Plan& plan) {
@@ -157,6 +156,7 @@ class PlanLoader::Search {
   Services& services_;
   const codegen::AnyProblem& problem_;
   const Jit jit_;
+  const std::vector<codegen::Settings> configs_ = preferred_configs();
 
   int refused_cluster_ = std::numeric_limits<int>::max();
   std::unordered_set<Digest, Digest::Hash> absent_;  // Candidates share many kernels.

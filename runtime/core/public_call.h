@@ -12,6 +12,12 @@ namespace kiln::runtime {
 // The size for the tuner of a call whose row count is a bucket.
 inline constexpr const char* kTypicalRows = "typical_rows";
 
+// What tells a warm call that it must be recorded again, with no need to describe it.
+struct CallSize {
+  std::int64_t work = 0;    // In any unit.
+  std::int64_t widths = 0;  // Any number that follows from the widths that its problem leaves out.
+};
+
 struct ManifestEntry {
   codegen::AnyProblem call;
   codegen::Settings sizes = {};  // For the tuner, where the call's own fields have no room.

@@ -56,11 +56,11 @@ std::optional<ManifestEntry> find_equivalent(std::string_view manifest,
   return found;
 }
 
-std::int64_t size_of(const ManifestEntry& entry) {
-  std::int64_t size = entry.call.size();
-  if (entry.sizes.contains(kTypicalRows))
-    codegen::parse(kTypicalRows, entry.sizes.at(kTypicalRows), size);
-  return size;
+double size_of(const ManifestEntry& entry) {
+  if (!entry.sizes.contains(kTypicalRows)) return entry.call.size();
+  std::int64_t rows = 0;
+  codegen::parse(kTypicalRows, entry.sizes.at(kTypicalRows), rows);
+  return static_cast<double>(rows);
 }
 
 bool is_at(const FileDescriptor& file, const std::filesystem::path& name) {

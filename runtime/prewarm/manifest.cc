@@ -120,7 +120,8 @@ void add_requests(int line, Choices record, Budget& budget, std::vector<Request>
     reject(R"(there is no "op", which must name an operator such as "{}")",
            all_operators()[0]->name());
   for (const std::string& name : names.mapped()) {
-    const Operator& op = find_operator(name, first_combination(record));
+    const Settings first = first_combination(record);
+    const Operator& op = find_operator(name, first);
     Choices fields = record;
     add_absent_options(op, fields);
     const std::size_t combinations = budget.spend_combinations(fields);

@@ -61,7 +61,7 @@ class KernelList {
 };
 
 KernelList list_kernels(const Manifest& manifest, std::span<const codegen::DeviceModel> models,
-                        const Runtime& runtime, Failures& failures) {
+                        const Runtime& runtime, const Tuning& outranking, Failures& failures) {
   KernelList kernels(models);
   const codegen::Settings& config = runtime.options().config;
   for (const codegen::DeviceModel& model : models) {
@@ -71,8 +71,10 @@ KernelList list_kernels(const Manifest& manifest, std::span<const codegen::Devic
         for (const codegen::AnyProblem& part : item.problem.parts_and_companions()) {
           for (const auto& candidate : codegen::candidates_to_prewarm(part, profile, config))
             kernels.add(candidate.plan(), profile.arch, item.line);
-          for (const TuningEntry* entry : runtime.tuning().consult(part, model))
-            kernels.add(part.plan(entry->gpu.profile, entry->config), profile.arch, item.line);
+          for (const Tuning* tuning : {&runtime.tuning(), &outranking}) {
+            for (const TuningEntry* entry : tuning->consult(part, model))
+              kernels.add(part.plan(entry->gpu.profile, entry->config), profile.arch, item.line);
+          }
         }
       } catch (const std::invalid_argument& refusal) {
         failures.add({item.line, profile.arch, KILN_COMPILE_FAILED, refusal.what()});
@@ -114,14 +116,33 @@ void complete(Runtime& runtime, std::span<const Recipe* const> kernels) {
   }
 }
 
-void ship(const TuningTable& entries, const Options& options) try {
+// Merges the table that the runtime names into the cache's own. Returns those of the cache's
+// entries that have won, whose kernels a server will want too.
+TuningTable ship_table(const Runtime& runtime) try {
+  const Options& options = runtime.options();
+  if (!options.tuning || options.tuning->empty()) return {};
+  if (!runtime.tuning().faults().empty()) reject("{}", runtime.tuning().faults()[0]);
   const CacheDirectory cache(options.cache_dir, options.cache_trust, options.is_home_cache);
+  const std::filesystem::path own = cache.tuning_table();
+  if (std::error_code absent; std::filesystem::equivalent(*options.tuning, own, absent)) return {};
   cache.create();
-  if (const std::string objection = cache.objection_to(cache.tuning_table()); !objection.empty())
+  if (const std::string objection = cache.objection_to(own); !objection.empty())
     throw Error(KILN_IO_ERROR, "the cache's tuning table is not trusted: " + objection);
-  std::error_code absent;
-  if (!std::filesystem::equivalent(*options.tuning, cache.tuning_table(), absent))
-    TableWriter(cache.tuning_table()).replace(entries);
+
+  const TuningTable named = runtime.tuning().own_entries();
+  TuningTable winners = add_to_table(own, named);
+  std::erase_if(winners, [&](const TuningEntry& entry) {
+    const auto rivals = std::ranges::equal_range(named, entry.problem, {}, &TuningEntry::problem);
+    return std::ranges::none_of(rivals, [&](const TuningEntry& rival) {
+      return rival.has_subject_of(entry) && rival.config != entry.config;
+    });
+  });
+  if (!winners.empty()) {
+    runtime.log().warn(fmt::format(
+        "{} has a further or later entry for {}, which stays in effect, as do any like it",
+        own.string(), codegen::join(winners[0].problem)));
+  }
+  return winners;
 } catch (const std::system_error& error) {
   throw Error(KILN_IO_ERROR, error.what());
 }
@@ -134,10 +155,10 @@ std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
   const Options& options = runtime.options();
   if (options.cache_dir.empty()) reject("prewarming needs a cache directory; set KILN_CACHE_DIR");
   if (jobs > kMaxJobs) reject("jobs is {}, but must be at most {}", jobs, kMaxJobs);
-  const bool names_table = options.tuning && !options.tuning->empty();
-  if (names_table && !runtime.tuning().faults().empty()) reject("{}", runtime.tuning().faults()[0]);
+  Tuning outranking(runtime.log(), options.gemm);
+  outranking.add("the cache's table", ship_table(runtime));
   Failures failures;
-  const KernelList list = list_kernels(manifest, models, runtime, failures);
+  const KernelList list = list_kernels(manifest, models, runtime, outranking, failures);
   const std::vector<KernelList::Item>& kernels = list.items();
 
   std::mutex mutex;
@@ -159,7 +180,6 @@ std::vector<Failure> prewarm(Runtime& runtime, const Manifest& manifest,
   });
 
   complete(runtime, built);
-  if (names_table) ship(runtime.tuning().own_entries(), options);
 
   DiskCache& disk = runtime.store().disk();
   const auto is_kept = [&](const Recipe* kernel) {

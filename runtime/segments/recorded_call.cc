@@ -58,20 +58,30 @@ struct RecordedOperator::Call {
     return *this;
   }
 
-  std::int64_t size() const {
+  std::vector<std::int64_t> widths() const { return replayed().reader->widths; }
+
+  // With the same call on contiguous tensors, in case the one that was recorded is unusual.
+  std::vector<codegen::AnyProblem> companions() const {
+    Inspection contiguous = replayed(SignatureReader::Layouts::kContiguous).replay.inspection;
+    for (const codegen::AnyProblem& companion : contiguous.companions)
+      contiguous.problems.push_back(*companion.last_resort());
+    return contiguous.problems;
+  }
+
+  double size() const {
     const Replayed call = replayed();
-    std::int64_t elements = 0;
-    for (const auto& tensor : call.reader->tensors) elements += tensor.span;
+    double elements = 0;
+    for (const auto& tensor : call.reader->tensors) elements += static_cast<double>(tensor.span);
     return elements;
   }
 
-  Replayed replayed() const {
+  Replayed replayed(SignatureReader::Layouts layouts = SignatureReader::Layouts::kAsGiven) const {
     Settings arguments = codegen::settings_of(*this);
     if (const Alias& alias = op->alias_; alias.field != nullptr)
       arguments[alias.argument] = alias.prefix + arguments[alias.field];
     bool backward = false;
     if (arguments.contains(kBackward)) codegen::parse(kBackward, arguments[kBackward], backward);
-    const auto reader = std::make_shared<SignatureReader>(std::move(arguments));
+    const auto reader = std::make_shared<SignatureReader>(std::move(arguments), layouts);
     return {reader, op->replay_(*reader, backward)};
   }
 };

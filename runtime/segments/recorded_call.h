@@ -21,6 +21,8 @@ struct Inspection {
   static constexpr std::int64_t kAny = std::numeric_limits<std::int64_t>::max();
 
   std::vector<codegen::AnyProblem> problems;
+  // What it poses in their place at other sizes or strides. Only their last resorts are prewarmed.
+  std::vector<codegen::AnyProblem> companions;
   std::int64_t longest = kAny;     // Of a segment.
   std::int64_t subscripts = kAny;  // Every smaller number is a good one.
   bool has_race = false;           // Equal subscripts would leave the output to chance.

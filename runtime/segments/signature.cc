@@ -191,10 +191,14 @@ kiln_jagged_tensor SignatureReader::add_tensor(const std::string& name, std::str
   const DLTensor* offsets = nullptr;
   if (ragged_dim > 0) {
     offsets = structure_for(letter, tensor.shape[0], tensor.shape[ragged_dim]);
+    for (std::int64_t axis = 1; axis < std::ssize(tensor.shape); ++axis) {
+      if (axis != ragged_dim) widths.push_back(tensor.shape[axis]);
+    }
     tensor.shape.erase(tensor.shape.begin());
   }
   std::int64_t offset = 0;
-  for (const std::string_view each : std::span(clauses).subspan(1)) {
+  for (const std::string_view each :
+       std::span(clauses).subspan(layouts_ == Layouts::kAsGiven ? 1 : clauses.size())) {
     const Clause clause(name, each);
     const Extents integers = integers_in(name, clause.items);
     if (clause.word == "strides") {

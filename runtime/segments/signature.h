@@ -60,7 +60,10 @@ class SignatureReader : public SkipsValues {
     DLTensor offsets;
   };
 
-  explicit SignatureReader(codegen::Settings fields) : fields_(std::move(fields)) {}
+  enum class Layouts : std::uint8_t { kAsGiven, kContiguous };
+
+  SignatureReader(codegen::Settings fields, Layouts layouts)
+      : fields_(std::move(fields)), layouts_(layouts) {}
   SignatureReader(const SignatureReader&) = delete;
   SignatureReader& operator=(const SignatureReader&) = delete;
   ~SignatureReader() = default;
@@ -74,6 +77,7 @@ class SignatureReader : public SkipsValues {
   void operator()(const char* name, bool& flag, bool is_written);
 
   std::deque<Described> tensors;
+  std::vector<std::int64_t> widths;      // The jagged tensors' regular extents.
   std::map<char, Structure> structures;  // By the letter of the ragged axis.
 
  private:
@@ -83,6 +87,7 @@ class SignatureReader : public SkipsValues {
   kiln_number add_number(std::string_view name, std::string_view text);
 
   const codegen::Settings fields_;
+  const Layouts layouts_;
   std::deque<std::string> names_;
   std::deque<double> reals_;
   std::deque<std::vector<std::int64_t>> integers_;

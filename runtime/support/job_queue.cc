@@ -1,5 +1,6 @@
 #include "runtime/support/job_queue.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <utility>
@@ -27,7 +28,7 @@ struct StopAtExit {
 
 std::shared_ptr<JobQueue> JobQueue::create() {
   auto queue = std::make_shared<JobQueue>();
-  if (gettid() == getpid()) {
+  if (syscall(SYS_gettid) == getpid()) {
     thread_local StopAtExit at_exit;
     std::erase_if(at_exit.queues, [](const auto& other) { return other.expired(); });
     at_exit.queues.emplace_back(queue);

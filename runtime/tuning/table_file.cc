@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <chrono>
-#include <map>
 #include <stdexcept>
 #include <system_error>
 #include <utility>
@@ -92,20 +90,6 @@ void TableWriter::merge_in(const TuningTable& entries) {
 
 void TableWriter::add(const TuningTable& entries) {
   update([&] { merge_in(entries); });
-}
-
-void TableWriter::replace(const TuningTable& entries) {
-  update([&] {
-    std::multimap<codegen::Settings, const TuningEntry*> by_problem;
-    for (const TuningEntry& entry : entries) by_problem.emplace(entry.problem, &entry);
-    std::erase_if(table_, [&](const TuningEntry& old) {
-      const auto [first, end] = by_problem.equal_range(old.problem);
-      return std::any_of(first, end,
-                         [&](const auto& one) { return old.has_subject_of(*one.second); });
-    });
-    texts_.assign(table_.size(), "");
-    merge_in(entries);
-  });
 }
 
 TuningTable add_to_table(const fs::path& file, const TuningTable& entries) {

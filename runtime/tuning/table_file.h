@@ -29,9 +29,6 @@ class TableWriter {
 
   void add(const TuningTable& entries);
 
-  // They take the place of those with their subjects, whichever are further.
-  void replace(const TuningTable& entries);
-
  private:
   template <class Change>
   void update(const Change& change);

@@ -102,8 +102,11 @@ std::vector<Tuning::Verdict> Tuning::review(const AnyProblem& problem,
     if (!is_new) verdict.objection = fmt::format("an entry of {} comes first", first->second);
   };
   const codegen::Settings key = problem.key();
+  std::vector<const Held*> own;
   for (auto [held, end] = entries_.equal_range(key); held != end; ++held)
-    judge(held->second.entry, held->second.table);
+    own.push_back(&held->second);
+  std::ranges::stable_sort(own, std::greater(), [](const Held* held) { return held->entry.date; });
+  for (const Held* held : own) judge(held->entry, held->table);
   if (builtin_ == nullptr) return verdicts;
   for (const TuningEntry& entry : builtin_()) {
     if (entry.problem == key) judge(entry, kBuiltinName);

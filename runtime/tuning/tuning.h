@@ -32,7 +32,8 @@ class Tuning {
   explicit Tuning(const Log& log, codegen::GemmRoute gemm = codegen::GemmRoute::kAuto)
       : log_(log), gemm_(gemm) {}
 
-  // Earlier tables take precedence. A file that cannot be used is logged, and never fails a call.
+  // Of the entries for a problem, the latest takes precedence, and then that of the earlier table.
+  // A file that cannot be used is logged, and never fails a call.
   void add(const std::string& name, TuningTable table);
   void add_file(const std::filesystem::path& file);
   void add_fault(std::string why) { log_.warn(faults_.emplace_back(std::move(why))); }
@@ -46,7 +47,7 @@ class Tuning {
   std::vector<std::string> names() const;
   const std::vector<std::string>& faults() const { return faults_; }
 
-  // Those of every table but the built-in one.
+  // Those of every table but the built-in one, in the order of their problems.
   TuningTable own_entries() const;
 
   // On each entry for the problem. At most one is used for each model that `model` stands for.

@@ -33,6 +33,10 @@ ALL = CASES | {
         lambda b: K.linear_cross_entropy(b.x, b.table, b.ids, reduction="none"),
         lambda b: F.cross_entropy(b.x @ b.table.T, b.ids, reduction="none"),
     ),
+    "linear_with_two_more_axes": (
+        lambda b: packed.linear(b.x.unflatten(1, (2, 2, 2)), b.offsets, b.table[:, :2]),
+        lambda b: F.linear(b.x.unflatten(1, (2, 2, 2)), b.table[:, :2]),
+    ),
     "linear_divergence": (
         lambda b: K.linear_divergence(
             b.x, b.table, b.x.detach().cos(), b.table.detach(), reduction="sum"
@@ -51,9 +55,8 @@ def lengths_for(name, rng):
         return [[*each[:2], 1 + each[0] % 2, 0, 0] for each in drawn] + [[9, 9, 2, 1, 1]]
     if name == "linear_cross_entropy":  # Its mean needs a target.
         return [[2, *each] for each in drawn] + [[2]]
-    # The gradient of a [1, 1, D] operand is that of one which all segments share.
-    alone = [] if name == "pointwise" else [[0], [1], [LONGEST]]
-    return [*alone, [0, 0], [1, 1, 1], *drawn]
+    no_bags = [[]] if "bag_max" in name else []
+    return [*no_bags, [0], [1], [LONGEST], [0, 0], [1, 1, 1], *drawn]
 
 
 def laid_out(batch, rng):
@@ -114,6 +117,52 @@ def test_a_padded_length_of_one_needs_no_line_of_its_own(device, serve, recorded
 
     serve(lambda: check(recorded))
     check(served)
+
+
+SHAPES = [(2, 3, WIDTH), (2, 1, WIDTH), (1, 3, WIDTH), (1, 1, WIDTH)]
+
+
+@pytest.mark.parametrize("recorded", SHAPES, ids=str)
+def test_the_gradient_of_a_dense_operand_is_served_at_any_extents(device, serve, recorded):
+    def check(shape):
+        lengths = [3, 2][: shape[0]]
+        offsets = torch.tensor([0, *lengths], device=device).cumsum(0)
+        x = torch.randn(sum(lengths), WIDTH, device=device)
+        a = torch.randn(shape, device=device, requires_grad=True)
+        out = packed.pointwise("x * a", x=(x, offsets), a=a)
+        rows = torch.cat([a.expand(-1, 3, -1)[b, :length] for b, length in enumerate(lengths)])
+        gradients = [torch.autograd.grad(each, a, x.cos()) for each in (out, x * rows)]
+        torch.testing.assert_close(*gradients)
+
+    manifest = serve(lambda: check(recorded))
+    assert "derivative" not in manifest.read_text()
+    for shape in SHAPES:
+        check(shape)
+
+
+def test_a_dense_reduction_is_served_at_a_length_of_one(device, serve):
+    def check(length):
+        x, out = (
+            torch.randn(4, length, WIDTH, device=device),
+            torch.empty(4, 1, WIDTH, device=device),
+        )
+        arguments = {"inputs": {"x": x}, "dims": (1,), "outputs": {"out": out}}
+        kiln.get_runtime().call("jagged_evaluate", expression="sum(x)", **arguments)
+        torch.testing.assert_close(out, x.sum(1, keepdim=True))
+
+    serve(lambda: check(5))
+    check(1)
+
+
+def test_widths_that_share_a_kernel_today_have_a_line_each(device, use_runtime, tmp_path):
+    use_runtime(record=tmp_path / "manifest.jsonl")
+    offsets = torch.tensor([0, 9], device=device)
+    for width in (8, 16):
+        x = torch.randn(9, 1, width, device=device)
+        packed.softmax(x, offsets)
+        packed.attention(x, x, x, offsets)
+        packed.linear(x, offsets, x[:, 0])
+    assert len(lines_in(tmp_path / "manifest.jsonl")) == 6
 
 
 def test_lines_name_the_call_and_keep_its_largest_sizes(device, use_runtime, tmp_path):

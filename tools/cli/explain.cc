@@ -50,7 +50,7 @@ Explanation explanation_of(const runtime::Runtime& runtime, const codegen::AnyPr
     result.example = entry->example;
     result.is_tuned = !entry->config.empty();
     result.reason =
-        fmt::format("{}{} says that {}", table, origin_of(*entry), tuner::summary_of(*entry));
+        fmt::format("{} says that {}{}", table, tuner::summary_of(*entry), origin_of(*entry));
   }
   return result;
 }

@@ -13,6 +13,7 @@
 #include "runtime/support/links.h"
 #include "runtime/support/parallel.h"
 #include "runtime/support/reject.h"
+#include "runtime/support/utc.h"
 #include "runtime/tuning/table_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"
@@ -140,6 +141,11 @@ class Results {
   std::vector<std::string> failures_;
 };
 
+std::string now() {
+  const auto time = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  return fmt::format("{}.{:03}Z", runtime::utc_text(time), time.time_since_epoch().count() % 1000);
+}
+
 void check_seconds(const char* name, double seconds) {
   if (!(seconds > 0))
     codegen::reject_value(name, fmt::format("{}", seconds), "a number of seconds above 0");
@@ -184,7 +190,12 @@ void tune(const TuneArguments& arguments) {
           [&] { return std::chrono::steady_clock::now() - start >= Seconds(arguments.budget); },
       .on_progress = [&](std::size_t done, double share) { results.progress(done, share); },
       .on_result = [&](const tuner::Job& job, const tuner::Result& one) { results.add(job, one); },
-      .compiler = compiler->version()};
+      .stamp =
+          [&](runtime::TuningEntry& entry) {
+            entry.date = now();
+            entry.kiln_version = kiln_version();
+            entry.compiler = compiler->version();
+          }};
   sweep.run(jobs);
   report.write(results.entries());
   results.finish(runtime.counters(), model.name, table);

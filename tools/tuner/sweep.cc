@@ -3,13 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <map>
 #include <optional>
 #include <utility>
 
 #include "runtime/ops/registry.h"
-#include "runtime/support/utc.h"
 #include "runtime/tuning/table_file.h"
 #include "runtime/tuning/tuning.h"
 #include "tools/tuner/search.h"
@@ -45,12 +43,6 @@ std::string obstacle_to(const Subject& subject) {
   } catch (const std::invalid_argument& refusal) {
     return refusal.what();
   }
-}
-
-std::string now() {
-  using namespace std::chrono;
-  const auto time = floor<milliseconds>(system_clock::now());
-  return fmt::format("{}.{:03}Z", runtime::utc_text(time), time.time_since_epoch().count() % 1000);
 }
 
 class Run {
@@ -156,10 +148,8 @@ class Run {
       throw Failure(Outcome::kFailed, refusal.what());
     }
     has_worked_ = true;
-    entry.kiln_version = KILN_VERSION_STRING;
-    entry.compiler = sweep_.compiler;
     const auto save = [&](TuningEntry so_far, double share) {
-      so_far.date = now();
+      sweep_.stamp(so_far);
       writer_.add({std::move(so_far)});
       sweep_.on_progress(done_, share);
     };

@@ -65,7 +65,8 @@ struct Sweep {
   std::function<void(std::size_t done, double share)> on_progress;
   std::function<void(const Job&, const Result&)> on_result;
 
-  std::string compiler = {};  // Its name and version, for the entries.
+  // Gives an entry its date and versions, each time that it is saved.
+  std::function<void(runtime::TuningEntry&)> stamp = [](runtime::TuningEntry&) {};
 
   // Goes on from what the table holds, and saves to it after each heat. Jobs that have a stale
   // winner come first.

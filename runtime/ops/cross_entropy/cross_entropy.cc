@@ -48,7 +48,7 @@ class CheckedCall {
     Executor& executor = runtime.executor(loss_.operands.device(), call_.stream);
     const auto describe = [&] { return entry(); };
     const PublicCall scope(describe);
-    const LoadedPlan& plan = executor.plan_for(problem_, loss_.rows);
+    const LoadedPlan& plan = executor.plan_for(problem_, {loss_.rows});
     const Workspace workspace(executor.device(), call_, offsets.size);
     bind_sums(problem_, loss_.loss, workspace.at<device::Divisors>(0),
               workspace.at<float>(offsets.row_loss), workspace.at<float>(offsets.row_z_loss),

@@ -100,7 +100,8 @@ class Attention : Inputs {
     const PublicCall scope(describe);
     const LoadedPlan& plan = executor.plan_for<codegen::AttentionProblem>(
         captures_.key(form), problem,
-        std::int64_t{query.grid().rows.extent} + key.grid().rows.extent);
+        {queries() + std::int64_t{key.grid().rows.extent} * key.heads(),
+         query.width() << 16 | value.width()});
     for (const codegen::Launch& launch : plan.plan().launches) {
       for (const Heads* resident : {&query, &key}) jobs_for(launch, *resident);
     }

@@ -36,7 +36,15 @@ struct AttentionCall {
     return codegen::AttentionForm::is_decode(batch.rows, batch.segments);
   }
 
-  std::int64_t size() const { return batch.rows / 2 + (kv_rows != 0 ? kv_rows : batch.rows) / 2; }
+  std::vector<std::int64_t> widths() const {
+    const codegen::AttentionForm& form = problem.form;
+    return {form.head_size, form.value_size != 0 ? form.value_size : form.head_size};
+  }
+
+  double size() const {
+    const auto keys = static_cast<double>(kv_rows != 0 ? kv_rows : batch.rows);
+    return static_cast<double>(batch.rows) * heads + keys * (kv_heads != 0 ? kv_heads : heads);
+  }
 
   AttentionCall canonical() const {
     codegen::require(!grad || !problem.form.backward, "grad and backward cannot both be set");

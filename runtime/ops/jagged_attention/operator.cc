@@ -217,7 +217,7 @@ Example example_of(const AttentionCall& call) {
   if (call.kv_rows != 0) keys.rows = call.kv_rows;
   if (form.decode && !call.has_few_queries()) queries.rows = queries.segments;
   const bool has_own_keys = keys.rows != queries.rows;
-  Example example = {{keys.offsets()}, {}, {}, {}};
+  Example example = {{keys.rows == 1 ? keys.equal_offsets(1) : keys.offsets()}, {}, {}, {}};
   if (has_own_keys) {
     example.inputs[0].name = "kv_offsets";
     const bool is_decode = codegen::AttentionForm::is_decode(queries.rows, queries.segments);

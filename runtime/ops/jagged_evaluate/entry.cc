@@ -29,14 +29,14 @@ void jagged_copy(Runtime& runtime, const kiln_jagged_copy_args& args, const kiln
 
 void jagged_evaluate(Runtime& runtime, const kiln_jagged_evaluate_args& args, const kiln_call& call,
                      bool backward) {
-  const Expansion expansion(args.expression);
+  const Expansion expansion(args);
   run(runtime, args, requests_for(args, expansion), call, backward);
 }
 
 WorkspaceBytes jagged_evaluate_workspace_bytes(const Runtime* /*runtime*/,
                                                const kiln_jagged_evaluate_args& args,
                                                bool /*backward*/) {
-  const Expansion expansion(args.expression);
+  const Expansion expansion(args);
   return WorkspaceBytes::exactly(workspace_bytes_for(requests_for(args, expansion)));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "runtime/core/text_problem.h"
@@ -56,8 +57,34 @@ codegen::PackedFields Evaluation::key() const {
                      Digest::of({request_.expression, {forms.data(), end}}));
 }
 
+// The regular axes of dense operands may be lengths.
+CallSize Evaluation::size() const {
+  CallSize size = {layout_.largest_operand(), 1};
+  if (space_.segments.offsets.data == nullptr && !space_.is_padded) return size;
+  for (int axis = 0; axis < space_.rank; ++axis) {
+    if (space_.is_regular(axis)) size.widths *= std::max<std::int64_t>(1, space_.extents[axis]);
+  }
+  return size;
+}
+
+// Where every reduced axis has extent 1, a dense output that could be either is no result.
+std::optional<codegen::EvaluateProblem> Evaluation::with_whole_outputs() const {
+  if (space_.segments.offsets.data != nullptr) return std::nullopt;
+  codegen::EvaluateProblem whole = problem();
+  std::vector<codegen::NamedForm> forms = codegen::parse_operands(whole.operands);
+  bool differs = false;
+  for (int i = 0; const Argument& argument : request_.arguments) {
+    codegen::OperandForm& form = forms[i++].form;
+    if (argument.written && argument.fit == Fit::kAny)
+      differs |= std::exchange(form.reduced, false);
+  }
+  whole.operands = codegen::text_of(forms);
+  return differs ? std::optional(whole.canonical()) : std::nullopt;
+}
+
 void Evaluation::add_to(Inspection& inspection) const {
   inspection.problems.emplace_back(problem());
+  if (const auto whole = with_whole_outputs()) inspection.companions.emplace_back(*whole);
   inspection.longest = std::min(inspection.longest, space_.longest);
   for (const Placement& table : space_.placements) {
     const JaggedTensor& tensor = table.argument->tensor;
@@ -103,8 +130,7 @@ std::size_t Evaluation::prepare(Runtime& runtime, const kiln_call& call) {
   const StatusWord status(call);
   operands.write(status.tensor());
   executor_ = &executor_for(runtime, operands.device(), call.stream, [&] { return problem(); });
-  plan_ = &executor_->plan_for<codegen::EvaluateProblem>(
-      key(), [&] { return problem(); }, layout_.largest_operand());
+  plan_ = &executor_->plan_for<codegen::EvaluateProblem>(key(), [&] { return problem(); }, size());
   if (plan_->is_last_resort()) layout_.assume_nothing();
   const codegen::Launch& launch = plan_->plan().launches.front();
   phases_ = schedule_phases(layout_.traversal(), launch, layout_.sizes(launch.chunks.vector));

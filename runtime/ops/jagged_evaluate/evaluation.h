@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "codegen/ops/jagged_evaluate/problem.h"
 #include "runtime/core/call.h"
@@ -36,6 +37,8 @@ class Evaluation {
  private:
   void check_memory(Operands& operands);
   codegen::PackedFields key() const;
+  CallSize size() const;
+  std::optional<codegen::EvaluateProblem> with_whole_outputs() const;
   device::Operand operand(int number, int vector) const;
 
   const Request& request_;

@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
-#include "runtime/ops/jagged_evaluate/request.h"
+#include "templates/ops/jagged_evaluate/arguments.h"
 
 namespace kiln::runtime {
 namespace {
@@ -98,25 +96,6 @@ const Formulas& formulas() {
     return made;
   }();
   return *all;
-}
-
-// A mark that names no formula stays, for the parser to refuse.
-Expansion::Expansion(const char* expression) : text_(expression) {  // NOLINT(*-member-init)
-  constexpr std::string_view kInAName = "abcdefghijklmnopqrstuvwxyz0123456789_.";
-  std::string_view rest = expression_in(expression);
-  if (rest.find(kFormulaMark) == std::string_view::npos) return;
-  std::size_t size = 0;
-  while (!rest.empty()) {
-    std::string_view piece = rest.substr(0, rest.find(kFormulaMark, 1));
-    if (piece[0] == kFormulaMark) piece = piece.substr(0, piece.find_first_not_of(kInAName, 1));
-    rest.remove_prefix(piece.size());
-    const auto formula =
-        piece[0] == kFormulaMark ? formulas().find(piece.substr(1)) : formulas().end();
-    if (formula != formulas().end()) piece = formula->second;
-    size += piece.copy(&room_.at(size), room_.size() - 1 - size);
-  }
-  room_.at(size) = '\0';
-  text_ = room_.data();
 }
 
 }  // namespace kiln::runtime

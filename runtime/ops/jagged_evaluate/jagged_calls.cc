@@ -4,7 +4,6 @@
 #include <sstream>
 #include <utility>
 
-#include "codegen/expression/lexer.h"
 #include "runtime/ops/jagged_evaluate/operators.h"
 #include "runtime/support/reject.h"
 
@@ -13,16 +12,6 @@ namespace kiln::runtime {
 namespace {
 
 using Extents = NamedTensors::Extents;
-
-// With respect to `values`. The statements before the last stay as they are.
-std::string gradient_of(std::string_view expression) {
-  expression = expression.substr(0, expression.find_last_not_of("; \t\r\n") + 1);
-  const std::size_t last = expression.rfind(';') + 1;
-  std::string_view value = expression.substr(last);
-  if (codegen::expression::Lexer lexer(value); lexer.accept("out") && lexer.accept("="))
-    value.remove_prefix(value.find('=') + 1);
-  return fmt::format("{}grad_output * derivative({}, values)", expression.substr(0, last), value);
-}
 
 }  // namespace
 
@@ -65,10 +54,9 @@ class JaggedCalls::Builder {
   void evaluate(const char* expression, const std::vector<kiln_operand>& inputs,
                 const kiln_jagged_tensor& out) {
     const kiln_operand output{"out", out, {}};
-    add(
-        kiln_jagged_evaluate_args{
-            0, expression, {inputs.data(), inputs.size()}, {}, false, {&output, 1}, false},
-        result_.expansions_.emplace_back(expression));
+    const kiln_jagged_evaluate_args args{
+        0, expression, {inputs.data(), inputs.size()}, {}, false, {&output, 1}, false};
+    add(args, result_.expansions_.emplace_back(args));
   }
 
   static kiln_jagged_tensor with_values(kiln_jagged_tensor tensor, const DLTensor* values) {
@@ -129,7 +117,7 @@ class JaggedCalls::Builder {
     evaluate(expression.c_str(), inputs, out);
     if (!grad()) return;
     inputs.push_back({"grad_output", upstream_of(out), {}});
-    result_.gradient_expression_ = gradient_of(expression);
+    result_.gradient_expression_ = "@gradient(values) " + expression;
     evaluate(result_.gradient_expression_.c_str(), inputs, like_input("grad_values"));
   }
 

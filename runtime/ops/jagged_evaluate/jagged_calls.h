@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "codegen/fields.h"
-#include "runtime/ops/jagged_evaluate/formulas.h"
+#include "runtime/ops/jagged_evaluate/expansion.h"
 #include "runtime/ops/jagged_evaluate/request.h"
 #include "runtime/segments/named_tensors.h"
 

@@ -59,7 +59,7 @@ Requests requests_for(const kiln_jagged_evaluate_args& args, const Expansion& ex
            device::kMaxOperands);
   }
   Requests requests;
-  Request& request = requests.add(expression_in(expression.text()));
+  Request& request = requests.add(expression.text());
   request.keeps_holes = args.keep_holes;
   request.strict_subscripts = args.strict_subscripts;
   for (const kiln_operand& input : inputs) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kiln/jagged.h"
-#include "runtime/ops/jagged_evaluate/formulas.h"
+#include "runtime/ops/jagged_evaluate/expansion.h"
 #include "runtime/ops/jagged_evaluate/request.h"
 
 namespace kiln::runtime {

@@ -8,6 +8,7 @@
 #include "runtime/ops/jagged_evaluate/entry.h"
 #include "runtime/ops/jagged_evaluate/evaluation.h"
 #include "runtime/ops/jagged_evaluate/formulas.h"
+#include "runtime/ops/jagged_evaluate/gradient_routes.h"
 #include "runtime/ops/jagged_evaluate/operators.h"
 
 namespace kiln::runtime {
@@ -29,8 +30,11 @@ Inspection inspect_call(const Args& args, [[maybe_unused]] bool backward) {
 }
 
 Inspection inspect_expression(const kiln_jagged_evaluate_args& args, bool /*backward*/) {
-  const Expansion expansion(args.expression);
-  return inspect(requests_for(args, expansion));
+  const Expansion expansion(args);
+  Inspection inspection = inspect(requests_for(args, expansion));
+  for (const codegen::AnyProblem& route : gradient_routes(args))
+    inspection.companions.push_back(route);
+  return inspection;
 }
 
 std::string_view function_of(std::string_view formula) {
@@ -100,7 +104,8 @@ ManifestEntry entry_for(const kiln_jagged_evaluate_args& args, bool backward) {
   const std::string_view text = args.expression;
   if (text.starts_with(kFormulaMark) && formulas().contains(text.substr(1)))
     return named("jagged_" + std::string(function_of(text.substr(1)))).entry_for(args, backward);
-  const bool is_pointwise = args.dims.count == 0 && text.find('[') == std::string_view::npos;
+  const bool is_pointwise = GradientText::parse(text) ||
+                            (args.dims.count == 0 && text.find('[') == std::string_view::npos);
   return named(is_pointwise ? "jagged_pointwise" : "jagged_evaluate").entry_for(args, backward);
 }
 

@@ -11,6 +11,7 @@
 #include "runtime/ops/cross_entropy/entry.h"
 #include "runtime/ops/cross_entropy/loss_call.h"
 #include "runtime/ops/jagged_evaluate/evaluation.h"
+#include "runtime/ops/jagged_evaluate/formulas.h"
 #include "runtime/ops/jagged_evaluate/operators.h"
 #include "runtime/ops/jagged_evaluate/recorded.h"
 #include "runtime/ops/jagged_loss/entry.h"

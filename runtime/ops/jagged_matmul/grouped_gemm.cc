@@ -231,7 +231,9 @@ std::size_t GroupedGemm::bytes_for_any_smaller() const {
 }
 
 void GroupedGemm::prepare(Executor& executor) {
-  plan_ = &executor.plan_for(problem_, arguments_.segments.rows * arguments_.out.columns.extent);
+  const std::int64_t width = arguments_.a.grid.columns.extent;
+  plan_ = &executor.plan_for(
+      problem_, {arguments_.segments.rows, width << 32 | arguments_.out.columns.extent});
   if (plan_->is_last_resort() && problem_.transpose_other) {
     std::swap(arguments_.b.grid.rows, arguments_.b.grid.columns);
     problem_ = problem_.last_resort();

@@ -8,12 +8,13 @@
 
 namespace kiln::runtime {
 
-Matmul::Matmul(const kiln_jagged_matmul_args& args, bool backward)
+Matmul::Matmul(const kiln_jagged_matmul_args& args, bool backward, bool may_tile)
     : factors_(args),
       structure_(factors_.input.is_jagged() ? args.input : args.other),
       bias_(backward ? "grad_bias" : "bias", dense(backward ? args.grad_bias : args.bias),
             {factors_.dtype()}),
       backward_(backward),
+      may_tile_(may_tile),
       allows_tf32_(args.allow_tf32) {
   if (bias_ && factors_.other.is_jagged())
     reject("{} needs an `other` that is dense", bias_.values().name());
@@ -41,7 +42,7 @@ Matmul::Matmul(const kiln_jagged_matmul_args& args, bool backward)
 
 void Matmul::multiply(const Factor& x, const Factor& y, const Factor& result) {
   const Tensor bias = backward_ ? Tensor() : bias_.values();
-  if (const auto gemm = GroupedGemm::of(factors_, x, y, result, bias)) {
+  if (const auto gemm = GroupedGemm::of(factors_, x, y, result, bias); gemm && may_tile_) {
     gemms_.add(*gemm);
     return;
   }
@@ -72,10 +73,13 @@ JaggedTensor Matmul::view_of(const char* name, const Factor& factor) {
   return {name, {&view.values, structure_.offsets, structure_.lengths, factors_.ragged}};
 }
 
-Inspection Matmul::inspect() const {
-  Inspection inspection;
-  for (const GroupedGemm& gemm : gemms_) inspection.problems.emplace_back(gemm.problem());
-  for (const Request& request : requests_) Evaluation(request).add_to(inspection);
+Inspection Matmul::inspect(const kiln_jagged_matmul_args& args, bool backward) {
+  const Matmul call(args, backward);
+  Inspection inspection = runtime::inspect(call.requests_);
+  for (const GroupedGemm& gemm : call.gemms_) inspection.problems.emplace_back(gemm.problem());
+  // Beside the batch, M, K and N, one axis of heads always merges. More do so only at some strides.
+  if (call.factors_.axes > 5)
+    inspection.companions = runtime::inspect(Matmul(args, backward, false).requests_).problems;
   return inspection;
 }
 
@@ -128,13 +132,11 @@ WorkspaceBytes jagged_matmul_workspace_bytes(const Runtime* /*runtime*/,
 
 const RecordedOperator& recorded_matmul() {
   using Args = kiln_jagged_matmul_args;
-  const auto inspect = [](const Args& args, bool backward) {
-    return Matmul(args, backward).inspect();
-  };
   // Never destroyed, as other threads may still make calls while the process exits.
   static const auto* const op = new RecordedOperator(
       "jagged_matmul", Args{},
-      JaggedFunction<Args>{inspect, jagged_matmul, jagged_matmul_workspace_bytes, true}, {});
+      JaggedFunction<Args>{Matmul::inspect, jagged_matmul, jagged_matmul_workspace_bytes, true},
+      {});
   return *op;
 }
 

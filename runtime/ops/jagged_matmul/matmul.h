@@ -13,12 +13,12 @@ namespace kiln::runtime {
 class Matmul {
  public:
   // Checks the shapes, and needs no tensor's data. The arguments' tensors must outlive it.
-  Matmul(const kiln_jagged_matmul_args& args, bool backward);
+  Matmul(const kiln_jagged_matmul_args& args, bool backward, bool may_tile = true);
   Matmul(const Matmul&) = delete;
   Matmul& operator=(const Matmul&) = delete;
   ~Matmul() = default;
 
-  Inspection inspect() const;
+  static Inspection inspect(const kiln_jagged_matmul_args& args, bool backward);
 
   // Enough for any fewer rows or segments too.
   std::size_t workspace_bytes() const;
@@ -40,6 +40,7 @@ class Matmul {
   kiln_jagged_tensor structure_;
   JaggedTensor bias_;  // Or, for a backward call, its gradient.
   bool backward_;
+  bool may_tile_;
   bool allows_tf32_;
   FixedList<Factor, 3> others_;  // The result, or its gradient and then the operands'.
   FixedList<GroupedGemm, 2> gemms_;

@@ -100,7 +100,7 @@ struct MatmulCall {
     std::vector<codegen::AnyProblem> all;
     for (const bool backward : {false, true}) {
       if (backward && !grad) break;
-      for (const codegen::AnyProblem& part : Matmul(args, backward).inspect().problems)
+      for (const codegen::AnyProblem& part : Matmul::inspect(args, backward).problems)
         all.push_back(gemm.aligned ? part : part.fallback());
     }
     return all;

@@ -89,7 +89,7 @@ class CheckedCall {
     note_workspace();
     const auto describe = [&] { return entry(); };
     const PublicCall scope(describe);
-    const LoadedPlan& plan = executor.plan_for(problem_, shapes_.rows);
+    const LoadedPlan& plan = executor.plan_for(problem_, {shapes_.rows});
     const Workspace workspace(executor.device(), call_, bytes);
     const LinearWorkspace lines(workspace.at<std::byte>(0));
     auto* const state = lines.at<device::LinearState>(schedule.state);

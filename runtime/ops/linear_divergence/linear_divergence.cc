@@ -133,7 +133,7 @@ class CheckedCall {
     Executor& executor = runtime.executor(operands.device(), call_.stream);
     const auto describe = [&] { return entry_with_rows(problem_, student_.shapes.rows); };
     const PublicCall scope(describe);
-    const LoadedPlan& plan = executor.plan_for(problem_, student_.shapes.rows);
+    const LoadedPlan& plan = executor.plan_for(problem_, {student_.shapes.rows});
     const Workspace workspace(executor.device(), call_, bytes);
     const LinearWorkspace students(workspace.at<std::byte>(0));
     const LinearWorkspace teachers(workspace.at<std::byte>(schedule.student.bytes()));

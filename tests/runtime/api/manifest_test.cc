@@ -110,7 +110,7 @@ TEST(Manifest, AnErrorHasItsLineAndCause) {
   expect(entry(R"("classes": 10.5)"), "cross_entropy: classes is '10.5'");
   expect(entry(R"("classes": [])"), "'classes' is an empty list");
   expect(entry(R"("classes": 1, "classes": 2)"), "'classes' is given twice");
-  expect(entry(R"("version": 2, "shape": 1)"), "version is '2', but must be 1");
+  expect(entry(R"("version": 3, "shape": 1)"), "version is '3', but must be at most 2");
   expect(R"({"op": "cross_entropy", "classes": 10)", "not valid JSON");
   expect_refusal(entry("\n\n\"classes\": NaN"), "(noticed on line 3)");
   expect("op,classes", "not valid JSON");

@@ -132,6 +132,16 @@ TEST_F(Consulting, AShippedTableServesWhereAnEarlierOnesKernelsAreAbsent) {
   Rig rig(serving);
   EXPECT_EQ(unroll_in(rig), "2");
   EXPECT_EQ(rig.counters().fallbacks, 0);
+  EXPECT_THAT(rig.warnings(), ElementsAre(HasSubstr("is not in effect")));
+}
+
+TEST_F(Consulting, TheLaterSweepServesWhicheverTableHasIt) {
+  TuningEntry later = tuned;
+  later.date = "2027";
+  save("layer", {later});
+  save("cache", {entry_for(wide_problem(), {})});
+  Rig rig(options());
+  EXPECT_EQ(unroll_in(rig), "2");
 }
 
 TEST_F(Consulting, AMisspeltLayerIsAWarning) {

@@ -100,7 +100,7 @@ TEST(TableFormat, PassingOverTheTrialsLosesNothingElse) {
 
 TEST(TableFormat, ARefusalNamesThePlaceAndTheCause) {
   const std::vector<std::pair<std::string, const char*>> cases = {
-      {changed(R"("version": 1)", R"("version": 2)"), "needs a later release"},
+      {changed(R"("version": 1)", R"("version": 3)"), "needs a later release"},
       {std::string(kFirstFormat.substr(0, 200)), "not valid JSON"},
       {R"({"op": "cross_entropy"})", "a tuning table is an object"},
       {std::string(100'000, '['), "nests more than"},
@@ -288,19 +288,6 @@ TEST_F(TableFile, AWriterSeesWhatOthersWriteBetweenItsTurns) {
   faster.microseconds = 1;
   writer.add({faster});
   EXPECT_EQ(read("t"), format_table({faster, entry_for(2), entry_for(3)}));
-}
-
-TEST_F(TableFile, AReplacementLeavesOtherDevicesAndReleasesAlone) {
-  TuningTable old = {entry_for(1), entry_for(1), entry_for(2)};
-  old[1].gpu.name = "C";
-  old[2].problem = old[0].problem;
-  old[2].kernels = "earlier";
-  TuningEntry fresh = entry_for(1);
-  fresh.finished = false;
-  TableWriter writer(path("t"));
-  writer.add(old);
-  writer.replace({fresh});
-  EXPECT_EQ(read("t"), format_table({old[1], old[2], fresh}));
 }
 
 TEST_F(TableFile, APipeIsReadForAMergeButHoldsUpNoRuntime) {

@@ -262,7 +262,6 @@ TEST_F(Searching, AStaleEntryIsKeptAndItsWinnerIsTimedFirst) {
   const TuningEntry fresh = sweep(manifest.c_str()).at(0).entry;
   EXPECT_EQ(fresh.config, kBest);
   EXPECT_EQ(fresh.trials.size(), 1);
-  EXPECT_GE(fresh.date, stale.date);
   EXPECT_EQ(read("t"), runtime::format_table({stale, fresh}));
 }
 

@@ -89,8 +89,7 @@ TEST_F(Tune, ThenPrewarmThenServeWithNoCompiler) {
   write("t", runtime::format_table({entry}));
 
   const std::string arch = executor().device().profile().arch;
-  succeed("merge t", "KILN_CACHE_DIR=shipped");
-  succeed("prewarm m --arch " + arch, "KILN_CACHE_DIR=shipped");
+  succeed("prewarm m --table t --arch " + arch, "KILN_CACHE_DIR=shipped");
   save_zeros_for_the_loss();
   const std::string serving = "KILN_CACHE_DIR=empty KILN_CACHE_PATH=shipped KILN_JIT=off";
   const auto problem = runtime::read_manifest(kLoss).items.at(0).problem;
@@ -145,8 +144,21 @@ TEST_F(Tune, ASizeQueryCoversATunedPlanThatNeedsMore) {
     call.enqueue(*tuned.handle(), {sizeof(kiln_call), nullptr, workspace.get(), bytes, nullptr});
     tuned.check_faults(device_id());
   };
-  EXPECT_NO_THROW(call_with(call.workspace_bytes(*tuned.handle())));
-  EXPECT_THROW(call_with(call.workspace_bytes(*usual.handle())), std::invalid_argument);
+  // It needs all that the query gives, and that does not depend on the tuning.
+  const std::size_t bytes = call.workspace_bytes(*usual.handle());
+  EXPECT_NO_THROW(call_with(bytes));
+  EXPECT_THROW(call_with(bytes - 1), std::invalid_argument);
+}
+
+TEST_F(Tune, ShippingATableLosesNoLaterEntryOfTheCaches) {
+  TuningEntry later = entry_for(kLoss, {{"unroll", "2"}});
+  later.date = "2027";
+  write("cache/tuning.json", runtime::format_table({later}));
+  write("t", runtime::format_table({entry_for(kLoss, {{"unroll", "1"}})}));
+  const std::string arch = " --arch " + later.gpu.profile.arch;
+  EXPECT_THAT(succeed("prewarm m --table t" + arch), HasSubstr("stays in effect"));
+  EXPECT_EQ(read("cache/tuning.json"), runtime::format_table({later}));
+  succeed("check cache m --strict" + arch);
 }
 
 TEST_F(Tune, PrewarmAndExplainTellOfEntriesThatTheyIgnore) {

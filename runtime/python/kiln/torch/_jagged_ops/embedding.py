@@ -73,16 +73,17 @@ def _contributions(
         return evaluate(f"@table_gradient.{step}", given, shape, torch.int64, ids).view(-1, 1)
 
     rows = count - per_id("rows_from_end", end=count)
-    # An unused id reads row 0 of g, which a batch of no bags lacks.
+    # An unused id reads row 0 of g and of the winners, which a batch of no bags lacks.
     g = g.flatten(0, -2) if g.numel() else g.new_zeros(1, width)
     term, columns, tables = "plain", {}, {"g": g}
     if saved["mode"] is None:
         columns["source"] = torch.arange(rows.shape[0], device=rows.device).view(-1, 1)
     else:
         columns["source"] = per_id("bags")
-    if saved["mode"] == "max" and ids.shape[0]:
+    if saved["mode"] == "max":
         given = {**operands, "table": table}
-        tables["winner"] = _per_bag("@embedding_bag.winners", given, width, torch.int64)
+        winners = _per_bag("@embedding_bag.winners", given, width, torch.int64)
+        tables["winner"] = winners if ids.shape[0] else winners.new_zeros(1, width)
         term, columns["place"] = "max", per_id("places")
     elif "w" in tensors:
         term, columns["w"] = "weighted", tensors["w"].values

@@ -1,6 +1,5 @@
 """Expressions with no reduction or subscript. An operand's gradient is another expression."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -92,14 +91,14 @@ def _gradient(
     tensors: dict[str, Parts],
     numbers: dict[str, float],
 ) -> Tensor:
-    """That of one operand, summed along the axes that it is broadcast along."""
+    """That of one operand, summed along the axes that it is broadcast along.
+
+    The library's gradient_routes.cc prewarms each way in which a dense operand's is found here.
+    """
     unused = "grad_output"
     while unused in expression or unused in tensors or unused in numbers:
         unused += "_"
     inputs: dict[str, Any] = {**tensors, **numbers, unused: upstream}
-    head, separator, last = expression.rstrip("; \t\r\n").rpartition(";")
-    earlier, value = head + separator, re.sub(r"^\s*out\s*=", "", last)
-    term = f"{unused} * derivative({value}, {name})"
 
     operand = tensors[name]
     whole, ragged = upstream.shape, upstream.ragged_dim
@@ -108,8 +107,9 @@ def _gradient(
     values = operand.values
 
     def summed(shape: Sequence[int], like: Parts | None) -> Tensor:
-        text = earlier + (f"sum({term})" if dims else term)
-        return evaluate(text, inputs, shape, values.dtype, like, dims=dims)
+        return evaluate(
+            f"@gradient({name}) {expression}", inputs, shape, values.dtype, like, dims=dims
+        )
 
     def moved(to: Sequence[int], like: Parts | None) -> Tensor:
         # By way of the result's structure, as flat_index and so random numbers depend on it.
@@ -124,7 +124,7 @@ def _gradient(
         return summed(shape, None).view(values.shape)
     if all(extent == 1 for extent in shape[:ragged]):
         # A table of positions, which every segment adds to.
-        text = f"{earlier}out[position] += {term}"
+        text = f"@gradient_by_position({name}) {expression}"
         sums = evaluate(text, inputs, shape[ragged:], torch.float32, scatters=True)
         return sums.view(values.shape)
     return moved([whole[0], *shape[1:]], None).sum_to_size(shape).view(values.shape)
