@@ -50,3 +50,5 @@ if os.environ.get("KILN_LLVM_PREFIX") == "none":
 else:
     loss = kiln.cross_entropy(np.zeros((2, 1000), np.float32), np.array([1, 2]))
     assert abs(loss - np.log(1000)) < 1e-5
+
+subprocess.check_call([sys.executable, Path(__file__).with_name("exit_amid_calls.py")])

@@ -109,13 +109,4 @@ def test_kiln_alone_imports_no_array_library():
 
 
 def test_exit_while_a_daemon_thread_is_in_a_call():
-    script = """if True:
-        import threading, time, kiln
-        def spin():
-            while True:
-                kiln.get_runtime().wait_for_compiles()
-        for _ in range(4):
-            threading.Thread(target=spin, daemon=True).start()
-        time.sleep(0.2)
-    """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, Path(__file__).with_name("exit_amid_calls.py")], check=True)

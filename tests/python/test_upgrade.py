@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 import released_calls
 
 RELEASED = Path(__file__).parents[1] / "released"

@@ -18,9 +18,10 @@ stage_for_pip() {
   [[ ! -e bazel-bin ]] || was_built=1
   [[ -z ${KILN_MANYLINUX:-} ]] || use_manylinux_toolchain
   stage_package "$1"
-  # They name folders of this machine.
+  # The linker's rpaths name folders of this machine.
+  # shellcheck disable=SC2016
   [[ -z ${KILN_MANYLINUX:-} ]] ||
-    "$manylinux/bin/patchelf" --remove-rpath "$1"/kiln/{bin/kiln,lib/$soname,_native.abi3.so}
+    "$manylinux/bin/patchelf" --set-rpath '$ORIGIN' "$1"/kiln/{bin/kiln,lib/$soname,_native.abi3.so}
   [[ -n $was_built ]] || bazel clean --expunge
 }
 
@@ -34,7 +35,7 @@ tag_as_manylinux() {
 # Runs a program on glibc 2.28 and none of this machine's libraries.
 on_oldest_libraries() {
   "$manylinux_sysroot/lib64/ld-linux-x86-64.so.2" --inhibit-cache \
-    --library-path "$manylinux_sysroot/lib64:$manylinux_sysroot/usr/lib64" "$@"
+    --library-path "$manylinux_sysroot/lib64:$manylinux_sysroot/usr/lib64:$manylinux/lib" "$@"
 }
 
 try_wheel() {

@@ -75,8 +75,9 @@ JaggedTensor Matmul::view_of(const char* name, const Factor& factor) {
 
 Inspection Matmul::inspect(const kiln_jagged_matmul_args& args, bool backward) {
   const Matmul call(args, backward);
-  Inspection inspection = runtime::inspect(call.requests_);
+  Inspection inspection;
   for (const GroupedGemm& gemm : call.gemms_) inspection.problems.emplace_back(gemm.problem());
+  for (const Request& request : call.requests_) Evaluation(request).add_to(inspection);
   // Beside the batch, M, K and N, one axis of heads always merges. More do so only at some strides.
   if (call.factors_.axes > 5)
     inspection.companions = runtime::inspect(Matmul(args, backward, false).requests_).problems;

@@ -4,6 +4,7 @@
 """
 
 from kiln import _native
+from kiln._command import get_prefix
 from kiln._errors import (
     ArgumentError,
     BadDataError,
@@ -12,7 +13,6 @@ from kiln._errors import (
     NotReadyError,
     TuningWarning,
 )
-from kiln._command import get_prefix
 from kiln._losses import cross_entropy, linear_cross_entropy, linear_divergence
 from kiln._runtime import Counters, Runtime, get_runtime, set_runtime
 from kiln._tuning import TuneResult, tune
