@@ -5,8 +5,7 @@ import pytest
 import torch
 
 import kiln
-
-HAS_HOST_TARGET = (kiln.get_prefix() / "lib/libkiln_host.so").exists()
+from kiln._command import HAS_HOST_TARGET
 
 
 def pytest_configure(config):

@@ -12,6 +12,7 @@ def get_prefix() -> Path:
 
 
 PROGRAM = get_prefix() / "bin" / "kiln"
+HAS_HOST_TARGET = (get_prefix() / "lib" / "libkiln_host.so").exists()
 
 
 def environment_for_program() -> dict[str, str]:

@@ -5,14 +5,13 @@ Each handler has the function's signature, and returns None to leave the call to
 """
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-import kiln
+from kiln._command import HAS_HOST_TARGET
 from kiln.torch._jagged_ops.parts import listed
 from kiln.torch.jagged import _arithmetic, _attention, _layers, _movement, _views
 from kiln.torch.jagged._nested import is_jagged
@@ -21,8 +20,7 @@ Handler = Callable[..., Any]
 
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 _TYPES = (*_FLOATS, torch.int32, torch.int64, torch.bool)
-_HAS_HOST_TARGET = Path(kiln.__file__).with_name("libkiln_host.so").exists()
-_DEVICES = ("cuda", "cpu") if _HAS_HOST_TARGET else ("cuda",)
+_DEVICES = ("cuda", "cpu") if HAS_HOST_TARGET else ("cuda",)
 _WIDEST_HEAD = 256
 
 
