@@ -24,7 +24,7 @@ class Tuning {
     const TuningEntry* entry;
     std::string table;
     std::string objection;      // Why it is ignored. Empty if it is used.
-    bool is_outranked = false;  // Nothing is wrong with it, but an earlier table has one too.
+    bool is_outranked = false;  // Nothing is wrong with it, but another takes precedence.
   };
 
   static constexpr const char* kBuiltinName = "the built-in table";

@@ -113,8 +113,8 @@ void cross_entropy(Runtime& runtime, const kiln_cross_entropy_args& args, const 
   CheckedCall(args, call, backward).launch(runtime);
 }
 
-ManifestEntry cross_entropy_entry(const Runtime& /*runtime*/, const kiln_cross_entropy_args& args,
-                                  const kiln_call& call, bool backward) {
+ManifestEntry cross_entropy_entry(const kiln_cross_entropy_args& args, const kiln_call& call,
+                                  bool backward) {
   return CheckedCall(args, call, backward).entry();
 }
 

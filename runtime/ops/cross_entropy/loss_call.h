@@ -95,7 +95,7 @@ struct LossCall {
 };
 
 // What a manifest records of the call, for another that is made of it.
-ManifestEntry cross_entropy_entry(const Runtime& runtime, const kiln_cross_entropy_args& args,
-                                  const kiln_call& call, bool backward);
+ManifestEntry cross_entropy_entry(const kiln_cross_entropy_args& args, const kiln_call& call,
+                                  bool backward);
 
 }  // namespace kiln::runtime

@@ -27,11 +27,36 @@ struct JaggedName {
   bool is_reducer(kiln_reducer reducer) const {
     return family == JaggedFamily::kReduction && op == reducer;
   }
+  bool normalizes() const { return family >= JaggedFamily::kSoftmax; }
   bool selects() const { return is_reducer(KILN_REDUCER_MIN) || is_reducer(KILN_REDUCER_MAX); }
   bool has_bias() const {
     return family == JaggedFamily::kNorm && op == KILN_NORMALIZER_LAYER_NORM;
   }
 };
+
+inline constexpr auto kJaggedNames = std::to_array<JaggedName>({
+    {"jagged_pointwise", JaggedFamily::kPointwise, 0,
+     "An expression of each element of a jagged tensor"},
+    {"jagged_to_padded", JaggedFamily::kPadding, 0, "A jagged tensor as a dense one"},
+    {"jagged_sum", JaggedFamily::kReduction, KILN_REDUCER_SUM,
+     "Sums along axes of a jagged tensor"},
+    {"jagged_mean", JaggedFamily::kReduction, KILN_REDUCER_MEAN, "Means, likewise"},
+    {"jagged_var", JaggedFamily::kReduction, KILN_REDUCER_VAR, "Variances, likewise"},
+    {"jagged_prod", JaggedFamily::kReduction, KILN_REDUCER_PROD, "Products, likewise"},
+    {"jagged_min", JaggedFamily::kReduction, KILN_REDUCER_MIN,
+     "Minima and their indices, likewise"},
+    {"jagged_max", JaggedFamily::kReduction, KILN_REDUCER_MAX,
+     "Maxima and their indices, likewise"},
+    {"jagged_any", JaggedFamily::kReduction, KILN_REDUCER_ANY,
+     "Whether any element is not 0, likewise"},
+    {"jagged_all", JaggedFamily::kReduction, KILN_REDUCER_ALL, "Whether no element is 0, likewise"},
+    {"jagged_softmax", JaggedFamily::kSoftmax, KILN_NORMALIZER_SOFTMAX,
+     "Softmax along axes of a jagged tensor"},
+    {"jagged_log_softmax", JaggedFamily::kSoftmax, KILN_NORMALIZER_LOG_SOFTMAX,
+     "Its logarithm, likewise"},
+    {"jagged_layer_norm", JaggedFamily::kNorm, KILN_NORMALIZER_LAYER_NORM, "Layer norm, likewise"},
+    {"jagged_rms_norm", JaggedFamily::kNorm, KILN_NORMALIZER_RMS_NORM, "RMS norm, likewise"},
+});
 
 // The options that decide which kernels run, and so are fields of a problem too.
 struct JaggedChoices {

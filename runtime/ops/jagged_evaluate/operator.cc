@@ -1,4 +1,3 @@
-#include <array>
 #include <memory>
 
 #include "runtime/ops/jagged_evaluate/entry.h"
@@ -12,24 +11,6 @@ namespace kiln::runtime {
 namespace {
 
 using codegen::Settings;
-using enum JaggedFamily;
-
-constexpr auto kNames = std::to_array<JaggedName>({
-    {"jagged_pointwise", kPointwise, 0, "An expression of each element of a jagged tensor"},
-    {"jagged_to_padded", kPadding, 0, "A jagged tensor as a dense one"},
-    {"jagged_sum", kReduction, KILN_REDUCER_SUM, "Sums along axes of a jagged tensor"},
-    {"jagged_mean", kReduction, KILN_REDUCER_MEAN, "Means, likewise"},
-    {"jagged_var", kReduction, KILN_REDUCER_VAR, "Variances, likewise"},
-    {"jagged_prod", kReduction, KILN_REDUCER_PROD, "Products, likewise"},
-    {"jagged_min", kReduction, KILN_REDUCER_MIN, "Minima and their indices, likewise"},
-    {"jagged_max", kReduction, KILN_REDUCER_MAX, "Maxima and their indices, likewise"},
-    {"jagged_any", kReduction, KILN_REDUCER_ANY, "Whether any element is not 0, likewise"},
-    {"jagged_all", kReduction, KILN_REDUCER_ALL, "Whether no element is 0, likewise"},
-    {"jagged_softmax", kSoftmax, KILN_NORMALIZER_SOFTMAX, "Softmax along axes of a jagged tensor"},
-    {"jagged_log_softmax", kSoftmax, KILN_NORMALIZER_LOG_SOFTMAX, "Its logarithm, likewise"},
-    {"jagged_layer_norm", kNorm, KILN_NORMALIZER_LAYER_NORM, "Layer norm, likewise"},
-    {"jagged_rms_norm", kNorm, KILN_NORMALIZER_RMS_NORM, "RMS norm, likewise"},
-});
 
 BoundCall bind_named(const JaggedName& op, TensorSet& tensors, const Settings& settings) {
   DeviceTensors named(tensors);
@@ -76,7 +57,7 @@ class NamedOperator : public Operator {
   // The same number of elements, as typical segments and in three ways that are hard to balance.
   std::vector<Benchmark> benchmarks() const override {
     std::vector<Benchmark> all = {{{{"width", "256"}}}};
-    if (op_.family == kPadding) return all;
+    if (op_.family == JaggedFamily::kPadding) return all;
     all.push_back({{{"width", "256"}, {"segments", "1000000"}}});
     all.push_back({{{"width", "256"}, {"largest", "90"}}});
     all.push_back({{{"width", "1"}, {"rows", "124355328"}}});
@@ -91,7 +72,9 @@ class NamedOperator : public Operator {
 class KernelOperator : public OperatorWith<KernelLine, NoOptions> {
  public:
   std::string_view summary() const override { return "Any expression's kernel, for emit"; }
-  std::vector<std::string> input_names() const override { return jagged_input_names(kNames[0]); }
+  std::vector<std::string> input_names() const override {
+    return jagged_input_names(kJaggedNames[0]);
+  }
   BoundCall bind(TensorSet& /*tensors*/, const Settings& /*options*/) const override { refuse(); }
   Example example(const Settings& /*problem*/) const override { refuse(); }
   std::vector<Benchmark> benchmarks() const override { return {}; }
@@ -105,7 +88,7 @@ class KernelOperator : public OperatorWith<KernelLine, NoOptions> {
 }  // namespace
 
 std::vector<const Operator*> jagged_evaluate_operators() {
-  static const std::vector<NamedOperator> named(kNames.begin(), kNames.end());
+  static const std::vector<NamedOperator> named(kJaggedNames.begin(), kJaggedNames.end());
   static const KernelOperator kernel;
   std::vector<const Operator*> all;
   all.reserve(named.size() + 1 + recorded_operators().size());

@@ -1,7 +1,6 @@
 #include "runtime/ops/jagged_evaluate/recorded.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <string>
 
@@ -9,16 +8,11 @@
 #include "runtime/ops/jagged_evaluate/evaluation.h"
 #include "runtime/ops/jagged_evaluate/formulas.h"
 #include "runtime/ops/jagged_evaluate/gradient_routes.h"
+#include "runtime/ops/jagged_evaluate/jagged_calls.h"
 #include "runtime/ops/jagged_evaluate/operators.h"
 
 namespace kiln::runtime {
 namespace {
-
-// In the order of their enums.
-constexpr std::array kReducers = {"jagged_sum", "jagged_mean", "jagged_var", "jagged_prod",
-                                  "jagged_min", "jagged_max",  "jagged_any", "jagged_all"};
-constexpr std::array kNormalizers = {"jagged_softmax", "jagged_log_softmax", "jagged_layer_norm",
-                                     "jagged_rms_norm"};
 
 template <class Args>
 Inspection inspect_call(const Args& args, [[maybe_unused]] bool backward) {
@@ -43,21 +37,23 @@ std::string_view function_of(std::string_view formula) {
 
 std::vector<RecordedOperator> make_operators() {
   std::vector<RecordedOperator> all;
-  const auto add = [&]<class Args>(std::string name, Args fixed, JaggedFunction<Args> function,
+  const auto add = [&]<class Args>(std::string_view name, Args fixed, JaggedFunction<Args> function,
                                    RecordedOperator::Alias alias = {}) {
-    all.emplace_back(std::move(name), fixed, function, std::move(alias));
+    all.emplace_back(std::string(name), fixed, function, std::move(alias));
   };
   add("jagged_validate", kiln_jagged_validate_args{}, {inspect_call, jagged_validate});
   for (const char* name : {"jagged_copy", "jagged_to_padded", "jagged_from_padded"})
     add(name, kiln_jagged_copy_args{}, {inspect_call, jagged_copy});
-  for (kiln_jagged_reduce_args args{}; const char* name : kReducers) {
-    args.op = static_cast<kiln_reducer>(std::ranges::find(kReducers, name) - kReducers.begin());
-    add(name, args, {inspect_call, jagged_reduce, jagged_reduce_workspace_bytes, true});
-  }
-  for (kiln_jagged_normalize_args args{}; const char* name : kNormalizers) {
-    args.op =
-        static_cast<kiln_normalizer>(std::ranges::find(kNormalizers, name) - kNormalizers.begin());
-    add(name, args, {inspect_call, jagged_normalize, jagged_normalize_workspace_bytes, true});
+  for (const JaggedName& op : kJaggedNames) {
+    if (op.family == JaggedFamily::kReduction) {
+      kiln_jagged_reduce_args args{};
+      args.op = static_cast<kiln_reducer>(op.op);
+      add(op.name, args, {inspect_call, jagged_reduce, jagged_reduce_workspace_bytes, true});
+    } else if (op.normalizes()) {
+      kiln_jagged_normalize_args args{};
+      args.op = static_cast<kiln_normalizer>(op.op);
+      add(op.name, args, {inspect_call, jagged_normalize, jagged_normalize_workspace_bytes, true});
+    }
   }
 
   const JaggedFunction<kiln_jagged_evaluate_args> evaluation = {inspect_expression, jagged_evaluate,
@@ -110,11 +106,13 @@ ManifestEntry entry_for(const kiln_jagged_evaluate_args& args, bool backward) {
 }
 
 ManifestEntry entry_for(const kiln_jagged_reduce_args& args, bool backward) {
-  return named(kReducers.at(args.op)).entry_for(args, backward);
+  const auto is_its = [&](const JaggedName& op) { return op.is_reducer(args.op); };
+  return named(std::ranges::find_if(kJaggedNames, is_its)->name).entry_for(args, backward);
 }
 
 ManifestEntry entry_for(const kiln_jagged_normalize_args& args, bool backward) {
-  return named(kNormalizers.at(args.op)).entry_for(args, backward);
+  const auto is_its = [&](const JaggedName& op) { return op.normalizes() && op.op == args.op; };
+  return named(std::ranges::find_if(kJaggedNames, is_its)->name).entry_for(args, backward);
 }
 
 }  // namespace kiln::runtime

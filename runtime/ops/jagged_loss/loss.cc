@@ -68,15 +68,15 @@ class JaggedLoss {
 
   Requests targets() const {
     constexpr std::int64_t kSign = std::numeric_limits<std::int64_t>::min();
-    const auto formula = [](std::string_view name) -> std::string_view {
-      return formulas().find(name)->second;
-    };
+    static const std::string_view fill = formulas().at("targets.fill");
+    static const std::string_view shift = formulas().at("targets.shift");
+    static const std::string_view restore = formulas().at("targets.restore");
     Requests requests;
-    Request& everywhere = requests.add(formula("targets.fill"));
+    Request& everywhere = requests.add(fill);
     everywhere.read("flipped", ignore_index() ^ kSign);
     everywhere.write({"shifted", dense(loss_.target)});
 
-    Request& segments = requests.add(formula("targets.shift"));
+    Request& segments = requests.add(shift);
     segments.keeps_holes = true;
     segments.read({"target", jagged(given_target_)});
     segments.read("shift", args_.shift);
@@ -84,7 +84,7 @@ class JaggedLoss {
     segments.read("sign", kSign);
     segments.write({"shifted", jagged(loss_.target)});
 
-    Request& restored = requests.add(formula("targets.restore"));
+    Request& restored = requests.add(restore);
     restored.read({"flipped", dense(loss_.target)});
     restored.read("sign", kSign);
     restored.write({"shifted", dense(loss_.target)});
@@ -176,10 +176,9 @@ ManifestEntry as_jagged(const ManifestEntry& dense) {
           dense.sizes};
 }
 
-ManifestEntry entry_for(const Runtime& runtime, const Plain& loss, const kiln_call& call,
+ManifestEntry entry_for(const Runtime& /*runtime*/, const Plain& loss, const kiln_call& call,
                         bool backward) {
-  return as_jagged<codegen::CrossEntropyProblem>(
-      cross_entropy_entry(runtime, loss, call, backward));
+  return as_jagged<codegen::CrossEntropyProblem>(cross_entropy_entry(loss, call, backward));
 }
 
 ManifestEntry entry_for(const Runtime& runtime, const Linear& loss, const kiln_call& call,
