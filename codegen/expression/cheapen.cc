@@ -55,10 +55,43 @@ Interval Cheapener::interval_of(const Node& node) const {
     return {static_cast<double>(node.which), static_cast<double>(node.which)};
   if (node.kind != Node::Kind::kCall) return leaf_interval_(node);
   const Id first = node.operands[node.operands.size() == 3 ? 1 : 0];
-  const Interval interval =
-      interval_of_call(node.function(), intervals_.at(first), intervals_.at(node.operands.back()));
+  const auto of = [&](Id operand) {
+    return graph_[operand].type == Type::kFloat ? Interval::of_int64() : intervals_.at(operand);
+  };
+  const Interval interval = interval_of_call(node.function(), of(first), of(node.operands.back()));
   // Well short of where it might wrap, and of where doubles lose count.
   return lies_in(interval, {-0x1p52, 0x1p52}) ? interval : Interval::of_int64();
+}
+
+int Cheapener::rate_of(Id value) {
+  if (const auto found = rates_.find(value); found != rates_.end()) return found->second;
+  const Node& node = graph_[value];
+  int rate = leaf_rate_(node);
+  for (const Id operand : node.operands) rate = std::max(rate, rate_of(operand));
+  return rates_[value] = rate;
+}
+
+bool Cheapener::is_product(Id value) const {
+  const Node& node = graph_[value];
+  return node.kind == Node::Kind::kCall && node.type == Type::kFloat && node.function().name == "*";
+}
+
+Id Cheapener::multiply(Id a, Id b) {
+  if (rate_of(a) < rate_of(b)) std::swap(a, b);
+  if (rate_of(b) == 0 && is_product(a)) {
+    const std::vector<Id> factors = graph_[a].operands;
+    if (rate_of(factors[0]) > 0 && rate_of(factors[1]) == 0)
+      return graph_.call("*", {factors[0], graph_.call("*", {factors[1], b})});
+  }
+  return graph_.call("*", {a, b});
+}
+
+// A product that changes less often is left whole, so that several sums can share it.
+Id Cheapener::add(Id a, Id b) {
+  if (!is_product(a) || (is_product(b) && rate_of(b) > rate_of(a))) std::swap(a, b);
+  if (!is_product(a) || rate_of(a) < rate_of(b)) return graph_.call("+", {a, b});
+  const std::vector<Id> factors = graph_[a].operands;
+  return graph_.call("_fma", {factors[0], factors[1], b});
 }
 
 Id Cheapener::cheaper(const Node& node, const std::vector<Id>& operands, bool approximates) {
@@ -71,9 +104,14 @@ Id Cheapener::cheaper(const Node& node, const std::vector<Id>& operands, bool ap
     if (name == "/" && graph_[operands[1]].kind == Node::Kind::kConstant) {
       const float divisor =
           std::bit_cast<float>(static_cast<std::uint32_t>(graph_[operands[1]].which));
-      return graph_.call("*", {operands[0], graph_.constant(1 / divisor)});
+      return multiply(operands[0], graph_.constant(1 / divisor));
     }
-    if (name == "/") return expand(graph_, {}, "a * _fast_reciprocal(b)", operands);
+    if (name == "/") return multiply(operands[0], graph_.call("_fast_reciprocal", {operands[1]}));
+    if (node.type == Type::kFloat && operands.size() == 2) {
+      if (name == "*") return multiply(operands[0], operands[1]);
+      if (name == "+") return add(operands[0], operands[1]);
+      if (name == "-") return add(operands[0], graph_.call("-", {operands[1]}));
+    }
   }
   return graph_.add({node.kind, node.type, node.which, operands});
 }

@@ -22,13 +22,23 @@ struct Interval {
 // It finds the integers that fit in 32 bits. With `approximates`, division, exp, sigmoid and tanh
 // use the GPU's fast instructions, except on the way to a comparison, a rounding, an integer or a
 // function with a limited domain, where the least error could change the result altogether.
+// Likewise, a product is fused with its sum, and its invariant factors are multiplied first.
 class Cheapener {
  public:
   // The interval of an integer symbol, or of a read of one.
   using LeafInterval = std::function<Interval(const Node&)>;
 
-  Cheapener(Graph& graph, bool approximates, LeafInterval leaf_interval)
-      : graph_(graph), approximates_(approximates), leaf_interval_(std::move(leaf_interval)) {}
+  // How often a leaf changes in the loop. 0 is never, and more is more often.
+  using LeafRate = std::function<int(const Node&)>;
+
+  Cheapener(Graph& graph, bool approximates, LeafInterval leaf_interval, LeafRate leaf_rate)
+      : graph_(graph),
+        approximates_(approximates),
+        leaf_interval_(std::move(leaf_interval)),
+        leaf_rate_(std::move(leaf_rate)) {}
+
+  // Later calls put `value` in the place of `leaf`.
+  void substitute(Id leaf, Id value) { done_[{leaf, false}] = done_[{leaf, true}] = value; }
 
   // Adds the cheaper form to the graph. What two values shared, their new forms share.
   Id operator()(Id value) { return rewritten(value, approximates_); }
@@ -38,12 +48,18 @@ class Cheapener {
 
  private:
   Interval interval_of(const Node& node) const;
+  int rate_of(Id value);
+  bool is_product(Id value) const;
+  Id multiply(Id a, Id b);
+  Id add(Id a, Id b);
   Id cheaper(const Node& node, const std::vector<Id>& operands, bool approximates);
   Id rewritten(Id value, bool approximates);
 
   Graph& graph_;
   bool approximates_;
   LeafInterval leaf_interval_;
+  LeafRate leaf_rate_;
+  std::map<Id, int> rates_;
   std::map<std::pair<Id, bool>, Id> done_;
   std::set<Id> narrow_;
   std::map<Id, Interval> intervals_;  // Of the nodes that are done.

@@ -50,6 +50,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"_and", 2, kBools, "a && b"},
     {"_or", 2, kBools, "a || b"},
     {"_select", 3, {kBool, kFloat, {}, true}, "a ? b : c", {"", "a", "not a"}},
+    {"_fma", 3, kFloats, "multiply_add(a, b, c)", {"b", "a", "1"}},
     {"_chain", 2, kFloats, "chained(a, b)", {"b", "a"}},
     // An activation that has overflowed gets a NaN gradient, which is how loss scaling sees it.
     {"_gated", 2, kFloats, "a * b", {"b + 0 * a", "a"}},

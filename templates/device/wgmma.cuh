@@ -70,8 +70,9 @@ KILN_DEVICE void wgmma_fence_accumulators(float (&acc)[kCount]) {
 #define KILN_REGISTERS_32 \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define KILN_REGISTERS_64 KILN_REGISTERS_32 ", " \
-  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+#define KILN_REGISTERS_40 KILN_REGISTERS_32 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define KILN_REGISTERS_48 KILN_REGISTERS_40 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define KILN_REGISTERS_64 KILN_REGISTERS_48 ", " \
   "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define KILN_REGISTERS_96 KILN_REGISTERS_64 ", " \
   "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
@@ -82,7 +83,9 @@ KILN_DEVICE void wgmma_fence_accumulators(float (&acc)[kCount]) {
 #define KILN_ACC_4(i) "+f"(acc[i]), "+f"(acc[(i) + 1]), "+f"(acc[(i) + 2]), "+f"(acc[(i) + 3])
 #define KILN_ACC_16(i) KILN_ACC_4(i), KILN_ACC_4((i) + 4), KILN_ACC_4((i) + 8), KILN_ACC_4((i) + 12)
 #define KILN_ACC_32 KILN_ACC_16(0), KILN_ACC_16(16)
-#define KILN_ACC_64 KILN_ACC_32, KILN_ACC_16(32), KILN_ACC_16(48)
+#define KILN_ACC_40 KILN_ACC_32, KILN_ACC_4(32), KILN_ACC_4(36)
+#define KILN_ACC_48 KILN_ACC_32, KILN_ACC_16(32)
+#define KILN_ACC_64 KILN_ACC_48, KILN_ACC_16(48)
 #define KILN_ACC_96 KILN_ACC_64, KILN_ACC_16(64), KILN_ACC_16(80)
 #define KILN_ACC_128 KILN_ACC_96, KILN_ACC_16(96), KILN_ACC_16(112)
 #define KILN_WGMMA(type, width, count, a_, b_, adds_, a_transposed_, b_transposed_) \
@@ -95,6 +98,8 @@ KILN_DEVICE void wgmma_fence_accumulators(float (&acc)[kCount]) {
                  "n"(int{kATransposed}), "n"(int{kBTransposed}))
 #define KILN_WGMMA_OF_WIDTH(type) \
   if constexpr (kCount == 32) KILN_WGMMA(type, 64, 32, 32, 33, 34, 35, 36); \
+  if constexpr (kCount == 40) KILN_WGMMA(type, 80, 40, 40, 41, 42, 43, 44); \
+  if constexpr (kCount == 48) KILN_WGMMA(type, 96, 48, 48, 49, 50, 51, 52); \
   if constexpr (kCount == 64) KILN_WGMMA(type, 128, 64, 64, 65, 66, 67, 68); \
   if constexpr (kCount == 96) KILN_WGMMA(type, 192, 96, 96, 97, 98, 99, 100); \
   if constexpr (kCount == 128) KILN_WGMMA(type, 256, 128, 128, 129, 130, 131, 132)
@@ -107,16 +112,22 @@ KILN_DEVICE void wgmma_fence_accumulators(float (&acc)[kCount]) {
                  "l"(b.descriptor()), "n"(int{kBTransposed}))
 #define KILN_WGMMA_RS_OF_WIDTH(type) \
   if constexpr (kCount == 32) KILN_WGMMA_RS(type, 64, 32, "{%32, %33, %34, %35}, %36", 37); \
+  if constexpr (kCount == 40) KILN_WGMMA_RS(type, 80, 40, "{%40, %41, %42, %43}, %44", 45); \
+  if constexpr (kCount == 48) KILN_WGMMA_RS(type, 96, 48, "{%48, %49, %50, %51}, %52", 53); \
   if constexpr (kCount == 64) KILN_WGMMA_RS(type, 128, 64, "{%64, %65, %66, %67}, %68", 69); \
   if constexpr (kCount == 96) KILN_WGMMA_RS(type, 192, 96, "{%96, %97, %98, %99}, %100", 101); \
   if constexpr (kCount == 128) KILN_WGMMA_RS(type, 256, 128, "{%128, %129, %130, %131}, %132", 133)
 // clang-format on
 
+template <int kCount>
+inline constexpr bool kIsWgmmaCount =
+    (kCount % 32 == 0 && kCount <= 128) || kCount == 40 || kCount == 48;
+
 // m64nNk16 with both operands in shared memory: starts acc = A * B^T, or += with `adds`. Each warp
 // gets 16 of the 64 rows, and N is 2 * kCount. Each four accumulators are laid out as in mma().
 template <class T, bool kATransposed, bool kBTransposed, int kCount>
 KILN_DEVICE void wgmma(float (&acc)[kCount], WgmmaDescriptor a, WgmmaDescriptor b, bool adds) {
-  static_assert(kCount % 32 == 0 && kCount <= 128);
+  static_assert(kIsWgmmaCount<kCount>);
   if constexpr (kSame<T, BFloat16>) {
     KILN_WGMMA_OF_WIDTH("bf16");
   } else {
@@ -125,10 +136,11 @@ KILN_DEVICE void wgmma(float (&acc)[kCount], WgmmaDescriptor a, WgmmaDescriptor 
   }
 }
 
-// The same with A in registers, laid out in each warp as for mma(). It always accumulates.
+// The same with A in registers, laid out in each warp as for mma(). It always accumulates. Use
+// each A once: ptxas 13.0 can overwrite the registers of one that a loop uses again.
 template <class T, bool kBTransposed, int kCount>
 KILN_DEVICE void wgmma(float (&acc)[kCount], const Bits<16>& a, WgmmaDescriptor b) {
-  static_assert(kCount % 32 == 0 && kCount <= 128);
+  static_assert(kIsWgmmaCount<kCount>);
   if constexpr (kSame<T, BFloat16>) {
     KILN_WGMMA_RS_OF_WIDTH("bf16");
   } else {

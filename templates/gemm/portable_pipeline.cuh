@@ -39,6 +39,8 @@ class WholeTileCopier {
     const u32 unit = thread_index() % kUnitsPerLine;
     source_ = corner + line * stride + unit * (kWidestAccess / sizeof(T));
     own_bytes_ = line * kLineBytes + (unit ^ line % 8) * kWidestAccess;
+    has_last_box_ = Staged::kColumns % Staged::kLine == 0 ||
+                    unit * kWidestAccess < Staged::kColumns % Staged::kLine * sizeof(T);
   }
 
   // For the tile that is `steps` further along K.
@@ -49,9 +51,11 @@ class WholeTileCopier {
 #pragma unroll
     for (int down = 0; down < Staged::kBoxLines; down += kLinesAtOnce, source += jump_) {
 #pragma unroll
-      for (int box = 0; box < Staged::kBoxes; ++box)
+      for (int box = 0; box < Staged::kBoxes; ++box) {
+        if (box == Staged::kBoxes - 1 && !has_last_box_) continue;
         copy_async(destination + box * Staged::kBoxBytes + down * kLineBytes,
                    source + box * Staged::kLine);
+      }
     }
   }
 
@@ -59,6 +63,7 @@ class WholeTileCopier {
   const T* source_;
   i64 jump_;
   u32 own_bytes_;
+  bool has_last_box_;
 };
 
 // The whole block calls each method.

@@ -11,7 +11,8 @@ template <class T>
 inline constexpr int kPerLine = kLineBytes / sizeof(T);
 
 // An operand tile of kRowCount (M or N) by kDepthCount (K), in swizzled boxes that are one line
-// wide. A box has a line for each row, or, if the operand is transposed, for each k.
+// wide. A box has a line for each row, or, if the operand is transposed, for each k. The last box
+// may be wider than what is left.
 template <class T, int kRowCount, bool kIsTransposed, int kDepthCount = kPerLine<T>>
 struct StagedOperand {
   using Element = T;
@@ -19,7 +20,8 @@ struct StagedOperand {
   static constexpr int kRows = kRowCount;
   static constexpr int kDepth = kDepthCount;
   static constexpr int kLine = kPerLine<T>;
-  static constexpr int kBoxes = (kTransposed ? kRows : kDepth) / kLine;
+  static constexpr int kColumns = kTransposed ? kRows : kDepth;  // As it is stored.
+  static constexpr int kBoxes = (kColumns + kLine - 1) / kLine;
   static constexpr int kBoxLines = kTransposed ? kDepth : kRows;
   static constexpr int kBoxBytes = kBoxLines * kLineBytes;
 

@@ -109,7 +109,7 @@ KILN_DEVICE void warp_gemm_ss(Fragment<B::kRows>* acc, A& a, int first_row, B& b
     static_assert(kCount == 1);
     multiply_floats(*acc, a, first_row, b);
   } else {
-#pragma unroll 1
+#pragma unroll
     for (int depth = 0; depth < A::kDepth; depth += 16) {
       Bits<16> a_words[kCount];
 #pragma unroll
@@ -120,37 +120,61 @@ KILN_DEVICE void warp_gemm_ss(Fragment<B::kRows>* acc, A& a, int first_row, B& b
   }
 }
 
-// 16 columns of accumulators, rounded to T, as the A operand of an mma or a wgmma.
-template <class T, int kColumns>
-KILN_DEVICE Bits<16> as_a_operand(const Fragment<kColumns>& fragment, int column) {
-  return Pack<T, 8>::round(
-             Floats<8>::generate([&](int i) { return fragment.sums[column / 2 + i]; }))
-      .bits;
-}
+// A warp's 16 rows of a 16-bit A operand, in registers as mma and wgmma take them.
+template <class T, int kDepth>
+struct HeldOperand {
+  // From the accumulators of an earlier GEMM, as in attention's P * V.
+  KILN_DEVICE void round(const Fragment<kDepth>& fragment) {
+#pragma unroll
+    for (int k = 0; k < kDepth / 16; ++k) {
+      const auto values = Floats<8>::generate([&](int i) { return fragment.sums[8 * k + i]; });
+      squares[k] = Pack<T, 8>::round(values).bits;
+    }
+  }
 
-// With A in registers: the accumulators of an earlier GEMM, as in attention's P * V.
-template <class B>
-KILN_DEVICE void warp_gemm_rs(Fragment<B::kRows>& acc, Fragment<B::kDepth>& a, B& b) {
+  // To the rows of a tile from `row` on, on sm_90 and later.
+  template <class Staged>
+  KILN_DEVICE void store(Staged& staged, int row) const {
+    const u32 lane = lane_index();
+#pragma unroll
+    for (int k = 0; k < kDepth / 16; ++k)
+      stmatrix(staged.in_square(row, 16 * k, lane % 16, lane / 16 * 8), squares[k]);
+  }
+
+  Bits<16> squares[kDepth / 16];
+};
+
+// With A in registers: the accumulators of an earlier GEMM.
+template <int kCount, class B>
+KILN_DEVICE void warp_gemm_rs(Fragment<B::kRows>* acc, Fragment<B::kDepth>* a, B& b) {
   if constexpr (kSame<typename B::Element, float>) {
+    static_assert(kCount == 1);
     const FragmentCoord coord = {};
 #pragma unroll 1
     for (int holder = 0; holder < 4; ++holder) {
 #pragma unroll
       for (int k = 0; k < Fragment<B::kDepth>::kPerRow; ++k) {
         const int source = lane_index() / 4 * 4 + holder;
-        const float rows[] = {shuffle(a.at(0, k), source), shuffle(a.at(1, k), source)};
+        const float rows[] = {shuffle(a->at(0, k), source), shuffle(a->at(1, k), source)};
 #pragma unroll
         for (int j = 0; j < Fragment<B::kRows>::kPerRow; ++j) {
           const float element = *b.at(coord.own_column(j), holder * 2 + column_offset(k));
-          acc.at(0, j) = multiply_add(rows[0], element, acc.at(0, j));
-          acc.at(1, j) = multiply_add(rows[1], element, acc.at(1, j));
+          acc->at(0, j) = multiply_add(rows[0], element, acc->at(0, j));
+          acc->at(1, j) = multiply_add(rows[1], element, acc->at(1, j));
         }
       }
     }
   } else {
+    HeldOperand<typename B::Element, B::kDepth> held[kCount];
 #pragma unroll
-    for (int depth = 0; depth < B::kDepth; depth += 16)
-      mma_k16(&acc, {as_a_operand<typename B::Element>(a, depth)}, b, depth);
+    for (int i = 0; i < kCount; ++i) held[i].round(a[i]);
+#pragma unroll
+    for (int depth = 0; depth < B::kDepth; depth += 16) {
+      Bits<16> a_words[kCount];
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) a_words[i] = held[i].squares[depth / 16];
+      mma_k16(acc, a_words, b, depth);
+    }
   }
 }
 

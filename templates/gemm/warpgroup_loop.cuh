@@ -27,7 +27,8 @@ class WarpgroupLoop {
     const bool needed = !Epilogue::is_needless(arguments);
     // Producer and consumers each build their own schedule, as a shared one would be spilled.
     specialise_warpgroups<Pipeline::kConsumers, kProducerRegisters>(
-        [&] {
+        [&](int warp) {
+          if (warp > 0) return;
           const TileSchedule<Spec> schedule(arguments.gemm);
           if (needed && lane_index() == 0) produce(arguments.gemm, schedule);
           sync_warp();

@@ -20,8 +20,8 @@ inline constexpr int kSlabRows = kGroupWarps * kFragmentRows;
 inline constexpr int kWgmmaK = 16;
 
 // Warp specialisation for a block of kConsumers + 1 warpgroups, which start with equal shares of
-// the registers. The last hands registers to the others, and its first warp calls produce(). The
-// others call consume(their index).
+// the registers. The last hands registers to the others, and its warps call produce(their index).
+// The others call consume(their index).
 template <int kConsumers, int kProducerRegisters, class Produce, class Consume>
 KILN_DEVICE void specialise_warpgroups(Produce produce, Consume consume) {
   constexpr int kAllRegisters = 512 / (kConsumers + 1) / 8 * 8 * (kConsumers + 1);
@@ -29,7 +29,7 @@ KILN_DEVICE void specialise_warpgroups(Produce produce, Consume consume) {
   const int warp = shuffle(warp_index(), 0);
   if (warp >= kConsumers * kGroupWarps) {
     setmaxnreg_dec<kProducerRegisters>();
-    if (warp == kConsumers * kGroupWarps) produce();
+    produce(warp - kConsumers * kGroupWarps);
   } else {
     setmaxnreg_inc<(kAllRegisters - kProducerRegisters) / kConsumers / 8 * 8>();
     consume(warp / kGroupWarps);

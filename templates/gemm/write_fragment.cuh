@@ -22,6 +22,15 @@ KILN_DEVICE void for_each_strip(const Fragment<kColumns>& fragment, Visit visit)
   }
 }
 
+// The fragment, with zeros after it up to a whole strip.
+template <int kColumns>
+KILN_DEVICE auto in_whole_strips(const Fragment<kColumns>& fragment) {
+  Fragment<ceil_div(kColumns, kStrip) * kStrip> wider = {};
+#pragma unroll
+  for (int i = 0; i < kColumns / 2; ++i) wider.sums[i] = fragment.sums[i];
+  return wider;
+}
+
 // Stores 16-byte vectors, up to the one that reaches `columns`. start_of(row) must be aligned.
 template <class T, int kColumns, class StartOf>
 KILN_DEVICE void write_vectors(Fragment<kColumns>& fragment, WarpBuffer& buffer, StartOf start_of,
@@ -32,6 +41,20 @@ KILN_DEVICE void write_vectors(Fragment<kColumns>& fragment, WarpBuffer& buffer,
     buffer.put<T>(0, fragment.template run<kRun>(0, first));
     buffer.put<T>(1, fragment.template run<kRun>(1, first));
     buffer.store<T>([&](int row) { return start_of(row) + 4 * first; }, rows, columns - 4 * first);
+  }
+}
+
+// The same for a fragment that crosses no edge, with less arithmetic.
+template <class T, int kColumns>
+KILN_DEVICE void write_whole(Fragment<kColumns>& fragment, WarpBuffer& buffer, T* corner,
+                             i64 stride) {
+  constexpr int kRun = WarpBuffer::kPerRow<T>;
+  corner += WarpBuffer::own_offset<T>(stride);
+#pragma unroll
+  for (int first = 0; first < Fragment<kColumns>::kPerRow; first += kRun) {
+    buffer.put<T>(0, fragment.template run<kRun>(0, first));
+    buffer.put<T>(1, fragment.template run<kRun>(1, first));
+    buffer.store_whole(corner + 4 * first, stride);
   }
 }
 

@@ -71,8 +71,8 @@ KILN_DEVICE void require_shared(const void* address, u64 bytes) {
 // Lets the cluster's other threads run until holds(). A deadlock's report says that this thread
 // "waits until" `condition`.
 template <class Holds>
-KILN_DEVICE void wait_until(const char* condition, Holds holds) {
-  for (bool again = false; !holds(); again = true) ask(Pause{condition, again});
+KILN_DEVICE void wait_until(const char* condition, Holds holds, bool on_other_clusters = false) {
+  for (bool again = false; !holds(); again = true) ask(Pause{condition, again, on_other_clusters});
 }
 
 // All 32 lanes make the same call. Returns their values by lane, valid until the next exchange.

@@ -58,7 +58,8 @@ struct Fail {
 struct Pause {
   static constexpr Service kService = Service::kPause;
   const char* condition;
-  bool again;  // The thread has done nothing since its last pause.
+  bool again;              // The thread has done nothing since its last pause.
+  bool on_other_clusters;  // They may make it hold, so the wait is never a deadlock.
 };
 
 // Waits until all lanes of the warp have brought a value.
@@ -112,7 +113,7 @@ struct Operation {
 
 // The queues before kBackground belong to a thread, which commits their operations in groups and
 // waits for them. An operation in the background runs when no thread of the cluster can.
-enum class Queue { kCopies, kGemms, kBackground };
+enum class Queue { kCopies, kBulkCopies, kGemms, kBackground };
 
 struct Defer {
   static constexpr Service kService = Service::kDefer;

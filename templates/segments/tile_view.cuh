@@ -61,7 +61,7 @@ KILN_DEVICE void copy_tile(Staged& staged, const MatrixGrid& grid, const TileVie
   using Copier = WholeTileCopier<Spec::kThreads, Staged>;
   if constexpr (Spec::kAligned && Copier::kIsPossible) {
     if (view.corner.row + Staged::kBoxLines <= view.end_row &&
-        view.corner.column + Staged::kBoxes * Staged::kLine <= grid.columns.extent) {
+        view.corner.column + Staged::kColumns <= grid.columns.extent) {
       return Copier(address_in<T>(grid, view.corner), grid.rows.stride).copy(staged);
     }
   }
@@ -102,6 +102,8 @@ KILN_DEVICE void write_tile(Fragment<kColumns>& fragment, WarpBuffer& buffer,
   if (rows <= 0) return;
   T* const corner = address_in<T>(grid, view.corner);
   const auto start_of = [&](int row) { return corner + row * grid.rows.stride; };
+  if (in_vectors && rows >= kFragmentRows && columns >= kColumns)
+    return write_whole<T>(fragment, buffer, corner, grid.rows.stride);
   if (in_vectors) return write_vectors<T>(fragment, buffer, start_of, rows, columns);
   for_each_element(fragment, buffer, rows, columns, [&](int row, int column, float value) {
     Pack<T, 1>::round({value}).store(start_of(row) + column * grid.columns.stride);

@@ -13,6 +13,8 @@ CONFIGS = {
     "granite": {"logits_scaling": 4.0},
     "phi": {},  # Its head has a bias.
     "mixtral": {"output_router_logits": True, "num_local_experts": 2},
+    "gpt_oss": {"num_local_experts": 2, "num_experts_per_tok": 1},
+    "llama4_text": {"num_local_experts": 1, "intermediate_size_mlp": 32},
     "gpt2": {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0},
 }
 

@@ -88,6 +88,17 @@ ATTENTION = Operator(
             "Contiguous fp32, each with its capture's name and shape.",
             OUTPUT,
         ),
+        "",
+        Field(
+            "sinks", TENSOR, "[H] fp32, contiguous: a logit that joins the softmax, with no value."
+        ),
+        Field("grad_sinks", TENSOR, "Like `sinks`.", OUTPUT),
+        Field(
+            "nondeterministic",
+            FLAG,
+            "grad_query may be summed in any order.",
+            option="grad_query may be summed in any order",
+        ),
     ],
     backward="""Writes the gradients that are given. It takes the forward call's inputs and options,
         and for a softmax reads `out` and `statistics`.""",

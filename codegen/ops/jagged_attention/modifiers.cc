@@ -31,6 +31,10 @@ constexpr std::int64_t kKey = 1;
 constexpr std::int64_t kScore = kScoreSymbols.size() - 1;
 constexpr std::int64_t kFirstCapture = kScoreSymbols.size();
 
+// In a kernel, the score is the product of these two, so that the scale can join other factors.
+constexpr std::int64_t kDotProduct = -1;
+constexpr std::int64_t kScale = -2;
+
 bool is_leaf(const Node& node) {
   return node.kind == Node::Kind::kSymbol || node.kind == Node::Kind::kRead;
 }
@@ -42,7 +46,12 @@ std::string_view score_symbol_in(const Node& node) {
 }
 
 bool differs_by_score(const Node& node) {
-  return is_score(node) || (is_leaf(node) && node.which <= kKey);
+  return is_score(node) || (is_leaf(node) && node.which <= kKey && node.which != kScale);
+}
+
+// Neighbouring scores share what depends on the positions alone.
+int rate_of(const Node& node) {
+  return !differs_by_score(node) ? 0 : node.which == kDotProduct ? 2 : 1;
 }
 
 // Whether any read's subscripts or condition depend on a node for which depends_on() holds.
@@ -95,9 +104,15 @@ class Modifiers::Writer {
       : captures_(owner.captures_),
         graph_(program.graph),
         value_(program.stores.front().value),
-        cheapen_(graph_, owner.approximates_,
-                 [this](const Node& node) { return interval_of(node); }),
-        results_{cheapen_(value_)} {}
+        cheapen_(
+            graph_, owner.approximates_, [this](const Node& node) { return interval_of(node); },
+            rate_of) {
+    const auto symbol = [&](std::int64_t which) {
+      return graph_.add({Node::Kind::kSymbol, Type::kFloat, which});
+    };
+    cheapen_.substitute(symbol(kScore), graph_.call("*", {symbol(kDotProduct), symbol(kScale)}));
+    results_ = {cheapen_(value_)};
+  }
 
   // Adds the derivative with respect to the score. Returns whether it is other than the constant 1.
   bool add_derivative(bool is_needed) {
@@ -185,6 +200,7 @@ class Modifiers::Writer {
   }
 
   std::string leaf(const Node& node, Emitter& emitter) const {
+    if (node.which < 0) return node.which == kScale ? "context.scale()" : "context.dot_product()";
     if (node.which < kFirstCapture)
       return fmt::format("context.{}()", kScoreSymbols.at(node.which));
     return fmt::format("context.template {}<{}, {}>({})",
@@ -212,6 +228,10 @@ bool Modifiers::read_for_each_score() const {
   return has_read_by(score_.graph, differs_by_score) || has_read_by(mask_.graph, differs_by_score);
 }
 
+bool Modifiers::has_gradients() const {
+  return std::ranges::any_of(captures_, &CaptureForm::has_gradient);
+}
+
 std::vector<std::string_view> Modifiers::plain_subscripts(std::size_t capture) const {
   std::vector<std::string_view> names;
   for (const Graph* graph : {&score_.graph, &mask_.graph}) {
@@ -232,7 +252,9 @@ std::vector<std::string_view> Modifiers::plain_subscripts(std::size_t capture) c
 void Modifiers::declare(KernelSpec& kernel, Needs needs) const {
   Writer score(*this, score_);
   kernel.set_flag("kHasDerivative", score.add_derivative(needs != Needs::kValue));
-  if (needs == Needs::kCaptureGradients) score.add_capture_gradients();
+  const bool has_capture_gradients = needs == Needs::kCaptureGradients && has_gradients();
+  kernel.set_flag("kHasCaptureGradients", has_capture_gradients);
+  if (has_capture_gradients) score.add_capture_gradients();
   kernel.declarations.push_back(
       fmt::format("struct ScoreMod {{\n    {}\n  }};", score.apply_function()));
   Writer mask(*this, mask_);

@@ -14,7 +14,7 @@
 
 namespace kiln::codegen {
 
-// Each is a method of ScoreContext.
+// Each but the score is a method of ScoreContext.
 inline constexpr auto kScoreSymbols = std::to_array<std::string_view>(
     {"q_idx", "kv_idx", "batch", "head", "q_len", "kv_len", "score"});
 
@@ -28,6 +28,8 @@ class Modifiers {
   // Whether a capture's subscripts differ within a block of scores.
   bool read_for_each_score() const;
 
+  bool has_gradients() const;
+
   // For each axis of this capture, the name from kScoreSymbols that alone subscripts it in every
   // read, or "" if there is none.
   std::vector<std::string_view> plain_subscripts(std::size_t capture) const;
@@ -35,7 +37,7 @@ class Modifiers {
   // What a kernel needs of score_mod.
   enum class Needs : std::uint8_t { kValue, kDerivative, kCaptureGradients };
 
-  // Adds ScoreMod, MaskMod and kHasDerivative.
+  // Adds ScoreMod, MaskMod, kHasDerivative and kHasCaptureGradients.
   void declare(KernelSpec& kernel, Needs needs) const;
 
  private:

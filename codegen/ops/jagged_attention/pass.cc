@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "codegen/arithmetic.h"
@@ -13,27 +14,43 @@ namespace {
 
 using device::kWarpSize;
 
-constexpr int kWarpRows = 16;
+constexpr int kFragmentRows = 16;
 constexpr int kGroupRows = 64;
 constexpr int kMaxStages = 4;
 constexpr int kPortableStages = 2;
+constexpr int kMaxResident = 4;
 
 // The alignment of swizzled tiles. The size of the struct that holds them is a multiple of it.
 constexpr int kSharedAlignment = 1024;
 
-// The registers that a thread needs beside its accumulators and scores.
-constexpr int kOtherRegisters = 32;
+// The registers that a thread needs beside its accumulators and operands.
+constexpr int kOtherRegisters = 24;
+
+// Of a row in shared memory, which is whole lines.
+int row_bytes(const PassWork& work, int width) {
+  return round_up(width * size_of(work.dtype), device::kLineBytes);
+}
 
 int stage_bytes(const PassWork& work, const PassConfig& config) {
-  return config.step_rows * ((work.head_size + work.value_size) * size_of(work.dtype) +
+  return config.step_rows * (row_bytes(work, work.head_size) + row_bytes(work, work.value_size) +
                              (work.keys_resident ? device::kRowStatsBytes : 0));
 }
 
+int consumer_groups(const PassConfig& config) { return std::max(config.tile_rows / kGroupRows, 2); }
+
+int scratch_bytes(const PassWork& work, const PassConfig& config) {
+  if (!config.warpgroups) return device::kTicketBytes;
+  const int warps = consumer_groups(config) * kGroupRows / kFragmentRows;
+  if (!work.is_fused) return warps * device::kWarpBufferBytes + device::kNoteBytes;
+  return config.tile_rows * row_bytes(work, config.step_rows) +
+         config.term_stages * config.step_rows * work.head_size * size_of(DType::kFloat32) +
+         device::kNoteBytes;
+}
+
 int bytes_beside_stages(const PassWork& work, const PassConfig& config) {
-  const int resident_width = work.head_size + (work.resident_operands() == 2 ? work.value_size : 0);
-  return config.job_stages * config.tile_rows * resident_width * size_of(work.dtype) +
-         config.tile_rows / kWarpRows * device::kWarpBufferBytes +
-         (config.warpgroups ? device::kNoteBytes : device::kTicketBytes);
+  const int resident = row_bytes(work, work.head_size) +
+                       (work.resident_operands() == 2 ? row_bytes(work, work.value_size) : 0);
+  return config.job_stages * config.tile_rows * resident + scratch_bytes(work, config);
 }
 
 int stages_that_fit(const PassWork& work, const PassConfig& config, const DeviceProfile& profile) {
@@ -41,23 +58,42 @@ int stages_that_fit(const PassWork& work, const PassConfig& config, const Device
   return (usable - bytes_beside_stages(work, config)) / stage_bytes(work, config);
 }
 
-int registers_for(const PassWork& work, const PassConfig& config) {
-  const int sums = work.is_forward ? work.value_size
-                                   : (work.gives_dq_or_dk ? work.head_size : 0) +
-                                         (work.gives_dv ? work.value_size : 0);
-  return (sums + work.resident_operands() * config.step_rows) / 2 + kOtherRegisters;
+int shared_bytes(const PassWork& work, const PassConfig& config, int stages) {
+  return round_up(bytes_beside_stages(work, config) + stages * stage_bytes(work, config),
+                  kSharedAlignment);
 }
 
-// The producer's setmaxnreg budget. Two consumer warpgroups can spare it some registers, but three
-// get only just what they need.
+int registers_for(const PassWork& work, const PassConfig& config) {
+  const int dq_or_dk = work.gives_dq_or_dk ? work.head_size : 0;
+  const int dv = work.gives_dv ? work.value_size : 0;
+  const int sums = work.is_forward  ? work.value_size
+                   : work.is_wide() ? std::max(dq_or_dk, dv)
+                                    : dq_or_dk + dv;
+  const int floats = (sums + work.resident_operands() * config.step_rows) / 2;
+  if (!config.warpgroups) return floats * config.slab_rows / kFragmentRows + kOtherRegisters;
+  return floats + (work.is_forward ? config.step_rows / 4 : 0) + kOtherRegisters;
+}
+
+// The producer's setmaxnreg budget. It spills with the fewest, which costs less than if a consumer
+// did.
 int producer_registers(const PassWork& work, const PassConfig& config) {
-  return config.tile_rows > 2 * kGroupRows ? 32 : work.keys_resident ? 40 : 56;
+  if (consumer_groups(config) > 2) return 32;
+  return !work.keys_resident ? 56 : config.step_rows > 64 ? 24 : 40;
 }
 
 int registers_in(const PassWork& work, const PassConfig& config) {
   if (!config.warpgroups) return 255;
-  const int consumers = config.tile_rows / kGroupRows;
+  const int consumers = consumer_groups(config);
   return ((consumers == 2 ? 504 : 512) - producer_registers(work, config)) / consumers;
+}
+
+// The streamed rows of a section of job.cuh. The fused pass's jobs follow one another closely, so
+// they need only a part of those in the L2 cache, and wait less for their turns if a section is
+// wide.
+int section_rows(const PassWork& work) {
+  const unsigned bytes = work.is_fused ? 64 << 20 : 16 << 20;
+  return static_cast<int>(
+      std::bit_floor(bytes / ((work.head_size + work.value_size) * size_of(work.dtype))));
 }
 
 bool fits(const PassWork& work, const PassConfig& config, const DeviceProfile& profile,
@@ -70,40 +106,105 @@ bool fits(const PassWork& work, const PassConfig& config, const DeviceProfile& p
 // light forward pass has the registers for it. The keys pass takes short steps, as it also holds
 // the row stats of each query in a step.
 PassConfig for_warpgroups(const PassWork& work, const DeviceProfile& profile) {
-  for (PassConfig config : {PassConfig{true, 192, 128}, {true, 128, 128}, {true, 128, 64}}) {
+  if (work.is_fused) {
+    return {.warpgroups = true,
+            .tile_rows = kFusedTileRows,
+            .step_rows = fused_step_rows(work.head_size, work.value_size),
+            .term_stages = 2};
+  }
+  const int tile_rows = work.is_wide() ? 64 : 128;
+  for (PassConfig config : {PassConfig{true, 192, 128}, {true, 128, 128}, {true, tile_rows, 64}}) {
     if (config.tile_rows == 192 && !(work.is_forward && work.is_light)) continue;
     if ((config.step_rows == 128 && work.keys_resident) || !fits(work, config, profile, 2))
       continue;
-    // Prefetching the next job's resident tile is worth less than a third stage, but more than a
-    // fourth.
+    // In a backward pass, prefetching the next job's resident tile is worth less than a third
+    // stage.
     config.job_stages = 2;
-    if (!fits(work, config, profile, 3)) config.job_stages = 1;
+    if (!fits(work, config, profile, work.is_forward ? 2 : 3)) config.job_stages = 1;
     return config;
   }
-  return {true, 128, 64};
+  return {true, tile_rows, 64};
 }
 
-void check(const PassWork& work, const PassConfig& config, const DeviceProfile& profile) {
-  const auto is_among = [](int value, std::initializer_list<int> choices) {
-    return std::ranges::count(choices, value) > 0;
+// How many blocks a multiprocessor holds. A 16-bit GEMM needs spare registers for its operands.
+int blocks_that_fit(const PassWork& work, const PassConfig& config, const DeviceProfile& profile) {
+  constexpr int kRegisterFile = 65536;
+  const int registers = registers_for(work, config) + (config.step_rows > 16 ? 32 : 0);
+  if (registers > registers_in(work, config)) return 0;
+  return std::min({kRegisterFile / (registers * config.tile_rows / config.slab_rows * kWarpSize),
+                   profile.shared_bytes_per_block / shared_bytes(work, config, kPortableStages),
+                   kMaxResident});
+}
+
+// Warps hide one another's latency, so many blocks come first, and large tiles second. The compiler
+// unrolls an fp32 GEMM in full, so its steps are short.
+PassConfig for_warps(const PassWork& work, const DeviceProfile& profile) {
+  struct Choice {
+    PassConfig config;
+    int fewest_blocks;
   };
-  if (config.warpgroups) {
-    require(can_use_warpgroups(work, profile),
-            "warpgroups do not suit this type, alignment or device");
-    require(is_among(config.tile_rows, {128, 192}) && is_among(config.step_rows, {64, 128}),
-            "with warpgroups, tile_rows must be 128 or 192, and step_rows 64 or 128");
-    require(is_among(config.job_stages, {1, 2}) && config.stages >= 0 && config.stages <= 8,
-            "job_stages must be 1 or 2, and stages at most 8");
-  } else {
-    require(is_among(config.tile_rows, {16, 32, 64, 128}) &&
-                is_among(config.step_rows, {16, 32, 64, 128}),
-            "tile_rows and step_rows must be 16, 32, 64 or 128");
-    require(config.job_stages == 1 && config.stages == 0,
-            "only warpgroups have a choice of stages");
+  for (auto [config, fewest_blocks] : {Choice{{false, 64, 64, 16}, 3},
+                                       {{false, 128, 64, 32}, 2},
+                                       {{false, 64, 64, 16}, 2},
+                                       {{false, 64, 32, 16}, 2},
+                                       {{false, 64, 64, 16}, 1},
+                                       {{false, 64, 32, 16}, 1},
+                                       {{false, 64, 16, 16}, 1},
+                                       {{false, 32, 16, 16}, 1}}) {
+    const bool is_lean = work.is_light && work.aligned;
+    if (work.dtype == DType::kFloat32 && config.step_rows > 16) continue;
+    if (config.slab_rows > kFragmentRows && !is_lean) continue;
+    const int blocks = blocks_that_fit(work, config, profile);
+    if (is_lean && fewest_blocks > 2) config.resident_blocks = blocks;
+    if (blocks >= fewest_blocks) return config;
   }
+  return {false, 16, 16, 16};
+}
+
+bool is_among(int value, std::initializer_list<int> choices) {
+  return std::ranges::count(choices, value) > 0;
+}
+
+void check_warpgroups(const PassWork& work, const PassConfig& config,
+                      const DeviceProfile& profile) {
+  require(can_use_warpgroups(work, profile),
+          "warpgroups do not suit this type, alignment or device");
+  require(work.is_wide() ? config.tile_rows == 64 : is_among(config.tile_rows, {128, 192}),
+          "with warpgroups, tile_rows must be 128 or 192, or 64 for the keys of wide heads");
+  require(is_among(config.step_rows, {64, 80, 96, 128}) && config.slab_rows == kGroupRows,
+          "with warpgroups, step_rows must be 64, 80, 96 or 128, and slab_rows 64");
+  require(is_among(config.job_stages, {1, 2}) && is_among(config.term_stages, {1, 2}) &&
+              config.stages >= 0 && config.stages <= 8,
+          "job_stages and term_stages must be 1 or 2, and stages at most 8");
+  require(!work.is_fused || (config.tile_rows == kFusedTileRows &&
+                             config.step_rows == fused_step_rows(work.head_size, work.value_size)),
+          "the fused pass has no choice of tile_rows or step_rows");
+}
+
+void check_warps(const PassWork& work, const PassConfig& config) {
+  require(is_among(config.tile_rows, {16, 32, 64, 128}) &&
+              is_among(config.step_rows, {16, 32, 64, 128}),
+          "tile_rows and step_rows must be 16, 32, 64 or 128");
+  require(config.slab_rows == 16 ||
+              (config.slab_rows == 32 && config.tile_rows >= 32 && work.dtype != DType::kFloat32),
+          "slab_rows must be 16, or 32 for a 16-bit tile of as many");
   require(
-      fits(work, config, profile, config.warpgroups ? std::max(config.stages, 1) : kPortableStages),
-      "the tiles do not fit in the registers and the shared memory");
+      !work.keys_resident || config.step_rows <= config.tile_rows / config.slab_rows * kWarpSize,
+      "step_rows must be at most the number of threads");
+  require(config.job_stages == 1 && config.stages == 0, "only warpgroups have a choice of stages");
+  require(config.resident_blocks >= 1 && config.resident_blocks <= kMaxResident,
+          "resident_blocks must be from 1 to 4");
+}
+
+void name_template(KernelSpec& kernel, const PassWork& work, const PassConfig& config) {
+  const auto [header, instance] =
+      !config.warpgroups
+          ? std::pair("portable_passes", work.is_forward ? "PortableForward" : "PortableBackward")
+      : work.is_forward ? std::pair("warpgroup_forward", "WarpgroupForward")
+      : work.is_fused   ? std::pair("fused_backward", "FusedBackward")
+                        : std::pair("warpgroup_backward", "WarpgroupBackward");
+  kernel.header = std::string("ops/jagged_attention/") + header + ".cuh";
+  kernel.instance = instance;
 }
 
 }  // namespace
@@ -112,66 +213,74 @@ bool can_use_warpgroups(const PassWork& work, const DeviceProfile& profile) {
   return profile.has_warpgroups() && work.dtype != DType::kFloat32 && work.aligned;
 }
 
-PassConfig PassConfig::heuristic(const PassWork& work, bool warpgroups,
-                                 const DeviceProfile& profile) {
-  if (warpgroups) return for_warpgroups(work, profile);
-  // The compiler unrolls an fp32 GEMM in full, so its steps are short. A 16-bit one needs spare
-  // registers.
-  constexpr int kSpareRegisters = 48;
-  for (const auto& [tile_rows, step_rows] : {std::pair(64, 64), {64, 32}, {64, 16}, {32, 16}}) {
-    const PassConfig config = {false, tile_rows, step_rows};
-    if (work.dtype == DType::kFloat32 && step_rows > 16) continue;
-    if (step_rows > 16 &&
-        registers_for(work, config) + kSpareRegisters > registers_in(work, config))
-      continue;
-    if (fits(work, config, profile, kPortableStages)) return config;
-  }
-  return {false, 16, 16};
+// A term of dQ is two halves of 64 x 64, and the scores must fit in the registers beside dK and dV.
+int fused_step_rows(int head_size, int value_size) {
+  if (head_size == 64) return value_size == 64 ? 128 : 0;
+  return head_size <= 128 && value_size <= 128 ? 64 : 0;
 }
 
-TuningSpace PassConfig::space(const std::string& prefix) const {
+PassConfig PassConfig::heuristic(const PassWork& work, bool warpgroups,
+                                 const DeviceProfile& profile) {
+  return warpgroups ? for_warpgroups(work, profile) : for_warps(work, profile);
+}
+
+TuningSpace PassConfig::space(const PassWork& work, const std::string& prefix) const {
   if (!warpgroups)
-    return {
-        {{prefix + "tile_rows", doublings(32, 128)}, {prefix + "step_rows", doublings(16, 64)}}};
-  return {{{prefix + "tile_rows", {"128", "192"}},
-           {prefix + "step_rows", {"64", "128"}},
-           {prefix + "job_stages", {"1", "2"}},
-           {prefix + "stages", {"0", "2"}}}};
+    return {{{prefix + "tile_rows", doublings(32, 128)},
+             {prefix + "step_rows", doublings(16, 64)},
+             {prefix + "slab_rows", {"16", "32"}}},
+            {{prefix + "resident_blocks", {"1", "3", "4"}}}};
+  Choices choices = {{prefix + "job_stages", {"1", "2"}}};
+  if (work.is_fused) {
+    choices[prefix + "term_stages"] = {"1", "2"};
+  } else {
+    if (!work.is_wide()) choices[prefix + "tile_rows"] = {"128", "192"};
+    choices[prefix + "step_rows"] = {"64", "96", "128"};
+  }
+  return {choices};
 }
 
 Launch pass_launch(KernelSpec kernel, const PassWork& work, const PassConfig& config,
                    const DeviceProfile& profile) {
-  check(work, config, profile);
+  config.warpgroups ? check_warpgroups(work, config, profile) : check_warps(work, config);
   const int stages = !config.warpgroups ? kPortableStages
                      : config.stages > 0
                          ? config.stages
-                         : std::min(stages_that_fit(work, config, profile), kMaxStages);
-  kernel.header = "ops/jagged_attention/attention.cuh";
-  kernel.instance = work.is_forward ? "ForwardAttention" : "BackwardAttention";
+                         : std::clamp(stages_that_fit(work, config, profile), 1, kMaxStages);
+  require(fits(work, config, profile, stages),
+          "the tiles do not fit in the registers and the shared memory");
+  require(!work.is_fused || stages >= 2, "the fused pass needs two stages");
+  name_template(kernel, work, config);
   kernel.argument_bytes = sizeof(device::AttentionArguments);
   kernel.threads =
-      (config.tile_rows + (config.warpgroups ? kGroupRows : 0)) / kWarpRows * kWarpSize;
-  kernel.dynamic_shared_bytes = round_up(
-      bytes_beside_stages(work, config) + stages * stage_bytes(work, config), kSharedAlignment);
+      kWarpSize * (config.warpgroups ? (consumer_groups(config) + 1) * kGroupRows / kFragmentRows
+                                     : config.tile_rows / config.slab_rows);
+  if (!config.warpgroups) kernel.resident_blocks = config.resident_blocks;
+  kernel.dynamic_shared_bytes = shared_bytes(work, config, stages);
   kernel.set_type("Element", work.dtype);
   kernel.set_number("kHeadSize", work.head_size);
   kernel.set_number("kValueSize", work.value_size);
   kernel.set_flag("kAligned", work.aligned);
   kernel.set_flag("kIsForward", work.is_forward);
   kernel.set_flag("kKeysResident", work.keys_resident);
+  kernel.set_flag("kIsFused", work.is_fused);
   kernel.set_number("kResidentOperands", work.resident_operands());
   kernel.set_flag("kGivesDv", work.gives_dv);
-  kernel.set_flag("kWarpgroups", config.warpgroups);
   kernel.set_number("kTileRows", config.tile_rows);
   kernel.set_number("kStepRows", config.step_rows);
-  kernel.set_number("kJobStages", config.job_stages);
-  kernel.set_number("kStages", stages);
+  kernel.set_number("kSlabRows", config.slab_rows);
+  kernel.set_number("kSectionRows", section_rows(work));
   kernel.set_number("kSharedBytes", kernel.dynamic_shared_bytes);
-  kernel.set_number("kProducerRegisters", producer_registers(work, config));
+  if (config.warpgroups) {
+    kernel.set_number("kJobStages", config.job_stages);
+    kernel.set_number("kStages", stages);
+    kernel.set_number("kTermStages", config.term_stages);
+    kernel.set_number("kGroups", consumer_groups(config));
+    kernel.set_number("kProducerRegisters", producer_registers(work, config));
+  }
 
   // Overestimating the occupancy is harmless: a block that starts late finds no job left, and
   // exits.
-  constexpr int kMaxResident = 4;
   const int resident =
       config.warpgroups
           ? 1

@@ -15,23 +15,23 @@ namespace {
 using enum AttentionRole;
 using Needs = Modifiers::Needs;
 
-// With more columns between them, dK and dV do not fit in the registers together.
-constexpr int kMaxSummedColumns = 256;
-
 // One configuration for each pass, with fields such as "forward.step_rows".
 struct AttentionConfig {
   PassConfig forward;
   PassConfig queries;
   PassConfig keys;
   PassConfig values;
+  PassConfig fused;
   int workers = 0;
+  int fuses_from = kFusesFrom;
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
     visit("workers", self.workers, "the most blocks in a pass's grid; 0 fills the device");
-    for (const auto& part :
-         {std::pair("forward", &self.forward), std::pair("queries", &self.queries),
-          std::pair("keys", &self.keys), std::pair("values", &self.values)}) {
+    visit("fuses_from", self.fuses_from, "the mean keys of a query from which dQ is fused");
+    for (const auto& part : {std::pair("forward", &self.forward),
+                             std::pair("queries", &self.queries), std::pair("keys", &self.keys),
+                             std::pair("values", &self.values), std::pair("fused", &self.fused)}) {
       PassConfig::fields(*part.second, [&](const char* name, auto& value, const char* help) {
         visit(fmt::format("{}.{}", part.first, name).c_str(), value, help);
       });
@@ -71,18 +71,54 @@ class Planner {
   bool is_softmax() const { return form_.activation == Activation::kSoftmax; }
 
   void add_backward(PassWork work) {
-    if (is_softmax()) add_deltas();
+    if (is_softmax()) add_row_kernels();
     add_pass(kQueries, "queries", &AttentionConfig::queries, work, Needs::kCaptureGradients);
     work.keys_resident = true;
-    work.gives_dv = form_.head_size + form_.value_size <= kMaxSummedColumns;
+    work.gives_dv = true;
+    // Two warpgroups can share out wide gradients. Warps take a pass for each.
+    if (work.is_wide()) work.gives_dv = config_for(&AttentionConfig::keys, work).keys.warpgroups;
     add_pass(kKeys, "keys", &AttentionConfig::keys, work, Needs::kDerivative);
+    if (can_fuse(work)) add_fused(work);
     if (work.gives_dv) return;
     work.gives_dq_or_dk = false;
     work.gives_dv = true;
     add_pass(kValues, "values", &AttentionConfig::values, work, Needs::kValue);
   }
 
-  void add_deltas() {
+  // Turns at dQ go by position, so the fused pass cannot skip what a mask_mod hides. The queries
+  // pass is the one that gives the captures' gradients.
+  bool can_fuse(const PassWork& work) const {
+    return fused_step_rows(work.head_size, work.value_size) > 0 && problem_.mask_mod.empty() &&
+           !modifiers_.has_gradients() &&
+           config_for(&AttentionConfig::fused, work).fused.warpgroups;
+  }
+
+  void add_fused(PassWork work) {
+    constexpr int kFinishThreads = 256;
+    constexpr int kFinishBlocks = 4;  // On a multiprocessor.
+    work.is_fused = true;
+    add_pass(kFused, "fused", &AttentionConfig::fused, work, Needs::kDerivative);
+    plan_.launches.back().tiles.fewest_steps = config_for(&AttentionConfig::fused, work).fuses_from;
+    const int rows = fused_step_rows(work.head_size, work.value_size);
+    KernelSpec kernel{.entry_point = "kiln_attention_finish_queries",
+                      .header = "ops/jagged_attention/query_sums.cuh",
+                      .instance = "FinishQueries",
+                      .threads = kFinishThreads,
+                      .resident_blocks = kFinishBlocks,
+                      .argument_bytes = sizeof(device::AttentionArguments)};
+    kernel.set_type("Element", form_.dtype);
+    kernel.set_number("kHeadSize", form_.head_size);
+    kernel.set_number("kTileRows", rows);
+    kernel.set_flag("kKeysResident", false);
+    kernel.set_number("kSectionRows", 1 << 30);
+    plan_.launches.push_back({.kernel = std::move(kernel),
+                              .rows_per_group = rows,
+                              .role = static_cast<int>(kFinish),
+                              .tiles = {.columns = form_.head_size,
+                                        .max_workers = kFinishBlocks * profile_.multiprocessors}});
+  }
+
+  void add_row_kernels() {
     KernelSpec kernel{.entry_point = "kiln_attention_deltas",
                       .header = "ops/jagged_attention/deltas.cuh",
                       .instance = "Deltas",
@@ -94,6 +130,13 @@ class Planner {
     plan_.launches.push_back({.kernel = std::move(kernel),
                               .rows_per_group = device::kDeltaThreads / device::kLanesPerDelta,
                               .role = static_cast<int>(kDeltas)});
+    plan_.launches.push_back({.kernel = {.entry_point = "kiln_attention_sinks",
+                                         .header = "ops/jagged_attention/sink_gradient.cuh",
+                                         .instance = "SinkGradient",
+                                         .threads = device::kSinkThreads,
+                                         .argument_bytes = sizeof(device::SinkArguments)},
+                              .rows_per_group = 1,
+                              .role = static_cast<int>(kSinks)});
   }
 
   // The other choices follow from that of warpgroups, so the overrides are applied twice.
@@ -109,7 +152,7 @@ class Planner {
                 const PassWork& work, Needs needs) {
     KernelSpec kernel{.entry_point = "kiln_attention_" + name, .header = {}, .instance = {}};
     kernel.set_flag("kSoftmax", is_softmax());
-    kernel.set_flag("kInLog2", is_softmax() && problem_.score_mod.empty());
+    kernel.set_flag("kRawScores", is_softmax() && problem_.score_mod.empty());
     kernel.set_flag("kDropout", form_.dropout_p.passed);
     modifiers_.declare(kernel, needs);
     const AttentionConfig config = config_for(pass, work);
@@ -121,7 +164,7 @@ class Planner {
       field.name.insert(0, name + ".");
       plan_.config.push_back(std::move(field));
     }
-    std::ranges::copy((config.*pass).space(name + "."), std::back_inserter(plan_.space));
+    std::ranges::copy((config.*pass).space(work, name + "."), std::back_inserter(plan_.space));
   }
 
   const AttentionProblem& problem_;
@@ -131,6 +174,12 @@ class Planner {
   Modifiers modifiers_;
   Plan plan_;
 };
+
+AttentionForm in_whole_lines(AttentionForm form) {
+  for (int* size : {&form.head_size, &form.value_size})
+    *size = round_up(*size, device::kLineBytes / size_of(form.dtype));
+  return form;
+}
 
 }  // namespace
 
@@ -142,11 +191,15 @@ AttentionForm AttentionForm::canonical() const {
   AttentionForm form = *this;
   form.decode &= !backward;
   if (value_size == 0) form.value_size = head_size;
-  for (int* size : {&form.head_size, &form.value_size}) {
-    form.aligned &= *size * size_of(dtype) % device::kWidestAccess == 0;
-    *size = round_up(*size, device::kLineBytes / size_of(dtype));
+  for (const int size : {form.head_size, form.value_size})
+    form.aligned &= size * size_of(dtype) % device::kWidestAccess == 0;
+  const int size = round_up(form.head_size, 16);
+  if (form.aligned && size_of(dtype) == 2 && (size == 80 || size == 96) &&
+      round_up(form.value_size, 16) == size) {
+    form.head_size = form.value_size = size;
+    return form;
   }
-  return form;
+  return in_whole_lines(form);
 }
 
 AttentionProblem AttentionProblem::canonical() const {
@@ -162,11 +215,15 @@ AttentionProblem AttentionProblem::canonical() const {
   return problem;
 }
 
+// Manifests of version 1 have sizes in whole lines alone, and still serve the others.
 AttentionProblem AttentionProblem::fallback() const {
   AttentionProblem problem = *this;
-  problem.form.aligned = false;
+  problem.form = in_whole_lines(form);
+  problem.form.aligned &= problem.form.head_size != form.head_size;
   return problem;
 }
+
+AttentionProblem AttentionProblem::last_resort() const { return fallback().fallback(); }
 
 Plan AttentionProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
   return Planner(*this, profile, overrides).plan();

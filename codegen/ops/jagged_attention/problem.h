@@ -17,10 +17,23 @@ constexpr auto names_of(Activation /*tag*/) {
   return std::to_array<std::string_view>({"softmax", "silu"});
 }
 
-// kKeys gives dV too, unless the plan has kValues.
-enum class AttentionRole : std::uint8_t { kForward, kDeltas, kQueries, kKeys, kValues };
+// kKeys gives dV too, unless the plan has kValues. kFused and kFinish together can stand for
+// kQueries and kKeys.
+enum class AttentionRole : std::uint8_t {
+  kForward,
+  kQueries,
+  kKeys,
+  kValues,
+  kFused,
+  kFinish,
+  kDeltas,
+  kSinks,
+};
 
 inline constexpr int kMaxHeadSize = 256;
+
+// With fewer keys in a segment, adding up dQ in memory costs more than two more GEMMs do.
+inline constexpr int kFusesFrom = 512;
 
 // The part of the problem that is not text.
 struct AttentionForm {
@@ -49,7 +62,7 @@ struct AttentionForm {
     return queries <= 4 * segments;
   }
 
-  // Sizes become whole lines of shared memory.
+  // Sizes become whole lines of shared memory, but for the common ones of 80 and 96.
   AttentionForm canonical() const;
 };
 
@@ -74,6 +87,7 @@ struct AttentionProblem {
   // Throws if an expression is wrong, or does not suit the captures.
   AttentionProblem canonical() const;
   AttentionProblem fallback() const;
+  AttentionProblem last_resort() const;
 
   // A pass's tiles say its boxes' rows, own and then other, and its rows_per_group those of a job.
   Plan plan(const DeviceProfile& profile, const Settings& overrides) const;

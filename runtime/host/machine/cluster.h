@@ -47,6 +47,7 @@ struct Wait {
   const char* condition = nullptr;   // Follows the words "waits until".
   const Barrier* barrier = nullptr;  // Without one, only the thread can test the condition.
   Barrier::Phase phase = 0;
+  bool on_other_clusters = false;
 
   bool may_be_over() const { return barrier == nullptr || barrier->has_ended(phase); }
 };

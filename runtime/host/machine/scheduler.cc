@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <thread>
 #include <utility>
 
 #include "runtime/host/machine/deadlock.h"
@@ -27,7 +28,13 @@ void Scheduler::run_cluster(std::uint32_t index) {
 void Scheduler::end_stall() {
   std::size_t done = 0;
   do {
-    if (cluster_.background.empty()) report_deadlock(cluster_);
+    if (cluster_.background.empty()) {
+      const auto waits_on_others = [](const Thread& thread) {
+        return !thread.has_exited && thread.wait.on_other_clusters;
+      };
+      if (std::ranges::none_of(cluster_.threads, waits_on_others)) report_deadlock(cluster_);
+      std::this_thread::yield();
+    }
     const std::size_t step = std::min(1 + done / 4, cluster_.background.size());
     for (std::size_t i = 0; i < step; ++i) run_background_operation();
     done += step;

@@ -19,7 +19,7 @@ class Services {
   }
 
   Turn serve(const Pause& request) const {
-    thread_.wait = {request.condition};
+    thread_.wait = {.condition = request.condition, .on_other_clusters = request.on_other_clusters};
     return request.again ? Turn::kWasFruitless : Turn::kEnds;
   }
 

@@ -56,6 +56,10 @@ typedef struct kiln_jagged_attention_args {
   kiln_jagged_tensor grad_key;
   kiln_jagged_tensor grad_value;
   kiln_operands grad_captures; /* Contiguous fp32, each with its capture's name and shape. */
+
+  const DLTensor* sinks; /* [H] fp32, contiguous: a logit that joins the softmax, with no value. */
+  const DLTensor* grad_sinks; /* Like `sinks`. */
+  bool nondeterministic;      /* grad_query may be summed in any order. */
 } kiln_jagged_attention_args;
 
 KILN_API kiln_status kiln_jagged_attention(kiln_runtime* runtime,

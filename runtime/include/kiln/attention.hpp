@@ -49,6 +49,10 @@ struct AttentionArgs {
   JaggedRef grad_key = {};
   JaggedRef grad_value = {};
   std::vector<Operand> grad_captures = {};
+
+  TensorRef sinks = {};
+  TensorRef grad_sinks = {};
+  bool nondeterministic = false;
 };
 
 namespace detail {
@@ -82,7 +86,10 @@ inline kiln_jagged_attention_args to_c(const AttentionArgs& args, OperandRoom&& 
           .grad_query = args.grad_query.get(),
           .grad_key = args.grad_key.get(),
           .grad_value = args.grad_value.get(),
-          .grad_captures = listed(args.grad_captures, grad_captures)};
+          .grad_captures = listed(args.grad_captures, grad_captures),
+          .sinks = args.sinks.get(),
+          .grad_sinks = args.grad_sinks.get(),
+          .nondeterministic = args.nondeterministic};
 }
 
 }  // namespace detail

@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
+#include <numbers>
 #include <utility>
 
+#include "codegen/ops/jagged_attention/pass.h"
 #include "runtime/core/call.h"
 #include "runtime/core/scalar.h"
 #include "runtime/core/text_problem.h"
@@ -10,6 +13,7 @@
 #include "runtime/ops/jagged_attention/captures.h"
 #include "runtime/ops/jagged_attention/entry.h"
 #include "runtime/ops/jagged_attention/heads.h"
+#include "runtime/ops/jagged_attention/workspace.h"
 #include "runtime/support/reject.h"
 
 namespace kiln::runtime {
@@ -19,12 +23,17 @@ using codegen::Activation;
 using enum codegen::AttentionRole;
 using Args = kiln_jagged_attention_args;
 
-// A word for each role. The deltas follow.
-constexpr std::size_t kTicketBytes = 32;
+constexpr std::size_t kNoLimit = std::numeric_limits<std::size_t>::max();
 
 constexpr FloatRange kFinite = {-kLargestFloat, kLargestFloat, "finite"};
 
-// The three that every call has.
+int checked_window(const char* name, const std::int64_t* keys) {
+  if (keys == nullptr) return device::kMaxPackedRows;
+  if (*keys < 0) reject("{} is {}, but must be at least 0", name, *keys);
+  return static_cast<int>(std::min<std::int64_t>(*keys, device::kMaxPackedRows));
+}
+
+// What every call has, and all that the size of its workspace depends on.
 struct Inputs {
   explicit Inputs(const Args& args) : query("query", args.query, kFloats) {
     if (!query || args.key.values == nullptr || args.value.values == nullptr)
@@ -49,26 +58,54 @@ struct Inputs {
     if (choice != KILN_ACTIVATION_SOFTMAX && choice != KILN_ACTIVATION_SILU)
       reject("activation is {}, but must be a kiln_activation", choice);
     is_softmax = choice == KILN_ACTIVATION_SOFTMAX;
+    window = {checked_window("window_left", args.window_left),
+              checked_window("window_right", args.window_right), args.align_bottom_right};
+    if (args.is_causal) window.after = 0;
+    has_mask_mod = args.mask_mod != nullptr && *args.mask_mod != '\0';
   }
 
   DType dtype() const { return query.values().dtype(); }
   std::int64_t queries() const { return std::int64_t{query.grid().rows.extent} * query.heads(); }
 
-  std::size_t workspace_bytes(bool backward) const {
-    return kTicketBytes + (backward && is_softmax ? queries() * sizeof(float) : 0);
+  codegen::AttentionForm form(bool aligned, bool has_dropout, bool backward) const {
+    return codegen::AttentionForm{
+        dtype(),
+        query.width(),
+        value.width(),
+        aligned,
+        is_softmax ? Activation::kSoftmax : Activation::kSilu,
+        {has_dropout},
+        backward,
+        codegen::AttentionForm::is_decode(query.grid().rows.extent, query.tensor().extent(0))}
+        .canonical();
+  }
+
+  AttentionSizes sizes(const codegen::AttentionForm& form) const {
+    return {form,
+            query.tensor().extent(0),
+            query.grid().rows.extent,
+            key.grid().rows.extent,
+            query.heads(),
+            key.heads(),
+            std::int64_t{window.before} + window.after + 1};
+  }
+
+  // It may have room for a fused pass that the device turns out to lack.
+  AttentionWorkspace preferred_workspace(bool backward) const {
+    const AttentionSizes all = sizes(form(/*aligned=*/true, /*has_dropout=*/false, backward));
+    const bool may_fuse = all.form.aligned && dtype() != DType::kFloat32 && !has_mask_mod &&
+                          codegen::fused_step_rows(all.form.head_size, all.form.value_size) > 0 &&
+                          all.keys_per_query() >= codegen::kFusesFrom;
+    return AttentionWorkspace::within(kNoLimit, all, may_fuse);
   }
 
   Heads query;
   Heads key;
   Heads value;
   bool is_softmax = true;
+  device::Window window = {};
+  bool has_mask_mod = false;
 };
-
-int checked_window(const char* name, const std::int64_t* keys) {
-  if (keys == nullptr) return device::kMaxPackedRows;
-  if (*keys < 0) reject("{} is {}, but must be at least 0", name, *keys);
-  return static_cast<int>(std::min<std::int64_t>(*keys, device::kMaxPackedRows));
-}
 
 // One call, from its checks to its launches.
 class Attention : Inputs {
@@ -78,8 +115,11 @@ class Attention : Inputs {
         backward_(backward),
         has_dropout_(args.dropout_p != nullptr),
         captures_(args, backward),
-        random_state_("random_state", args.random_state, {DType::kInt64}) {
+        random_state_("random_state", args.random_state, {DType::kInt64}),
+        sinks_("sinks", args.sinks, {DType::kFloat32}),
+        grad_sinks_("grad_sinks", backward ? args.grad_sinks : nullptr, {DType::kFloat32}) {
     take_options(args);
+    take_sinks();
     if (!is_softmax && (args.lse.values != nullptr || args.grad_lse.values != nullptr ||
                         args.statistics.values != nullptr))
       reject("only a softmax has lse and statistics");
@@ -92,8 +132,9 @@ class Attention : Inputs {
     Operands operands;
     check_memory(operands);
     operands.write(status.tensor());
-    Workspace::check(call, workspace_bytes(backward_), operands);
-    const codegen::AttentionForm form = this->form();
+    const codegen::AttentionForm form = Inputs::form(is_aligned(), has_dropout_, backward_);
+    const std::size_t fewest_bytes = AttentionWorkspace::within(0, sizes(form), false).bytes;
+    Workspace::check(call, fewest_bytes, operands);
     const auto problem = [&] { return captures_.problem(form); };
     Executor& executor = executor_for(runtime, operands.device(), call.stream, problem);
     const auto describe = [&] { return entry_for(problem()); };
@@ -102,39 +143,45 @@ class Attention : Inputs {
         captures_.key(form), problem,
         {queries() + std::int64_t{key.grid().rows.extent} * key.heads(),
          query.width() << 16 | value.width()});
+    Launcher kernels(plan, call.stream);
+    const AttentionWorkspace layout = layout_for(kernels, form, call);
+    Workspace::check(call, layout.bytes, operands);
+    shared_.splits.count = layout.splits;
     for (const codegen::Launch& launch : plan.plan().launches) {
+      if (launch.tiles.max_workers == 0) continue;
       for (const Heads* resident : {&query, &key}) jobs_for(launch, *resident);
     }
 
     Device& device = executor.device();
-    const Workspace workspace(device, call, workspace_bytes(backward_));
+    const Workspace workspace(device, call, layout.bytes);
     shared_.tickets = workspace.at<device::u32>(0);
-    shared_.deltas = workspace.at<float>(kTicketBytes);
+    shared_.has_shifts = has_shifts();
+    shared_.deltas = workspace.at<float>(layout.deltas);
+    shared_.query_sums.tiles = workspace.at<float>(layout.query_sums);
+    shared_.query_sums.turns = workspace.at<device::u32>(layout.turns);
+    shared_.splits.partials = workspace.at<float>(layout.partials);
+    shared_.splits.arrivals = workspace.at<device::u64>(layout.arrivals);
     shared_.fault = status.on(device);
     captures_.describe(shared_.captures, shared_.fault);
-    device.zero(shared_.tickets, kTicketBytes, call.stream);
+    device.zero(shared_.tickets, layout.counter_bytes, call.stream);
     captures_.zero_gradients(device, call.stream);
-    Launcher kernels(plan, call.stream);
-    if (backward_) {
-      kernels.launch_if_planned(
-          kDeltas, queries(),
-          device::DeltaArguments{out_.grid(), grad_output_.grid(), grad_lse_.grid(),
-                                 workspace.at<float>(kTicketBytes)});
-    }
-    launch_passes(kernels, device);
+    if (backward_ && is_softmax) launch_row_kernels(kernels, workspace.at<float>(layout.deltas));
+    launch_passes(kernels, device, layout.is_fused);
   }
 
  private:
   using Pair = std::array<const Heads*, 2>;
 
   void take_options(const Args& args) {
-    shared_.window = {checked_window("window_left", args.window_left),
-                      checked_window("window_right", args.window_right), args.align_bottom_right};
-    if (args.is_causal) shared_.window.after = 0;
+    shared_.window = window;
     shared_.query_heads = query.heads();
     shared_.group = query.heads() / std::max(key.heads(), 1);
     shared_.scale = args.scale != nullptr ? checked("scale", args.scale, kFinite)
                                           : 1 / std::sqrt(static_cast<float>(query.width()));
+    const bool has_score_mod = args.score_mod != nullptr && *args.score_mod != '\0';
+    shared_.to_log2 =
+        (shared_.scale > 0 && !has_score_mod ? shared_.scale : 1) * std::numbers::log2e_v<float>;
+    shared_.query_sums.max_turn = args.nondeterministic ? 1 : ~0U;
     const float output_scale =
         args.output_scale != nullptr ? checked("output_scale", args.output_scale, kFinite) : 1;
     const double dropped = checked("dropout_p", args.dropout_p, kFraction);
@@ -144,6 +191,17 @@ class Attention : Inputs {
     if (!random_state_) return;
     random_state_.require_shape({}, 2);
     random_state_.require_contiguous();
+  }
+
+  void take_sinks() {
+    if (grad_sinks_ && !sinks_) reject("grad_sinks needs sinks");
+    if (sinks_ && !is_softmax) reject("only a softmax has sinks");
+    for (const Tensor* each : {&sinks_, &grad_sinks_}) {
+      if (!*each) continue;
+      each->require_shape({}, query.heads());
+      each->require_contiguous();
+    }
+    shared_.sinks = sinks_.data<const float>();
   }
 
   // A backward call reads these.
@@ -167,7 +225,7 @@ class Attention : Inputs {
     grad_key_ = {"grad_key", args.grad_key, {dtype()}};
     grad_value_ = {"grad_value", args.grad_value, {dtype()}};
     if (!grad_output_) reject("grad_output must be given");
-    if (!grad_query_ && !grad_key_ && !grad_value_ && !captures_.has_gradients())
+    if (!grad_query_ && !grad_key_ && !grad_value_ && !grad_sinks_ && !captures_.has_gradients())
       reject("a gradient to write must be given");
     grad_output_.require_like(query, value.width());
     grad_lse_.require_like(query, 1);
@@ -177,7 +235,7 @@ class Attention : Inputs {
   }
 
   void check_memory(Operands& operands) const {
-    operands.read(query.values(), key.values(), value.values(), random_state_,
+    operands.read(query.values(), key.values(), value.values(), random_state_, sinks_,
                   grad_output_.values(), grad_lse_.values());
     query.tensor().read_structure(operands);
     key.tensor().read_structure(operands);
@@ -186,24 +244,26 @@ class Attention : Inputs {
       backward_ ? operands.read(each->values()) : operands.write(each->values());
     for (const Heads* each : {&grad_query_, &grad_key_, &grad_value_})
       operands.write(each->values());
+    operands.write(grad_sinks_);
     captures_.write_gradients(operands);
   }
 
-  codegen::AttentionForm form() const {
-    const bool aligned = std::ranges::all_of(
+  bool is_aligned() const {
+    return std::ranges::all_of(
         std::array<const Heads*, 8>{&query, &key, &value, &out_, &grad_output_, &grad_query_,
                                     &grad_key_, &grad_value_},
         [&](const Heads* each) { return !*each || is_in_vectors(each->grid(), dtype()); });
-    return codegen::AttentionForm{
-        dtype(),
-        query.width(),
-        value.width(),
-        aligned,
-        is_softmax ? Activation::kSoftmax : Activation::kSilu,
-        {has_dropout_},
-        backward_,
-        codegen::AttentionForm::is_decode(query.grid().rows.extent, query.tensor().extent(0))}
-        .canonical();
+  }
+
+  AttentionWorkspace layout_for(const Launcher& kernels, const codegen::AttentionForm& form,
+                                const kiln_call& call) const {
+    const codegen::Launch* fused = kernels.find(kFused);
+    AttentionSizes all = sizes(form);
+    const bool may_fuse = fused != nullptr && grad_query_ && (grad_key_ || grad_value_) &&
+                          all.keys_per_query() >= fused->tiles.fewest_steps;
+    if (may_fuse) all.form.head_size = kernels.find(kFinish)->tiles.columns;
+    const bool has_limit = call.workspace != nullptr || call.workspace_bytes != 0;
+    return AttentionWorkspace::within(has_limit ? call.workspace_bytes : kNoLimit, all, may_fuse);
   }
 
   // With the head sizes as they are, and not as the kernels round them.
@@ -222,27 +282,42 @@ class Attention : Inputs {
   }
 
   // Each segment and margin may end in part of a tile. Refuses too many.
-  static std::uint32_t jobs_for(const codegen::Launch& launch, const Heads& resident) {
+  std::uint32_t jobs_for(const codegen::Launch& launch, const Heads& resident) const {
     return checked_jobs(
         resident.grid().rows.extent / launch.rows_per_group + resident.tensor().extent(0) + 3,
-        resident.heads());
+        std::int64_t{resident.heads()} * (&resident == &key ? shared_.splits.count : 1));
   }
 
-  void launch_passes(Launcher& kernels, const Device& device) const {
+  // The deltas' kernel draws no tickets, so the flag has its word.
+  device::u32* has_shifts() const { return shared_.tickets + static_cast<int>(kDeltas); }
+
+  void launch_row_kernels(Launcher& kernels, float* deltas) const {
+    kernels.launch(kDeltas, queries(),
+                   device::DeltaArguments{out_.grid(), grad_output_.grid(), grad_lse_.grid(),
+                                          statistics_.grid(), deltas, has_shifts()});
+    if (!grad_sinks_) return;
+    kernels.launch(kSinks, query.heads(),
+                   device::SinkArguments{statistics_.grid(), deltas, shared_.sinks,
+                                         grad_sinks_.data<float>(), shared_.to_log2});
+  }
+
+  void launch_passes(Launcher& kernels, const Device& device, bool is_fused) const {
     const auto launch = [&](codegen::AttentionRole role, Pair resident, Pair streamed,
                             Pair results) {
       if (const codegen::Launch* found = kernels.find(role)) {
         const device::AttentionArguments arguments =
             arguments_for(device, *found, resident, streamed, results);
-        kernels.enqueue(*found,
-                        std::min<std::int64_t>(arguments.max_jobs, found->tiles.max_workers),
-                        &arguments);
+        kernels.enqueue(*found, arguments.blocks, &arguments);
       }
     };
     const Heads none;
     const Pair queries = {&query, &grad_output_};
     const Pair keys = {&key, &value};
     launch(kForward, queries, keys, {&out_, &none});
+    if (is_fused) {
+      launch(kFused, keys, queries, {&grad_key_, &grad_value_});
+      return launch(kFinish, queries, keys, {&grad_query_, &none});
+    }
     if (grad_query_ || captures_.has_gradients())
       launch(kQueries, queries, keys, {&grad_query_, &none});
     if (grad_key_ || (grad_value_ && kernels.find(kValues) == nullptr))
@@ -266,6 +341,7 @@ class Attention : Inputs {
     if (resident[0] == &key) std::swap(arguments.window.before, arguments.window.after);
     arguments.tickets += launch.role;
     arguments.max_jobs = jobs_for(launch, *resident[0]);
+    arguments.blocks = std::min<std::uint32_t>(arguments.max_jobs, launch.tiles.max_workers);
     return arguments;
   }
 
@@ -273,6 +349,8 @@ class Attention : Inputs {
   bool has_dropout_;
   Captures captures_;
   Tensor random_state_;
+  Tensor sinks_;
+  Tensor grad_sinks_;
   Heads out_;
   Heads lse_;
   Heads statistics_;
@@ -290,10 +368,12 @@ void jagged_attention(Runtime& runtime, const Args& args, const kiln_call& call,
   Attention(args, backward).run(runtime, call);
 }
 
-// It needs the query, the key and the value alone.
 WorkspaceBytes jagged_attention_workspace_bytes(const Runtime* /*runtime*/, const Args& args,
                                                 bool backward) {
-  return WorkspaceBytes::exactly(Inputs(args).workspace_bytes(backward));
+  const Inputs inputs(args);
+  const AttentionSizes sizes = inputs.sizes(inputs.form(false, false, backward));
+  return {AttentionWorkspace::within(0, sizes, /*may_fuse=*/false).bytes,
+          inputs.preferred_workspace(backward).bytes};
 }
 
 }  // namespace kiln::runtime

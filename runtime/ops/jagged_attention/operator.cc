@@ -113,6 +113,7 @@ class BoundAttention {
     args_.query = over(structure(""), tensors_.input("query"));
     args_.key = over(structure(has_own ? "kv_" : ""), tensors_.input("key"));
     args_.value = over(args_.key, tensors_.input("value"));
+    args_.sinks = tensors_.input("sinks");
   }
 
   void take_captures(const TensorSet& tensors) {
@@ -152,6 +153,7 @@ class BoundAttention {
     args_.grad_query = over(args_.query, tensors_.output_like("grad_query", args_.query.values));
     args_.grad_key = over(args_.key, tensors_.output_like("grad_key", args_.key.values));
     args_.grad_value = over(args_.key, tensors_.output_like("grad_value", args_.value.values));
+    if (args_.sinks != nullptr) args_.grad_sinks = tensors_.output_like("grad_sinks", args_.sinks);
     add_names_in(options_.grad_captures.value_or(options_.score_mod), gradient_names_);
     for (const std::string& name : gradient_names_) {
       const Tensor capture(name.c_str(), captured_.contains(name) ? captured_.at(name) : nullptr,
@@ -256,8 +258,8 @@ class AttentionOperator : public OperatorWith<AttentionCall, AttentionOptions> {
   std::string_view summary() const override { return "Attention within each segment"; }
 
   std::vector<std::string> input_names() const override {
-    return {"query",      "key",         "value",    "offsets", "lengths",   "kv_offsets",
-            "kv_lengths", "grad_output", "grad_lse", "out",     "statistics"};
+    return {"query",      "key",         "value",    "offsets", "lengths",    "kv_offsets",
+            "kv_lengths", "grad_output", "grad_lse", "out",     "statistics", "sinks"};
   }
 
   std::vector<std::string> inputs_named_by(const Settings& options) const override {

@@ -24,6 +24,7 @@ struct JaggedAttentionOptions {
   std::int64_t seed_offset = {};
   std::string score_mod = {};
   std::string mask_mod = {};
+  bool nondeterministic = {};
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -41,6 +42,7 @@ struct JaggedAttentionOptions {
     visit("score_mod", self.score_mod,
           "an expression that replaces each score; it may name any tensor of the file");
     visit("mask_mod", self.mask_mod, "an expression that says which scores count, likewise");
+    visit("nondeterministic", self.nondeterministic, "grad_query may be summed in any order");
   }
 
   // Afterwards `args` points into these options.
@@ -58,6 +60,7 @@ struct JaggedAttentionOptions {
     args.seed_offset = seed_offset;
     args.score_mod = score_mod.c_str();
     args.mask_mod = mask_mod.c_str();
+    args.nondeterministic = nondeterministic;
   }
 };
 

@@ -1,5 +1,15 @@
 // The arguments of the attention kernels. Host and device both compile this file.
 //
+// They are FlashAttention over variable-length (jagged) sequences, with FlexAttention's score_mod
+// and mask_mod. For each segment and head:
+//
+//   out = softmax(mask(score_mod(scale * Q K^T))) V
+//
+// Q is [query rows, query heads, kHeadSize], K is [key rows, key heads, kHeadSize], and V is the
+// same with kValueSize. Scores exist only in registers, one tile at a time. One warp's arithmetic
+// on them is in forward.cuh and backward.cuh, and the main loops are in warpgroup_forward.cuh,
+// warpgroup_backward.cuh, fused_backward.cuh and portable_passes.cuh.
+//
 // A pass keeps one tile of its *resident* operands in shared memory, and *streams* the rest past
 // it.
 //
@@ -7,8 +17,9 @@
 //   forward   Q           K, V        out
 //   queries   Q, dOut     K, V        dQ
 //   keys      K, V        Q, dOut     dK, dV
+//   fused     K, V        Q, dOut     dK, dV and terms of dQ
 //
-// So each of these results has one writer, which adds in a fixed order and needs no atomics.
+// Each result of the first three has one writer. The fused pass's jobs take turns at dQ.
 #pragma once
 
 #include "templates/segments/arguments.h"
@@ -46,23 +57,43 @@ struct Dropout {
   i64 offset;
 };
 
+// Where the fused pass adds up dQ in fp32; see query_sums.cuh.
+struct QuerySums {
+  float* tiles;
+  u32* turns;    // For each tile, how many terms it has. They start as 0.
+  u32 max_turn;  // 1 lets all terms but the first come in any order.
+};
+
+// How the jobs of a keys pass share a group's query heads; see split_sums.cuh.
+struct HeadSplits {
+  int count;
+  float* partials;
+  u64* arrivals;  // Two for each warp's rows. They start as 0.
+};
+
 struct AttentionArguments {
   GridOperand resident[2];
   GridOperand streamed[2];
   MatrixGrid results[2];  // Here and in the next two, null data means that it is not wanted.
   MatrixGrid lse;
-  MatrixGrid statistics;  // Each query's largest score, and the log2 of its weights' sum.
+  MatrixGrid statistics;  // Each query's shift and offset; see row_stats.cuh.
   const float* deltas;    // [rows, query_heads]; see deltas.cuh.
+  const u32* has_shifts;  // Whether any query has one.
   Segments resident_segments;
   Segments streamed_segments;
   Window window;
   int query_heads;
   int group;  // Query heads per key head, for grouped-query attention (GQA).
   float scale;
+  float to_log2;       // See row_stats.cuh.
   float weight_scale;  // Multiplies every weight. It includes dropout's 1 / (1 - p).
   Dropout dropout;
+  const float* sinks;  // If not null, a logit for each query head.
+  QuerySums query_sums;
+  HeadSplits splits;
   u32* tickets;  // The atomic counter from which blocks draw jobs. It starts as 0.
   u32 max_jobs;  // More than valid offsets can give.
+  u32 blocks;    // In the grid.
   Fault* fault;
   Capture captures[kMaxCaptures];
 };
@@ -77,10 +108,22 @@ struct DeltaArguments {
   MatrixGrid out;
   MatrixGrid grad_output;
   MatrixGrid grad_lse;  // Its data may be null.
+  MatrixGrid statistics;
   float* deltas;
+  u32* has_shifts;  // It starts as 0.
 };
 
 inline constexpr int kDeltaThreads = 256;
 inline constexpr int kLanesPerDelta = 8;
+
+struct SinkArguments {
+  MatrixGrid statistics;
+  const float* deltas;
+  const float* sinks;
+  float* grad_sinks;
+  float to_log2;
+};
+
+inline constexpr int kSinkThreads = 1024;
 
 }  // namespace kiln::device

@@ -1,28 +1,36 @@
-// FlashAttention's backward pass. It recomputes the scores S tile by tile, and the weights P from
-// the row stats that the forward pass saved. Leaving out dropout and weight_scale:
+// The arithmetic of FlashAttention's backward pass. It recomputes the scores S tile by tile, and
+// the weights P from the row stats that the forward pass saved. Leaving out dropout and
+// weight_scale:
 //
 //   dP = dOut V^T,  dS = P * (dP - delta) * score_mod'    (delta is from deltas.cuh)
 //   dQ = scale * dS K,  dK = scale * dS^T Q,  dV = P^T dOut
 //
-// The queries pass computes dQ: a warp has 16 queries, and streams tiles of kStepRows keys. The
-// keys pass computes dK and dV: a warp has 16 keys and streams queries, so its tiles are S^T and
-// dS^T. Either way, dQ or dK [16, kHeadSize] is the dS tile times streamed operand 0, and
-// accumulates in registers. If dV [16, kValueSize] does not fit there beside dK, each has a keys
-// pass of its own.
+// The queries pass computes dQ: a warp has 16 queries, and streams tiles of kStepRows keys. A keys
+// pass computes dK and dV: a warp has 16 keys and streams queries, so its tiles are S^T and dS^T.
+// Either way, dQ or dK [16, kHeadSize] is the dS tile times streamed operand 0, and accumulates in
+// registers. If dV [16, kValueSize] does not fit there beside dK, different warps compute them.
 #pragma once
 
 #include "templates/ops/jagged_attention/score_block.cuh"
 #include "templates/ops/jagged_attention/silu.cuh"
-#include "templates/ops/jagged_attention/tiles.cuh"
+#include "templates/ops/jagged_attention/split_sums.cuh"
 
 namespace kiln::device {
 
 template <class Spec>
-class BackwardPass {
+inline constexpr bool kGivesDqOrDk = Spec::kResidentOperands == 2;
+
+// Whole warps call its methods. `row` is the position of the warp's first resident row in its
+// segment.
+template <class Spec>
+class SoftmaxGradient {
  public:
-  // `row` is the position of the warp's first resident row in its segment.
-  KILN_DEVICE BackwardPass(const AttentionArguments& arguments, const Job& job, int row)
-      : arguments_(arguments), job_(job), row_(row) {
+  using Scores = Fragment<Spec::kStepRows>;
+
+  SoftmaxGradient() = default;
+
+  KILN_DEVICE SoftmaxGradient(const AttentionArguments& arguments, const Job& job, int row)
+      : has_shifts_(Spec::kSoftmax && *arguments.has_shifts != 0) {
     if (Spec::kKeysResident) return;
     const TileView resident = resident_view(job, row, job.resident.length);
 #pragma unroll
@@ -32,86 +40,84 @@ class BackwardPass {
     }
   }
 
-  template <class Operands>
-  KILN_DEVICE void take(const Step& step, Operands& operands) {
-    Scores weights;
-    Scores gradients;
-    operands.template start_scores<0>(weights);
-    operands.await_second();
-    if constexpr (kGivesDqOrDk) operands.template start_scores<1>(gradients);
-    const Block block(arguments_, job_, row_, step);
-    if constexpr (kGivesDqOrDk) {
-      operands.finish_scores(weights, gradients);
-    } else {
-      operands.finish_scores(weights);
-    }
-    if constexpr (!Spec::kKeysResident) operands.template release<1>();
-
-    block.modify(weights, [&](int half, int j, float score, float derivative) {
-      const RowStats row_stats = Spec::kKeysResident
-                                     ? operands.row_stats().get(FragmentCoord{}.own_column(j))
-                                     : resident_stats_[half];
-      const bool is_kept = !Spec::kDropout || survives(arguments_.dropout, row_stats.dropout_word,
+  // Turns Q K^T into P, and dP into dS. It calls await_dp() before it reads dP, as late as it can.
+  template <class AwaitDp>
+  KILN_DEVICE void differentiate(const AttentionArguments& arguments, const ScoreBlock<Spec>& block,
+                                 const StepRowStats<Spec>& staged, Scores& weights,
+                                 Scores& gradients, AwaitDp await_dp) const {
+    const auto stats_at = [&](int half, int j) {
+      return Spec::kKeysResident ? staged.get(FragmentCoord{}.own_column(j))
+                                 : resident_stats_[half];
+    };
+    const auto weight_of = [&](float shifted_score, const RowStats& stats) {
+      return fast_exp2(multiply_add(shifted_score, to_log2<Spec>(arguments), -stats.offset));
+    };
+    // Stores the weight after dropout, and returns the gradient of the modified score.
+    const auto chain = [&](int half, int j, float weight, float slope) {
+      const RowStats stats = stats_at(half, j);
+      const bool is_kept = !Spec::kDropout || survives(arguments.dropout, stats.dropout_word,
                                                        block.key_position(half, j));
-      const auto [weight, gradient] =
-          differentiate(score, row_stats, kGivesDqOrDk && is_kept ? gradients.at(half, j) : 0);
       weights.at(half, j) = is_kept ? weight : 0;
-      gradients.at(half, j) = Spec::kHasDerivative ? weighted(gradient, derivative) : gradient;
-      return gradient;
-    });
-    if constexpr (Spec::kGivesDv) block.hide(weights, 0);
-    if constexpr (kGivesDqOrDk) block.hide(gradients, 0);
+      const float dp = kGivesDqOrDk<Spec> && is_kept ? gradients.at(half, j) : 0;
+      return slope * multiply_add(dp, arguments.weight_scale, Spec::kSoftmax ? -stats.delta : 0);
+    };
 
-    if constexpr (Spec::kGivesDv) operands.template start_accumulate<1>(dv_, weights);
-    if constexpr (kGivesDqOrDk) operands.template start_accumulate<0>(dq_or_dk_, gradients);
-    if constexpr (Spec::kGivesDv) operands.finish_accumulate(dv_);
-    if constexpr (kGivesDqOrDk) operands.finish_accumulate(dq_or_dk_);
-    operands.template release<0>();
-    if constexpr (Spec::kKeysResident) operands.template release<1>();
-  }
-
-  KILN_DEVICE void finish(WarpBuffer& buffer) {
-    if constexpr (kGivesDqOrDk) write(dq_or_dk_, arguments_.scale, arguments_.results[0], buffer);
-    if constexpr (Spec::kGivesDv)
-      write(dv_, arguments_.weight_scale, arguments_.results[1], buffer);
+    if constexpr (Spec::kSoftmax && !Spec::kHasDerivative && !Spec::kHasCaptureGradients) {
+      block.modify(weights, [&](int half, int j, float score, float /*derivative*/) {
+        weights.at(half, j) = score;
+      });
+      if (has_shifts_)
+        for_each_score([&](int half, int j) { weights.at(half, j) -= stats_at(half, j).shift; });
+      for_each_score([&](int half, int j) {
+        weights.at(half, j) = weight_of(weights.at(half, j), stats_at(half, j));
+      });
+      block.hide(weights, 0);
+      await_dp();
+      for_each_score([&](int half, int j) {
+        gradients.at(half, j) = chain(half, j, weights.at(half, j), weights.at(half, j));
+      });
+    } else {
+      await_dp();
+      block.modify(weights, [&](int half, int j, float score, float derivative) {
+        const RowStats stats = stats_at(half, j);
+        const float weight = Spec::kSoftmax ? weight_of(score - stats.shift, stats) : silu(score);
+        const float gradient =
+            chain(half, j, weight, Spec::kSoftmax ? weight : silu_derivative(score));
+        gradients.at(half, j) = Spec::kHasDerivative ? weighted(gradient, derivative) : gradient;
+        return gradient;
+      });
+      if constexpr (Spec::kGivesDv) block.hide(weights, 0);
+      if constexpr (kGivesDqOrDk<Spec>) block.hide(gradients, 0);
+    }
   }
 
  private:
-  using Block = ScoreBlock<Spec>;
-  using Scores = typename Block::Scores;
-  static constexpr bool kGivesDqOrDk = Spec::kResidentOperands == 2;
-
-  struct Differentiated {
-    float weight;
-    float gradient;  // Of the modified score.
-  };
-
-  // `dp` is the element of dP: the query's dOut dotted with the key's value.
-  KILN_DEVICE Differentiated differentiate(float score, const RowStats& row_stats, float dp) const {
-    if constexpr (Spec::kSoftmax) {
-      const float weight =
-          fast_exp2(multiply_add(score - row_stats.row_max, Block::kToLog2, -row_stats.log2_sum));
-      return {weight, weight * multiply_add(dp, arguments_.weight_scale, -row_stats.delta)};
-    } else {
-      return {silu(score), silu_derivative(score) * (dp * arguments_.weight_scale)};
-    }
+  template <class Visit>
+  KILN_DEVICE static void for_each_score(Visit visit) {
+#pragma unroll
+    for (int i = 0; i < 2 * Scores::kPerRow; ++i) visit(i / 2 % 2, i / 4 * 2 + i % 2);
   }
 
-  template <class Accumulators>
-  KILN_DEVICE void write(Accumulators& accumulators, float factor, const MatrixGrid& grid,
-                         WarpBuffer& buffer) const {
+  bool has_shifts_ = false;
+  RowStats resident_stats_[2] = {};
+};
+
+// Writes a warp's rows of the gradients that the pass gives, from position `row` on.
+template <class Spec>
+KILN_DEVICE void write_gradients(const AttentionArguments& arguments, const Job& job, int row,
+                                 Fragment<Spec::kHeadSize>& dq_or_dk,
+                                 Fragment<Spec::kValueSize>& dv, WarpBuffer& buffer) {
+  if constexpr (Spec::kKeysResident) {
+    if (!SplitSums<Spec>(arguments, job, row).merge(dq_or_dk, dv)) return;
+  }
+  const auto write = [&](auto& sums, float factor, const MatrixGrid& grid) {
     if (grid.data == nullptr) return;
 #pragma unroll
-    for (float& value : accumulators.sums) value *= factor;
-    write_result<Spec>(accumulators, buffer, grid, job_, row_);
-  }
-
-  const AttentionArguments& arguments_;
-  const Job& job_;
-  int row_;
-  RowStats resident_stats_[2];
-  Fragment<Spec::kHeadSize> dq_or_dk_ = {};
-  Fragment<Spec::kValueSize> dv_ = {};
-};
+    for (float& value : sums.sums) value *= factor;
+    write_result<Spec>(sums, buffer, grid, job, row);
+  };
+  if constexpr (kGivesDqOrDk<Spec>) write(dq_or_dk, arguments.scale, arguments.results[0]);
+  if constexpr (Spec::kGivesDv) write(dv, arguments.weight_scale, arguments.results[1]);
+}
 
 }  // namespace kiln::device

@@ -4,7 +4,7 @@
 //   delta = dot(out, dOut) - dLse    out, dOut: [rows, heads, kValueSize]; delta: [rows, heads]
 //
 // kLanesPerDelta adjacent lanes share each dot product. It reads no offsets: rows in holes get
-// deltas too, which nothing reads.
+// deltas too, which nothing reads. It also finds whether any query has a shift (row_stats.cuh).
 #pragma once
 
 #include "templates/ops/jagged_attention/arguments.h"
@@ -24,6 +24,7 @@ class Deltas {
     GridIndex at = {0, static_cast<int>(query / out.heads.extent), 0,
                     static_cast<int>(query % out.heads.extent)};
     const bool exists = at.row < out.rows.extent;
+    const float shift = exists && member == 0 ? *address_in<float>(arguments.statistics, at) : 0;
     float sum = 0;
 #pragma unroll
     for (int first = 0; first < Spec::kValueSize; first += kLanesPerDelta * kUnit) {
@@ -39,6 +40,7 @@ class Deltas {
     if (arguments.grad_lse.data != nullptr)
       sum -= *address_in<float>(arguments.grad_lse, {0, at.row, 0, at.head});
     arguments.deltas[query] = sum;
+    if (shift != 0 && load_relaxed(arguments.has_shifts) == 0) add_relaxed(arguments.has_shifts, 1);
   }
 
  private:

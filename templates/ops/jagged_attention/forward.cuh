@@ -1,14 +1,16 @@
-// FlashAttention's forward pass, with an online softmax. A warp has 16 queries, and keeps their
-// running max m, sum l and output O [16, kValueSize] in registers. For each tile of kStepRows keys:
+// The arithmetic of FlashAttention's forward pass, with an online softmax. A warp has 16 queries,
+// and keeps a reference score m, a sum l and the output O [16, kValueSize] of each in registers.
+// For each tile of kStepRows keys:
 //
 //   S  = mask(score_mod(scale * Q K^T))    [16, kStepRows]
-//   m' = max(m, rowmax(S))
+//   m' = rowmax(S) if that is well above m, and otherwise m
 //   P  = exp(S - m')
 //   l  = l * exp(m - m') + rowsum(P)
 //   O  = O * exp(m - m') + dropout(P) V
 //
-// At the end, out = weight_scale * O / l, and the log-sum-exp is m + log(l). Without
-// Spec::kSoftmax, P = silu(S) and nothing is normalised, as in HSTU.
+// As in FlashAttention-4, m lags the max, so that most steps rescale nothing. At the end,
+// out = weight_scale * O / l, and the log-sum-exp is m + log(l). A sink is one more term of l.
+// Without Spec::kSoftmax, P = silu(S) and nothing is normalised, as in HSTU.
 #pragma once
 
 #include "templates/ops/jagged_attention/score_block.cuh"
@@ -17,110 +19,163 @@
 
 namespace kiln::device {
 
+// What each of a thread's two rows of O must be multiplied by.
+struct RowFactors {
+  float values[2];
+  bool are_needed;  // The same for the whole warp.
+
+  template <int kColumns>
+  KILN_DEVICE void apply(Fragment<kColumns>& out) const {
+    if (!are_needed) return;
+#pragma unroll
+    for (int i = 0; i < kColumns / 2; ++i) out.sums[i] *= values[i / 2 % 2];
+  }
+};
+
+// Whole warps call its methods. `row` is the position of the warp's first query in its segment.
 template <class Spec>
-class ForwardPass {
+class TileSoftmax {
  public:
-  // `row` is the position of the warp's first query in its segment.
-  KILN_DEVICE ForwardPass(const AttentionArguments& arguments, const Job& job, int row)
-      : arguments_(arguments), job_(job), coord_{row} {
+  using Scores = Fragment<Spec::kStepRows>;
+  using Out = Fragment<Spec::kValueSize>;
+
+  TileSoftmax() = default;
+
+  KILN_DEVICE TileSoftmax(const AttentionArguments& arguments, const Job& job, int row) {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int packed = job.resident.start + coord_.own_row(half);
-      dropout_words_[half] = RowStats::of<Spec>(arguments, packed, 0, job.head).dropout_word;
+    for (int half = 0; Spec::kDropout && half < 2; ++half) {
+      dropout_words_[half] =
+          dropout_word(arguments, job.resident.start + FragmentCoord{row}.own_row(half), job.head);
     }
   }
 
-  template <class Operands>
-  KILN_DEVICE void take(const Step& step, Operands& operands) {
-    Scores weights;
-    operands.template start_scores<0>(weights);
-    const Block block(arguments_, job_, coord_.row, step);
-    operands.finish_scores(weights);
-    operands.template release<0>();
-
-    block.modify(weights, [&](int half, int j, float score, float /*derivative*/) {
-      weights.at(half, j) = Spec::kSoftmax ? score : silu(score);
+  // Turns Q K^T into P. The factors apply to O before P V is added.
+  KILN_DEVICE RowFactors weigh(const AttentionArguments& arguments, const ScoreBlock<Spec>& block,
+                               Scores& scores) {
+    block.modify(scores, [&](int half, int j, float score, float /*derivative*/) {
+      scores.at(half, j) = Spec::kSoftmax ? score : silu(score);
     });
-    block.hide(weights, Spec::kSoftmax ? -infinity() : 0);
-    if constexpr (Spec::kSoftmax) exponentiate(weights);
-    if constexpr (Spec::kDropout) drop(weights, block);
-
-    operands.await_second();
-    operands.template start_accumulate<1>(out_, weights);
-    operands.finish_accumulate(out_);
-    operands.template release<1>();
+    block.hide(scores, Spec::kSoftmax ? -infinity() : 0);
+    RowFactors factors = {{1, 1}, false};
+    if constexpr (Spec::kSoftmax) {
+      factors = follow_max(scores, to_log2<Spec>(arguments));
+      exponentiate(scores, to_log2<Spec>(arguments));
+    }
+#pragma unroll
+    for (int i = 0; Spec::kDropout && i < 2 * Scores::kPerRow; ++i) {
+      if (!survives(arguments.dropout, dropout_words_[i % 2], block.key_position(i % 2, i / 2)))
+        scores.at(i % 2, i / 2) = 0;
+    }
+    return factors;
   }
 
-  KILN_DEVICE void finish(WarpBuffer& buffer) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float sum = Spec::kSoftmax ? sum_lanes<4>(row_sum_[half]) : 1;
-      scale_row(half, sum == 0 ? 0 : arguments_.weight_scale * fast_reciprocal(sum));
-      if constexpr (Spec::kSoftmax) write_statistics(half, sum);
-    }
-    write_result<Spec>(out_, buffer, arguments_.results[0], job_, coord_.row);
+  // Writes the statistics and the log-sum-exp. The factors turn O into the output.
+  KILN_DEVICE RowFactors conclude(const AttentionArguments& arguments, const Job& job,
+                                  int row) const {
+    if constexpr (!Spec::kSoftmax) return {{arguments.weight_scale, arguments.weight_scale}, true};
+    // A row's four lanes take the two rows alternately.
+    const int half = lane_index() % 2;
+    const float pair_sum =
+        (half == 0 ? sums_[0] : sums_[1]) + shuffle_xor(half == 0 ? sums_[1] : sums_[0], 1);
+    const float sum = pair_sum + shuffle_xor(pair_sum, 2);
+    const float unit = to_log2<Spec>(arguments);
+    const float reference = half == 0 ? references_[0] : references_[1];
+    const float shift = sum == 0 ? 0 : shift_of(reference, unit);
+    float offset = offset_of(reference, unit) + fast_log2(sum);
+    float own = sum == 0 ? 0 : arguments.weight_scale * fast_reciprocal(sum);
+    if (arguments.sinks != nullptr)
+      own *= add_term(offset, sink_exponent(arguments.sinks[job.head], shift, unit));
+    if (lane_index() % 4 < 2)
+      write_statistics(arguments, job, FragmentCoord{row}.own_row(half), shift, offset);
+    const float other = shuffle_xor(own, 1);
+    return {{half == 0 ? own : other, half == 0 ? other : own}, true};
   }
 
  private:
-  using Block = ScoreBlock<Spec>;
-  using Scores = typename Block::Scores;
-  using Out = Fragment<Spec::kValueSize>;
+  // How far the max may rise above the reference, in base 2. Weights then fit in fp16.
+  static constexpr float kSlack = 4;
 
-  KILN_DEVICE void scale_row(int half, float factor) {
-#pragma unroll
-    for (int j = 0; j < Out::kPerRow; ++j) out_.at(half, j) *= factor;
+  // From here on, an offset's rounding error would show in the results.
+  static constexpr float kHuge = kSame<typename Spec::Element, float> ? 0 : 256;
+
+  KILN_DEVICE static bool is_huge(float reference, float unit) {
+    return !(magnitude(reference * unit) < kHuge);
+  }
+  KILN_DEVICE static float shift_of(float reference, float unit) {
+    return is_huge(reference, unit) ? reference : 0;
+  }
+  KILN_DEVICE static float offset_of(float reference, float unit) {
+    return is_huge(reference, unit) ? 0 : reference * unit;
   }
 
-  // Subtracts the max before scaling, so that it cancels exactly. An FMA with the scaled max would
-  // leave that one's rounding error, which is huge for a huge max.
-  KILN_DEVICE void exponentiate(Scores& scores) {
+  // Each row decides for itself, so that its bits do not depend on its neighbours.
+  KILN_DEVICE RowFactors follow_max(Scores& scores, float unit) {
+    const float tops[] = {scores.template run<Scores::kPerRow>(0, 0).max(),
+                          scores.template run<Scores::kPerRow>(1, 0).max()};
+    const auto is_far = [&](int half, float top) {
+      return (top - references_[half]) * unit > kSlack;
+    };
+    RowFactors factors = {{1, 1}, ballot(is_far(0, tops[0]) || is_far(1, tops[1])) != 0};
+    if (!factors.are_needed) return factors;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float lane_max = scores.template run<Scores::kPerRow>(half, 0).max();
-      const float new_max = reduce_lanes<4>(fmax(lane_max, row_max_[half]), fmax);
-      const float factor = fast_exp2((row_max_[half] - new_max) * Block::kToLog2);
-      row_max_[half] = new_max;
-      row_sum_[half] *= factor;
-      scale_row(half, factor);
+      const float top = reduce_lanes<4>(tops[half], fmax);
+      const float reference = is_far(half, top) ? top : references_[half];
+      factors.values[half] = fast_exp2((references_[half] - reference) * unit);
+      references_[half] = reference;
+      sums_[half] *= factors.values[half];
+    }
+    has_shifts_ = ballot(is_huge(references_[0], unit) || is_huge(references_[1], unit)) != 0;
+    return factors;
+  }
+
+  KILN_DEVICE void exponentiate(Scores& scores, float unit) {
+    float offsets[] = {references_[0] * unit, references_[1] * unit};
+    if (has_shifts_) {
+#pragma unroll
+      for (int i = 0; i < 2 * Scores::kPerRow; ++i)
+        scores.sums[i] -= shift_of(references_[i / 2 % 2], unit);
+      offsets[0] = offset_of(references_[0], unit);
+      offsets[1] = offset_of(references_[1], unit);
     }
 #pragma unroll
     for (int i = 0; i < 2 * Scores::kPerRow; ++i) {
-      scores.sums[i] = fast_exp2((scores.sums[i] - row_max_[i / 2 % 2]) * Block::kToLog2);
-      row_sum_[i / 2 % 2] += scores.sums[i];
+      scores.sums[i] = fast_exp2(multiply_add(scores.sums[i], unit, -offsets[i / 2 % 2]));
+      sums_[i / 2 % 2] += scores.sums[i];
     }
   }
 
-  KILN_DEVICE void drop(Scores& weights, const Block& block) const {
-#pragma unroll
-    for (int i = 0; i < 2 * Scores::kPerRow; ++i) {
-      if (!survives(arguments_.dropout, dropout_words_[i % 2], block.key_position(i % 2, i / 2)))
-        weights.at(i % 2, i / 2) = 0;
-    }
+  // Adds 2^exponent to the sum whose log2 is `total`. Returns the old sum's share of the new one.
+  KILN_DEVICE static float add_term(float& total, float exponent) {
+    if (exponent == -infinity()) return 1;
+    const float top = maximum(total, exponent);
+    const float old_part = fast_exp2(total - top);
+    const float sum = old_part + fast_exp2(exponent - top);
+    total = top + fast_log2(sum);
+    return old_part * fast_reciprocal(sum);
   }
 
-  // A fully masked query gets a log2_sum of +inf, so that the backward pass finds its weights to be
-  // 0.
-  KILN_DEVICE void write_statistics(int half, float sum) const {
-    const int position = coord_.own_row(half);
-    if (lane_index() % 4 != 0 || position >= job_.resident.span) return;
-    const auto write = [&](const MatrixGrid& grid, int column, float value) {
+  // A row with no weights gets an offset of +inf, so that the backward call finds them to be 0.
+  KILN_DEVICE static void write_statistics(const AttentionArguments& arguments, const Job& job,
+                                           int position, float shift, float offset) {
+    const Rows rows = job.resident;
+    const int head = job.head;
+    if (position >= rows.span) return;
+    const auto write = [&](const MatrixGrid& grid, int column, float value, float blank) {
       if (grid.data == nullptr) return;
-      *address_in<float>(grid, {column, job_.resident.start + position, 0, job_.head}) =
-          position < job_.resident.length ? value : blank_value(job_.resident.bad);
+      *address_in<float>(grid, {column, rows.start + position, 0, head}) =
+          position < rows.length ? value : blank + blank_value(rows.bad);
     };
-    const float log_sum = natural_log(sum);
-    write(arguments_.lse, 0, row_max_[half] * (Block::kToLog2 / kLog2E) + log_sum);
-    write(arguments_.statistics, 0, row_max_[half]);
-    write(arguments_.statistics, 1, sum == 0 ? infinity() : log_sum * kLog2E);
+    const float unit = Spec::kRawScores ? arguments.to_log2 * kLn2 : 1;
+    write(arguments.lse, 0, multiply_add(shift, unit, offset * kLn2), 0);
+    write(arguments.statistics, 0, shift, 0);
+    write(arguments.statistics, 1, offset == -infinity() ? infinity() : offset, infinity());
   }
 
-  const AttentionArguments& arguments_;
-  const Job& job_;
-  FragmentCoord coord_;
-  Out out_ = {};
-  float row_max_[2] = {-kLargestFloat, -kLargestFloat};  // Not -inf, as -inf - -inf is NaN.
-  float row_sum_[2] = {};                                // This lane's part of each row's sum.
-  u32 dropout_words_[2];
+  float references_[2] = {-kLargestFloat, -kLargestFloat};  // Not -inf, as -inf - -inf is NaN.
+  float sums_[2] = {};                                      // This lane's part of each row's.
+  u32 dropout_words_[2] = {};
+  bool has_shifts_ = true;  // Some row of the warp may be huge.
 };
 
 }  // namespace kiln::device

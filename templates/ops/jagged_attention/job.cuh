@@ -20,6 +20,8 @@ struct Job {
   Rows resident;  // Its length is 0 if the segment is bad on either side.
   int streamed_start;
   int streamed_length;
+  int key_head;
+  int split;  // In a keys pass, which share of the group's query heads it takes.
 
   // The streamed positions in the window of resident position `row`. `end` may be at or before
   // `begin`.
@@ -36,30 +38,63 @@ struct Job {
   }
 };
 
-// Turns tickets into jobs, on a whole warp. A head's tiles are consecutive, so that they share
-// streamed rows in the L2 cache. Those with the most work under a causal mask come first.
+// A number that no other tile of the same side has, from 0 to rows / kRows + segments.
+template <int kRows>
+KILN_DEVICE u32 tile_number(int segment, int start, int position) {
+  return static_cast<u32>(start) / kRows + segment + static_cast<u32>(position) / kRows;
+}
+
+// Turns tickets into jobs, on a whole warp.
+//
+// A segment's heads come in *sections*, whose streamed rows fit in the L2 cache together. Within a
+// section, the tiles with the most work under a causal mask come first, so that the GPU's last jobs
+// are short. For keys that is in rising order, which query_sums.cuh relies on.
 template <class Spec>
 class JobFinder {
  public:
   // Tickets must rise. Returns whether there is such a job.
   KILN_DEVICE bool find(const AttentionArguments& arguments, u32 ticket, Job& job) {
-    const u32 heads =
-        Spec::kKeysResident ? arguments.query_heads / arguments.group : arguments.query_heads;
+    const u32 splits = Spec::kKeysResident ? arguments.splits.count : 1;
+    const u32 heads = Spec::kKeysResident ? arguments.query_heads / arguments.group * splits
+                                          : arguments.query_heads;
     if (ticket >= arguments.max_jobs) return false;
     const Segments& resident = arguments.resident_segments;
     const SegmentTiles tiles =
         cursor_.seek(ticket / heads, resident.count, static_cast<int>(resident.rows),
                      [&](int number) { return segment(arguments, number).resident; });
     if (tiles.count == 0) return false;
-    const u32 index = ticket - tiles.first * heads;
-    const u32 tile = index % tiles.count;
     job = segment(arguments, tiles.segment);
-    job.head = static_cast<int>(index / tiles.count);
-    job.position = (Spec::kKeysResident ? tile : tiles.count - 1 - tile) * Spec::kTileRows;
+
+    // Counted from the end, so that only the first section can be narrow.
+    u32 later_jobs = (tiles.first + tiles.count) * heads - 1 - ticket;
+    u32 width = section_width(arguments, job.streamed_length, heads);
+    u32 later_heads = 0;
+    if (width < heads) {
+      later_heads = later_jobs / (width * tiles.count) * width;
+      later_jobs -= later_heads * tiles.count;
+      width = min(width, heads - later_heads);
+    }
+    const u32 later_tiles = later_jobs / width;
+    const u32 head = heads - 1 - later_heads - later_jobs % width;
+    job.head = static_cast<int>(head / splits);
+    job.key_head = Spec::kKeysResident ? job.head : job.head / arguments.group;
+    job.split = static_cast<int>(head % splits);
+    job.position =
+        (Spec::kKeysResident ? tiles.count - 1 - later_tiles : later_tiles) * Spec::kTileRows;
     return true;
   }
 
  private:
+  // In the jobs' heads, of which there are `heads`.
+  KILN_DEVICE static u32 section_width(const AttentionArguments& arguments, int length, u32 heads) {
+    const int doublings = leading_zeros(length | 1) - leading_zeros(Spec::kSectionRows - 1);
+    const u32 streamed_heads = 1U << max(doublings, 0);
+    const u64 width = Spec::kKeysResident
+                          ? streamed_heads * arguments.splits.count / arguments.group
+                          : u64{streamed_heads} * arguments.group;
+    return min<u64>(max<u64>(width, 1), heads);
+  }
+
   KILN_DEVICE static Job segment(const AttentionArguments& arguments, int number) {
     Rows resident = rows_at(arguments.resident_segments, number, arguments.fault);
     const Rows streamed = rows_at(arguments.streamed_segments, number, arguments.fault);

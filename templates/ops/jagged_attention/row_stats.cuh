@@ -1,5 +1,13 @@
-// The scalars that a pass needs for each query: the softmax's saved max and sum, the backward
-// pass's delta, and dropout's random word.
+// The scalars that a pass needs for each query. Its softmax weights are
+//
+//   exp2((score - shift) * to_log2 - offset)
+//
+// The shift is 0 unless the query's scores are huge, so a weight mostly costs one FMA. For huge
+// ones it is the largest score, which then cancels exactly: the rounding error of an offset could
+// overflow the weight.
+//
+// With no score_mod to see them (Spec::kRawScores), scores stay as the GEMM gives them, and a
+// positive scale is folded into to_log2.
 #pragma once
 
 #include "templates/ops/jagged_attention/dropout.cuh"
@@ -7,10 +15,20 @@
 
 namespace kiln::device {
 
+template <class Spec>
+KILN_DEVICE float to_log2(const AttentionArguments& arguments) {
+  return Spec::kRawScores ? arguments.to_log2 : kLog2E;
+}
+
+// The exponent of a sink's weight, before the offset. It is finite, so that it can cancel.
+KILN_DEVICE float sink_exponent(float sink, float shift, float to_log2) {
+  return minimum(multiply_add(shift, -to_log2, sink * kLog2E), kLargestFloat);
+}
+
 struct RowStats {
-  float row_max;
-  float log2_sum;
-  float delta;
+  float shift;
+  float offset;
+  float delta;  // See deltas.cuh.
   u32 dropout_word;
 
   // `row` indexes the packed queries. From `end_row` on, nothing is loaded.
@@ -20,32 +38,51 @@ struct RowStats {
     RowStats row_stats = {};
     if constexpr (Spec::kDropout)
       row_stats.dropout_word = device::dropout_word(arguments, row, head);
-    if (Spec::kIsForward || !Spec::kSoftmax || row >= end_row) return row_stats;
-    row_stats.row_max = *address_in<float>(arguments.statistics, {0, row, 0, head});
-    row_stats.log2_sum = *address_in<float>(arguments.statistics, {1, row, 0, head});
+    if (!Spec::kSoftmax || row >= end_row) return row_stats;
+    row_stats.shift = *address_in<float>(arguments.statistics, {0, row, 0, head});
+    row_stats.offset = *address_in<float>(arguments.statistics, {1, row, 0, head});
     row_stats.delta = arguments.deltas[i64{row} * arguments.query_heads + head];
     return row_stats;
   }
 };
 
-// The row stats of a step's queries, in shared memory for the keys pass. Each is an array of its
-// own, since a thread reads adjacent queries in pairs.
+// The row stats of a step's queries, in shared memory for a keys pass. Each is an array of its own,
+// since a thread reads adjacent queries in pairs.
 template <int kCount>
 struct alignas(kWidestAccess) StagedRowStats {
-  float row_maxes[kCount];
-  float log2_sums[kCount];
+  float shifts[kCount];
+  float offsets[kCount];
   float deltas[kCount];
   u32 dropout_words[kCount];
 
   KILN_DEVICE RowStats get(int i) const {
-    return {row_maxes[i], log2_sums[i], deltas[i], dropout_words[i]};
+    return {shifts[i], offsets[i], deltas[i], dropout_words[i]};
   }
 
   KILN_DEVICE void set(int i, const RowStats& row_stats) {
-    row_maxes[i] = row_stats.row_max;
-    log2_sums[i] = row_stats.log2_sum;
+    shifts[i] = row_stats.shift;
+    offsets[i] = row_stats.offset;
     deltas[i] = row_stats.delta;
     dropout_words[i] = row_stats.dropout_word;
+  }
+
+  // A whole warp calls this, and then barrier_expect_copies().
+  template <class Spec>
+  KILN_DEVICE void start_load(const AttentionArguments& arguments, const TileView& queries) {
+    const int head = queries.corner.head;
+#pragma unroll 1
+    for (int i = lane_index(); i < kCount; i += kWarpSize) {
+      const bool exists = queries.corner.row + i < queries.end_row;
+      const int row = exists ? queries.corner.row + i : 0;
+      if constexpr (Spec::kDropout) dropout_words[i] = dropout_word(arguments, row, head);
+      if constexpr (Spec::kSoftmax) {
+        const float* const shift = address_in<float>(arguments.statistics, {0, row, 0, head});
+        copy_float_async(&shifts[i], shift, exists);
+        copy_float_async(&offsets[i], shift + arguments.statistics.columns.stride, exists);
+        copy_float_async(&deltas[i], arguments.deltas + i64{row} * arguments.query_heads + head,
+                         exists);
+      }
+    }
   }
 };
 

@@ -13,22 +13,18 @@ class ScoreBlock {
   using Scores = Fragment<Spec::kStepRows>;
   using Context = ScoreContext<Spec::kKeysResident>;
 
-  // Converts a difference of modified scores to base 2, for exp2. With no score_mod to see the
-  // scores, log2(e) is folded into the scale instead.
-  static constexpr float kToLog2 = Spec::kInLog2 ? 1 : kLog2E;
-
-  // `row` is the position of the warp's first resident row in its segment.
-  KILN_DEVICE ScoreBlock(const AttentionArguments& arguments, const Job& job, int row,
+  // `row` is the position of the warp's first resident row in its segment, and is in `slab`.
+  KILN_DEVICE ScoreBlock(const AttentionArguments& arguments, const Job& job, int row, int slab,
                          const Step& step)
-      : arguments_(arguments), job_(job), coord_{row, step.position}, head_(step.query_head) {
-    const bool is_unmasked = step.is_unmasked || !Spec::MaskMod::kIsUsed;
-    is_whole_ = is_unmasked && row + kFragmentRows <= job.resident.length &&
-                job.seen_from(arguments.window, row + kFragmentRows - 1).begin <= step.position &&
-                job.seen_from(arguments.window, row).end >= step.position + Spec::kStepRows;
+      : arguments_(arguments),
+        job_(job),
+        coord_{row, step.position},
+        head_(step.query_head),
+        is_whole_(step.has(Step::kWhole, slab)) {
     if (is_whole_) return;
     visible_[0] = in_window(coord_.own_row(0));
     visible_[1] = in_window(coord_.own_row(1));
-    if (!is_unmasked) apply_mask_mod();
+    if (Spec::MaskMod::kIsUsed && !step.has(Step::kUnmasked)) apply_mask_mod();
   }
 
   KILN_DEVICE int key_position(int half, int j) const {
@@ -37,12 +33,15 @@ class ScoreBlock {
 
   // Calls visit(half, j, modified score, score_mod's derivative) for each of this thread's elements
   // of Q K^T. In a backward pass, visit returns the modified score's gradient, for the captures'
-  // gradients.
+  // gradients. The scores are in the units that row_stats.cuh describes.
   template <class Visit>
   KILN_DEVICE void modify(Scores& raw_scores, Visit visit) const {
-    const float scale = arguments_.scale * (kLog2E / kToLog2);
-    evaluate<typename Spec::ScoreMod>(
-        [&](int half, int j) { return raw_scores.at(half, j) * scale; }, visit);
+    if (Spec::kRawScores && !(arguments_.scale > 0)) {
+#pragma unroll
+      for (float& score : raw_scores.sums) score *= arguments_.scale;
+    }
+    evaluate<typename Spec::ScoreMod>([&](int half, int j) { return raw_scores.at(half, j); },
+                                      visit);
   }
 
   // Overwrites the masked scores with `value`.
@@ -91,6 +90,7 @@ class ScoreBlock {
             coord_.own_row(half),
             coord_.own_column(j),
             score,
+            Spec::kRawScores ? 1 : arguments_.scale,
             (visible >> j & 1) != 0};
   }
 

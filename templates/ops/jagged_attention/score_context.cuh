@@ -23,7 +23,8 @@ struct ScoreContext {
   int query_head;
   int resident;
   int streamed;
-  float scaled_score = 0;
+  float raw_score = 0;
+  float score_scale = 1;
   bool is_visible = false;
   BadIndex* bad_index = nullptr;
   bool* maybe_bad_index = nullptr;  // Set if a wanted read is out of range, even if it is masked.
@@ -32,7 +33,8 @@ struct ScoreContext {
   KILN_DEVICE int query() const { return kKeysResident ? streamed : resident; }
   KILN_DEVICE int key() const { return kKeysResident ? resident : streamed; }
 
-  KILN_DEVICE auto score() const { return uniform(scaled_score); }
+  KILN_DEVICE auto dot_product() const { return uniform(raw_score); }
+  KILN_DEVICE auto scale() const { return uniform(score_scale); }
   KILN_DEVICE auto batch() const { return uniform<i64>(job.segment); }
   KILN_DEVICE auto head() const { return uniform<i64>(query_head); }
   KILN_DEVICE auto q_idx() const { return uniform<i64>(query()); }

@@ -1,14 +1,5 @@
-// A pass's tiles in shared memory, and their coordinates in global memory.
-//
-// Each side has operands 0 and 1, in the order of the table in arguments.h. A driver gives a pass
-// an object with these methods, which whole warps call. The GEMMs may be asynchronous.
-//
-//   start_scores<n>(scores)            scores = resident[n] * streamed[n]^T
-//   finish_scores(scores...)           waits for them all; the step's last use of resident tiles
-//   start_accumulate<n>(acc, weights)  acc += weights * streamed[n]
-//   finish_accumulate(acc...)          waits for them all
-//   await_second()                     comes before any use of streamed[1] or row_stats()
-//   release<n>()                       comes once, after the last use of streamed[n]
+// A pass's tiles in shared memory, and their coordinates in global memory. Each side has operands 0
+// and 1, in the order of the table in arguments.h.
 #pragma once
 
 #include "templates/ops/jagged_attention/row_stats.cuh"
@@ -54,9 +45,8 @@ KILN_DEVICE TileView resident_view(const Job& job, int position, int rows) {
 }
 
 template <class Spec>
-KILN_DEVICE TileView streamed_view(const AttentionArguments& arguments, const Job& job,
-                                   const Step& step) {
-  const int head = Spec::kKeysResident ? step.query_head : step.query_head / arguments.group;
+KILN_DEVICE TileView streamed_view(const Job& job, const Step& step) {
+  const int head = Spec::kKeysResident ? step.query_head : job.key_head;
   return {{0, job.streamed_start + step.position, 0, head},
           job.streamed_start + job.streamed_length};
 }
@@ -66,7 +56,8 @@ template <class Spec, int kColumns>
 KILN_DEVICE void write_result(Fragment<kColumns>& accumulators, WarpBuffer& buffer,
                               const MatrixGrid& grid, const Job& job, int row) {
   blank_rows_from(accumulators, job.resident.length - row, job.resident.bad);
-  write_tile<typename Spec::Element>(accumulators, buffer, grid,
+  auto strips = in_whole_strips(accumulators);
+  write_tile<typename Spec::Element>(strips, buffer, grid,
                                      resident_view(job, row, job.resident.span), Spec::kAligned);
 }
 

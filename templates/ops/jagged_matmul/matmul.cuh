@@ -28,7 +28,10 @@ class Matmul {
       if (thread_index() == 0) Pipeline::init();
       sync_block();  // The barriers are ready.
       specialise_warpgroups<Pipeline::kConsumers, kProducerRegisters>(
-          [&] { produce(arguments); }, [&](int group) { consume(arguments, group); });
+          [&](int warp) {
+            if (warp == 0) produce(arguments);
+          },
+          [&](int group) { consume(arguments, group); });
     } else {
       multiply_portably(arguments);
     }

@@ -19,6 +19,13 @@ DLTensor squeezed(DLTensor view) {
   return view;
 }
 
+DLTensor first_row(DLTensor view) {
+  --view.ndim;
+  ++view.shape;
+  if (view.strides != nullptr) ++view.strides;
+  return view;
+}
+
 template <class Function>
 double slope_of(Function function, double x) {
   constexpr double kStep = 1e-5;
@@ -34,7 +41,9 @@ AttentionCall::AttentionCall(const AttentionCase& given, const Structure& querie
       keys_(keys, DType::kInt32),
       prefix_(DType::kInt32, {queries.count()}, prefixes(queries.count())),
       lse_view_(squeezed(lse.view())),
-      grad_lse_view_(squeezed(grad_lse_.view())) {}
+      grad_lse_view_(squeezed(grad_lse_.view())),
+      sinks_view_(first_row(sinks_.view())),
+      grad_sinks_view_(first_row(grad_sinks.view())) {}
 
 Mirror::Form AttentionCall::of_queries(std::int64_t width, std::optional<DType> type) const {
   return {type.value_or(dtype), {queries_.rows, heads(), width}, layout, heads()};
@@ -53,6 +62,7 @@ jagged::AttentionArgs AttentionCall::arguments() const {
       .query = queries_.over(query_),
       .key = keys_.over(key_),
       .value = keys_.over(value_),
+      .scale = scale,
       .is_causal = is_causal,
       .align_bottom_right = align_bottom_right,
       .window_left = window_left,
@@ -67,7 +77,12 @@ jagged::AttentionArgs AttentionCall::arguments() const {
       .out = queries_.over(out),
       .grad_query = queries_.over(grad_query),
       .grad_key = keys_.over(grad_key),
-      .grad_value = keys_.over(grad_value)};
+      .grad_value = keys_.over(grad_value),
+      .nondeterministic = nondeterministic};
+  if (sinks) {
+    args.sinks = sinks_view_;
+    args.grad_sinks = grad_sinks_view_;
+  }
   if (!silu) {
     args.lse = queries_.over(lse_view_);
     args.grad_lse = queries_.over(grad_lse_view_);
@@ -148,12 +163,14 @@ void AttentionCall::expect(std::int64_t batch, std::int64_t head, const std::vec
   };
   const reference::Attended exact = reference::attend(
       {query_.get(queries), key_.get(keys), value_.get(keys), grad_output_.get(queries),
-       grad_lse_.get(queries), 1 / std::sqrt(head_size), kOutputScale, !silu, modify});
+       grad_lse_.get(queries), scale ? *scale : 1 / std::sqrt(head_size), kOutputScale, !silu,
+       modify, sinks ? sinks_.get({0, 1})(0, head).value : -HUGE_VAL});
   out.add(queries, exact.out);
   lse.add(queries, exact.lse);
   grad_query.add(queries, exact.grad_query);
   grad_key.add(keys, exact.grad_key);
   grad_value.add(keys, exact.grad_value);
+  grad_sinks.at(head) += exact.grad_sink;
   for (std::int64_t i = 0; i < queries.rows; ++i) {
     for (std::int64_t j = 0; j < keys.rows; ++j)
       grad_table.at(head * kTableWidth + mods_.column(site_at(i, j))) +=
@@ -161,11 +178,11 @@ void AttentionCall::expect(std::int64_t batch, std::int64_t head, const std::vec
   }
 }
 
-void AttentionCall::check(Runtime& runtime) {
+void AttentionCall::check(Runtime& runtime, const Call& backward_options) {
   const std::vector<bool> kept = dropout_p ? find_kept(runtime) : std::vector<bool>();
   const jagged::AttentionArgs args = arguments();
   jagged::attention(runtime, args);
-  jagged::attention_backward(runtime, args);
+  jagged::attention_backward(runtime, args, backward_options);
   runtime.check_faults(device_id());
   for (std::int64_t b = 0; b < queries_.count(); ++b) {
     for (int head = 0; head < heads(); ++head) expect(b, head, kept);
@@ -178,6 +195,7 @@ void AttentionCall::check(Runtime& runtime) {
   if (!silu) lse.check(approximation + 1e-6);
   for (const Mirror* gradient : {&grad_query, &grad_key, &grad_value}) gradient->check(2 * share);
   if (!args.grad_captures.empty()) grad_table.check(2 * share);
+  if (sinks) grad_sinks.check(2 * share);
 }
 
 }  // namespace kiln::test

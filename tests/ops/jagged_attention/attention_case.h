@@ -26,6 +26,9 @@ struct AttentionCase {
   bool silu = false;
   std::optional<float> dropout_p = {};
   std::string mods = {};
+  std::optional<float> scale = {};
+  bool sinks = false;
+  bool nondeterministic = false;
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -44,6 +47,9 @@ struct AttentionCase {
     visit("silu", self.silu, "");
     visit("dropout_p", self.dropout_p, "");
     visit("mods", self.mods, "");
+    visit("scale", self.scale, "");
+    visit("sinks", self.sinks, "");
+    visit("nondeterministic", self.nondeterministic, "");
   }
 };
 
@@ -54,7 +60,10 @@ class AttentionCall : AttentionCase {
   // For either direction.
   jagged::AttentionArgs arguments() const;
 
-  void check(Runtime& runtime);
+  void check(Runtime& runtime, const Call& backward_options = {});
+
+  const Mirror& value() const { return value_; }
+  const Mirror& grad_output() const { return grad_output_; }
 
   // Whether dropout keeps each weight, as [query rows, heads, the longest segment of keys].
   std::vector<bool> find_kept(Runtime& runtime) const;
@@ -78,6 +87,7 @@ class AttentionCall : AttentionCase {
   Mirror grad_output_{of_queries(values()), generator_, &queries_};
   Mirror grad_lse_{of_queries(1, DType::kFloat32), generator_, &queries_};
   Mirror table_{{DType::kFloat32, {heads(), kTableWidth}, layout}, generator_};
+  Mirror sinks_{{DType::kFloat32, {1, heads()}}, generator_};
   GuardedTensor prefix_;
 
  public:
@@ -88,10 +98,13 @@ class AttentionCall : AttentionCase {
   Mirror grad_key{"grad_key", of_keys(head_size)};
   Mirror grad_value{"grad_value", of_keys(values())};
   Mirror grad_table{"grad_table", {DType::kFloat32, {heads(), kTableWidth}}};
+  Mirror grad_sinks{"grad_sinks", {DType::kFloat32, {1, heads()}}};
 
  private:
   DLTensor lse_view_;  // Without the axis of extent 1.
   DLTensor grad_lse_view_;
+  DLTensor sinks_view_;
+  DLTensor grad_sinks_view_;
 };
 
 }  // namespace kiln::test

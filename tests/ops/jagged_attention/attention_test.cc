@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tests/ops/jagged_attention/attention_case.h"
 #include "tests/support/combinations.h"
@@ -12,7 +13,7 @@ namespace {
 using codegen::Settings;
 using JaggedAttention = JaggedTest;
 
-constexpr std::array kPasses = {"forward", "queries", "keys", "values"};
+constexpr std::array kPasses = {"forward", "queries", "keys", "values", "fused"};
 
 // A GPU has time for more steps than a ring has stages.
 void check_case(const Settings& settings, Runtime& runtime) {
@@ -52,13 +53,87 @@ TEST_F(JaggedAttention, MatchesTheReference) {
        {"cross", "true"},
        {"dropout_p", "0.5"},
        {"mods", "softcap"}},
-      {{"mods", "relative"}, {"is_causal", "true"}}};
+      {{"mods", "relative"}, {"is_causal", "true"}},
+      {{"sinks", "true"}, {"cross", "true"}, {"holes", "true"}, {"group", "2"}, {"scale", "-0.1"}},
+      {{"head_size", "72"}, {"is_causal", "true"}, {"scale", "0"}}};
   check_each(cases, check_case);
+}
+
+// Several tiles of keys add to each tile of queries, and the window decides which is the first.
+TEST_F(JaggedAttention, TheFusedPassMatchesTheReference) {
+  std::vector<Settings> cases = {
+      {{"is_causal", "true"}, {"group", "2"}, {"holes", "true"}},
+      {{"cross", "true"}, {"nondeterministic", "true"}, {"config.fused.term_stages", "1"}},
+      {{"head_size", "96"},
+       {"cross", "true"},
+       {"align_bottom_right", "true"},
+       {"window_left", "20"}},
+      {{"head_size", "128"}, {"mods", "softcap"}, {"dropout_p", "0.2"}, {"window_right", "9"}}};
+  for (Settings& each : cases) each["config.fuses_from"] = "0";
+  check_each(cases, check_case);
+}
+
+// The bits of dQ depend on the route, and on nothing else.
+TEST_F(JaggedAttention, TheFusedPassRepeatsOnAnyNumberOfBlocks) {
+  const Structure structure = Structure::of({on_gpu() ? 1700 : 400, 130});
+  const AttentionCase given = {.group = 3, .is_causal = true};
+  const auto gradients_with = [&](const Settings& config) {
+    const AttentionCall call(given, structure, structure);
+    Runtime configured = make_runtime(config);
+    jagged::attention(configured, call.arguments());
+    jagged::attention_backward(configured, call.arguments());
+    return std::array{call.grad_query.actual(), call.grad_key.actual(), call.grad_value.actual()};
+  };
+  const auto expected = gradients_with({{"fuses_from", "0"}, {"workers", "1"}});
+  for (const char* workers : {"3", "0"}) {
+    const auto actual = gradients_with({{"fuses_from", "0"}, {"workers", workers}});
+    for (std::size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(all_equal(actual[i], expected[i]));
+  }
+}
+
+TEST_F(JaggedAttention, ABackwardCallTakesAnyWorkspaceFromAFloatForEachQuery) {
+  constexpr int kRows = 800;
+  const Structure structure = Structure::of({kRows});
+  const AttentionCase given = {.group = 2, .window_left = kRows, .window_right = 0};
+  const std::size_t preferred = jagged::workspace_bytes(
+      runtime, AttentionCall(given, structure, structure).arguments(), /*backward=*/true);
+  EXPECT_GT(preferred, std::size_t{kRows} * 2 * 64 * sizeof(float));
+  for (const std::size_t bytes : {preferred, preferred - 4, 32 + kRows * 2 * sizeof(float)}) {
+    const GuardedTensor workspace(DType::kFloat32, {static_cast<std::int64_t>(bytes / 4)});
+    void* const start = static_cast<char*>(workspace.view().data) + workspace.view().byte_offset;
+    AttentionCall(given, structure, structure)
+        .check(runtime, {.workspace = start, .workspace_bytes = bytes});
+  }
+}
+
+// An offset folded into an FMA would be rounded by far more than 1.
+TEST_F(JaggedAttention, HugeScoresGiveOneHotWeights) {
+  const std::vector<Settings> cases = {
+      {{"dtype", "fp16"}, {"scale", "1e12"}, {"config.fuses_from", "0"}},
+      {{"scale", "1e12"}, {"mods", "alibi"}}};
+  check_each(cases, [](const Settings& settings, Runtime& runtime) {
+    const Structure structure = Structure::of({200});
+    const AttentionCall call(codegen::with_settings(AttentionCase{}, settings), structure,
+                             structure);
+    jagged::AttentionArgs args = call.arguments();
+    args.output_scale = 1;
+    jagged::attention(runtime, args);
+    jagged::attention_backward(runtime, args);
+    // Each output is a row of the values, and each row of its gradient reaches dV once.
+    const Values values = call.value().actual();
+    const Values out = call.out.actual();
+    for (auto row = out.begin(); row != out.end(); row += 64)
+      ASSERT_NE(std::search(values.begin(), values.end(), row, row + 64), values.end());
+    const Values grad_value = call.grad_value.actual();
+    const Values upstream = call.grad_output().actual();
+    EXPECT_NEAR(std::reduce(grad_value.begin(), grad_value.end()),
+                std::reduce(upstream.begin(), upstream.end()), 0.5);
+  });
 }
 
 TEST_F(JaggedAttention, Options) {
   const Factors factors = {{"dtype", {"bf16", "fp16", "fp32"}},
-                           {"head_size", {"1", "40", "64", "128", "192", "256"}},
+                           {"head_size", {"1", "40", "64", "80", "96", "128", "192", "256"}},
                            {"value_size", {"", "24", "256"}},
                            {"kv_heads", {"1", "2"}},
                            {"group", {"1", "3"}},
@@ -72,22 +147,35 @@ TEST_F(JaggedAttention, Options) {
                            {"silu", {"false", "true"}},
                            {"dropout_p", {"", "0.25"}},
                            {"mods", {"", "alibi", "softcap", "relative", "prefix", "blocks"}},
+                           {"sinks", {"false", "true"}},
+                           {"nondeterministic", {"false", "true"}},
+                           {"config.fuses_from", {"", "0"}},
                            {"config.workers", {"", "2"}}};
   // ALiBi leaves weights too small to show whether they are kept.
   const auto is_telling = [](const Settings& settings) {
     const auto given = codegen::with_settings(AttentionCase{}, split_config(settings).first);
-    return !given.dropout_p || given.mods != "alibi";
+    return (!given.dropout_p || given.mods != "alibi") && !(given.sinks && given.silu);
   };
   check_each(covering_cases(factors, is_telling, cover_of_long_sweep()), check_case);
 }
 
 TEST_F(JaggedAttention, EveryTilingGivesTheSame) {
   const Settings causal = {{"is_causal", "true"}, {"group", "2"}, {"config.workers", "3"}};
-  std::vector<Settings> cases = {with_all("warpgroups", "false", causal)};
+  const Settings portable = with_all("warpgroups", "false", causal);
+  std::vector<Settings> cases = {
+      portable, with_all("slab_rows", "32", with_all("step_rows", "32", portable))};
+  cases[0]["head_size"] = "80";
   if (executor().device().profile().has_warpgroups()) {
-    for (const char* stages : {"1", "2"})
+    for (const char* stages : {"1", "2"}) {
       cases.push_back(with_all("stages", stages, with_all("job_stages", stages, causal)));
-    cases.push_back(with_all("tile_rows", "192", with_all("step_rows", "64", causal)));
+      cases.back()["config.fused.stages"] = "2";
+      cases.back()["config.fused.term_stages"] = "1";
+      cases.back()["config.fuses_from"] = stages[0] == '1' ? "1000" : "0";
+    }
+    cases.push_back(with_all("step_rows", "80", causal));
+    cases.back().merge(Settings{{"config.queries.tile_rows", "192"}});
+    cases.back()["config.forward.step_rows"] = "96";
+    cases.back()["config.fused.step_rows"] = "128";
   }
   if (on_gpu()) {
     for (const char* head_size : {"64", "128"}) {

@@ -7,11 +7,11 @@
 namespace kiln::reference {
 namespace {
 
-double log_sum_exp(const std::vector<Score>& scores) {
-  double top = -HUGE_VAL;
+double log_sum_exp(const std::vector<Score>& scores, double sink) {
+  double top = sink;
   for (const Score& score : scores) top = std::max(top, score.value);
   if (top == -HUGE_VAL) return top;
-  double sum = 0;
+  double sum = std::exp(sink - top);
   for (const Score& score : scores) sum += std::exp(score.value - top);
   return top + std::log(sum);
 }
@@ -26,11 +26,12 @@ Attended attend(const Attention& attention) {
   Matrix grad_scores = weights;
   Matrix grad_products = weights;
   Matrix lse(products.rows, 1);
+  Sum grad_sink;
   for (std::int64_t i = 0; i < products.rows; ++i) {
     std::vector<Score> scores(keys);
     for (std::int64_t j = 0; j < keys; ++j)
       scores[j] = attention.modify(i, j, products(i, j).value * attention.scale);
-    const double log_sum = log_sum_exp(scores);
+    const double log_sum = log_sum_exp(scores, attention.sink);
     lse(i, 0) = {log_sum, 1 + std::abs(log_sum)};
 
     Sum mean;  // Of the weights' gradients, under the softmax.
@@ -42,6 +43,8 @@ Attended attend(const Attention& attention) {
       weights(i, j) = factor * (attention.is_softmax ? std::exp(x - log_sum) : x * sigmoid);
       mean += weights(i, j) * grad_weights(i, j);
     }
+    if (attention.sink != -HUGE_VAL)
+      grad_sink += (attention.grad_lse(i, 0) - mean) * std::exp(attention.sink - log_sum);
     for (std::int64_t j = 0; j < keys; ++j) {
       const double x = scores[j].value;
       if (x == -HUGE_VAL) continue;
@@ -58,7 +61,8 @@ Attended attend(const Attention& attention) {
           grad_products * attention.key,
           grad_products.transposed() * attention.query,
           weights.transposed() * attention.grad_output,
-          grad_scores};
+          grad_scores,
+          grad_sink};
 }
 
 }  // namespace kiln::reference

@@ -24,6 +24,7 @@ struct Attention {
   double output_scale;
   bool is_softmax;  // Or else SiLU.
   std::function<Score(std::int64_t query, std::int64_t key, double scaled)> modify;
+  double sink;  // -inf for none.
 };
 
 struct Attended {
@@ -33,6 +34,7 @@ struct Attended {
   Matrix grad_key;
   Matrix grad_value;
   Matrix grad_scores;  // Of the modified ones.
+  Sum grad_sink;
 };
 
 Attended attend(const Attention& attention);

@@ -1,114 +1,113 @@
-"""Jagged products and attention, beside PyTorch's fastest routes to the same results."""
+"""Attention beside FlashAttention-4, cuDNN and PyTorch's varlen_attn, which is FlashAttention-2."""
 
 import functools
 import inspect
-import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.varlen import varlen_attn
 
-from harness import Case, Contender, copy_of
-from jagged import ROWS, WIDTH, Batch, typical_batch
-from kiln.torch import jagged
+from harness import Case, Contender
+from jagged import typical_lengths
+from kiln.torch import packed
+from linear_options import on_route
 
-HEADS, HEAD_SIZE = 8, 128
+# The reference takes one segment at a time, so errors are those of the first few rows' segments, in
+# the first group of heads.
+CHECKED_ROWS = 4096
 
-# The references take one segment at a time, so errors are those of the first few.
-CHECKED_SEGMENTS = 64
-
-Route = Callable[..., Tensor]  # From the values of its operands to those of its result.
-
-
-def _random(*shape: int, scale: float = 1) -> Tensor:
-    return (scale * torch.randn(shape, device="cuda")).bfloat16()
+Route = Callable[..., Tensor]  # From Q, K and V to the output.
+Modify = Callable[[Tensor, Tensor], Tensor]  # Takes the scores, and each key's lead on each query.
 
 
-def _nested(batch: Batch, values: Tensor) -> Tensor:
-    return torch.nested.nested_tensor_from_jagged(
-        values, batch.offsets, min_seqlen=batch.shortest, max_seqlen=batch.longest
-    )
+@dataclass
+class Shape:
+    name: str
+    lengths: Tensor
+    heads: int
+    kv_heads: int
+    size: int
+    is_causal: bool = True
+    value_size: int = 0
+
+    def __post_init__(self) -> None:
+        self.offsets = F.pad(self.lengths.cumsum(0), (1, 0)).int().cuda()
+        self.longest = int(self.lengths.max())
+        self.checked = self.lengths[
+            : int((self.lengths.cumsum(0) < CHECKED_ROWS).sum()) + 1
+        ].tolist()
+
+    def __str__(self) -> str:
+        sizes = f"{self.size} and {self.value_size}" if self.value_size else self.size
+        mask = "" if self.is_causal else ", not causal"
+        return f"{self.name}, {self.heads} on {self.kv_heads} heads of {sizes}{mask}"
+
+    def tensors(self) -> list[Tensor]:
+        """Q, K, V and the output's gradient."""
+        heads = self.heads, self.kv_heads, self.kv_heads, self.heads
+        sizes = [self.size] * 2 + [self.value_size or self.size] * 2
+        rows = int(self.lengths.sum())
+        shapes = zip(heads, sizes, strict=True)
+        return [torch.randn(rows, *each, device="cuda", dtype=torch.bfloat16) for each in shapes]
+
+    def checked_part(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        return [each[: sum(self.checked), : each.shape[1] // self.kv_heads] for each in tensors]
 
 
-def _grouped_mm(batch: Batch, matrices: Tensor) -> Callable[[], list[Tensor]]:
-    """It takes fewer than 1024 groups, so it gets several calls, whose results stay apart."""
-    calls = []
-    for part in torch.arange(len(matrices)).chunk(len(matrices) // 1024 + 1):
-        first, end = int(part[0]), int(part[-1]) + 1
-        offsets = batch.offsets[first : end + 1]
-        rows = batch.values[int(offsets[0]) : int(offsets[-1])]
-        calls.append((rows, matrices[first:end], (offsets[1:] - offsets[0]).int()))
-    return lambda: [F.grouped_mm(rows, each, offs=ends) for rows, each, ends in calls]
+def _documents(segments: int, mean: int) -> Tensor:
+    shares = (0.6 * torch.randn(segments, generator=torch.Generator().manual_seed(1))).exp()
+    return (shares / shares.mean() * mean).long()
 
 
-def _product_cases(batch: Batch) -> Iterator[Case]:
-    x, values = batch.nested, batch.values
-    matrices = _random(len(batch.lengths), WIDTH, WIDTH, scale=WIDTH**-0.5)
-    pieces = values.split(batch.lengths.tolist())
-    shape = f"{ROWS} x {WIDTH}"
-
-    def case(task: str, routes: dict[str, Route], exact: Route, moved_bytes: int) -> Case:
-        def listed(route: Route) -> Callable[[], Sequence[Tensor]]:
-            return lambda: [route()]
-
-        reference = functools.cache(listed(exact))
-        contenders = [Contender(name, listed(route), reference) for name, route in routes.items()]
-        return Case(task, shape, [*contenders, Contender("copy", copy_of(moved_bytes))])
-
-    own = case(
-        "jagged: each segment times its matrix",
-        {
-            "Kiln": lambda: jagged.matmul(x, matrices).values(),
-            "PyTorch": lambda: (x @ matrices).values(),
-        },
-        lambda: torch.cat([a.double() @ b.double() for a, b in zip(pieces, matrices, strict=True)]),
-        2 * values.nbytes + matrices.nbytes,
-    )
-    own.contenders.insert(0, Contender("grouped_mm", _grouped_mm(batch, matrices)))
-    yield own
-    other = _nested(batch, _random(ROWS, WIDTH))
-    others = other.values().split(batch.lengths.tolist())
-    yield case(
-        "jagged: contracting the ragged axis",
-        {"PyTorch": lambda: x.mT @ other, "Kiln": lambda: jagged.matmul(x.mT, other)},
-        lambda: torch.stack(
-            [a.double().T @ b.double() for a, b in zip(pieces, others, strict=True)]
-        ),
-        2 * values.nbytes + matrices.nbytes,
-    )
-    weight, bias = matrices[0], _random(WIDTH)
-    yield case(
-        "jagged: linear",
-        {
-            "cuBLAS": lambda: F.linear(values, weight, bias),
-            "Kiln": lambda: jagged.linear(x, weight, bias).values(),
-        },
-        lambda: F.linear(values.double(), weight.double(), bias.double()),
-        2 * values.nbytes,
-    )
+def shapes() -> Iterator[Shape]:
+    yield Shape("short", typical_lengths(), 8, 8, 128)
+    yield Shape("short", typical_lengths() // 2 + 1, 8, 8, 64, is_causal=False)
+    for heads in ((32, 8, 128), (32, 32, 96), (14, 2, 64)):
+        yield Shape("packed", _documents(22, 1500), *heads)
+    yield Shape("8 x 4096", torch.full((8,), 4096), 32, 32, 64)
+    yield Shape("4 x 8192", torch.full((4,), 8192), 32, 8, 128)
+    yield Shape("4 x 4096", torch.full((4,), 4096), 16, 16, 128, is_causal=False)
+    yield Shape("4 x 4096", torch.full((4,), 4096), 16, 16, 192, value_size=128)
+    yield Shape("4 x 4096", torch.full((4,), 4096), 16, 8, 256)
 
 
-def _per_row_case(batch: Batch) -> Case:
-    """Each row is a square matrix."""
-    side = math.isqrt(WIDTH)
-    a, b = batch.values.view(-1, side, side), _random(ROWS, side, side)
-    x, y = _nested(batch, a), _nested(batch, b)
-    exact = functools.cache(lambda: [a.double() @ b.double()])
-    contenders = [
-        Contender("PyTorch", lambda: [(x @ y).values()], exact),
-        Contender("Kiln", lambda: [jagged.matmul(x, y).values()], exact),
-        Contender("copy", copy_of(3 * a.nbytes)),
-    ]
-    return Case("jagged: a product for each row", f"{ROWS} x {side} x {side}", contenders)
+def kiln_route(shape: Shape, **options: Any) -> Route:
+    attend: Any = packed.attention
+    return lambda *qkv: attend(*qkv, shape.offsets, is_causal=shape.is_causal, **options)
 
 
-def _on_nested(batch: Batch, attend: Route, **options: Any) -> Route:
-    def route(*values: Tensor) -> Tensor:
-        operands = (_nested(batch, each).transpose(1, 2) for each in values)
-        return attend(*operands, is_causal=True, **options).transpose(1, 2).values()
+def flash4_route(shape: Shape, **options: Any) -> Route:
+    """It takes segments of one length as a dense batch, which is faster."""
+
+    def route(*qkv: Tensor) -> Tensor:
+        from flash_attn import cute
+
+        options["causal"] = shape.is_causal
+        if shape.lengths.min() == shape.longest:
+            dense = (each.unflatten(0, (-1, shape.longest)) for each in qkv)
+            return cute.flash_attn_func(*dense, **options)[0].flatten(0, 1)  # type: ignore[no-any-return]
+        segments = {"cu_seqlens_q": shape.offsets, "cu_seqlens_k": shape.offsets}
+        longest = {"max_seqlen_q": shape.longest, "max_seqlen_k": shape.longest}
+        return cute.flash_attn_varlen_func(*qkv, **segments, **longest, **options)[0]  # type: ignore[no-any-return]
+
+    return route
+
+
+def cudnn_route(shape: Shape) -> Route:
+    """Only for segments of one length."""
+
+    def route(*qkv: Tensor) -> Tensor:
+        q, k, v = (each.unflatten(0, (-1, shape.longest)).transpose(1, 2) for each in qkv)
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+            out = F.scaled_dot_product_attention(
+                q, k, v, is_causal=shape.is_causal, enable_gqa=True
+            )
+        return out.transpose(1, 2).flatten(0, 1)
 
     return route
 
@@ -121,74 +120,104 @@ def causal_varlen(offsets: Tensor, longest: int) -> Route:
     return lambda *qkv: route(*qkv, offsets, offsets, longest, longest, **causal)
 
 
-def _exact(batch: Batch, modify: Callable[[Tensor, Tensor], Tensor]) -> Route:
-    """`modify` takes the scores, and each key's position less each query's."""
-
+def _exact(shape: Shape, modify: Modify) -> Route:
     def attend(*qkv: Tensor) -> Tensor:
         q, k, v = (each.transpose(0, 1) for each in qkv)
         positions = torch.arange(q.shape[1], device="cuda")
         ahead = positions - positions[:, None]
-        scores = modify(q @ k.mT / HEAD_SIZE**0.5, ahead).masked_fill(ahead > 0, -torch.inf)
+        scores = modify(q @ k.mT / shape.size**0.5, ahead)
+        if shape.is_causal:
+            scores = scores.masked_fill(ahead > 0, -torch.inf)
         return (scores.softmax(-1) @ v).transpose(0, 1)
 
-    lengths = batch.lengths[:CHECKED_SEGMENTS].tolist()
-    return lambda *qkv: torch.cat(list(map(attend, *(each.split(lengths) for each in qkv))))
+    return lambda *qkv: torch.cat(list(map(attend, *(each.split(shape.checked) for each in qkv))))
 
 
-def _attention_cases(batch: Batch) -> Iterator[Case]:
-    tensors = [_random(ROWS, HEADS, HEAD_SIZE) for _ in range(4)]
-    checked = int(batch.offsets[CHECKED_SEGMENTS])
-    slopes = 2 ** -torch.arange(1.0, HEADS + 1, device="cuda")
+def _run(route: Route, grad: bool, tensors: Sequence[Tensor]) -> list[Tensor]:
+    *qkv, upstream = tensors
+    leaves = [each.detach().requires_grad_(grad) for each in qkv]
+    out = route(*leaves)
+    return [out.detach(), *(torch.autograd.grad(out, leaves, upstream) if grad else ())]
 
-    def run(route: Route, grad: bool, *given: Tensor) -> Sequence[Tensor]:
-        *qkv, upstream = given
-        leaves = [each.detach().requires_grad_(grad) for each in qkv]
-        out = route(*leaves)
-        results = [out.detach(), *(torch.autograd.grad(out, leaves, upstream) if grad else ())]
-        return [each[:checked] for each in results]
 
-    table = torch.randn(HEADS, 128, device="cuda")
+class Contest:
+    """Makes the contenders of one shape, with or without gradients."""
 
-    def flex(score_mod: str, **captures: Tensor | float) -> Route:
-        return _on_nested(batch, jagged.flex_attention, score_mod=score_mod, captures=captures)
+    def __init__(self, shape: Shape, grad: bool) -> None:
+        self.shape, self.grad, self.tensors = shape, grad, shape.tensors()
+        self.exact = functools.cache(self._exact)
 
-    plain = _exact(batch, lambda scores, _: scores)
-    routes = {
-        "varlen_attn": (causal_varlen(batch.offsets, batch.longest), plain, None),
-        "PyTorch": (_on_nested(batch, F.scaled_dot_product_attention), plain, None),
-        "Kiln": (_on_nested(batch, jagged.scaled_dot_product_attention), plain, None),
-        "Kiln, ALiBi": (
-            flex("score + slopes[head] * (kv_idx - q_idx)", slopes=slopes),
-            _exact(batch, lambda scores, ahead: scores + slopes[:, None, None] * ahead),
-            "Kiln",
-        ),
-        "Kiln, softcap": (
-            flex("cap * tanh(score / cap)", cap=30.0),
-            _exact(batch, lambda scores, _: 30 * (scores / 30).tanh()),
-            "Kiln",
-        ),
-        "Kiln, position table": (
-            flex("score + table[head, clamp(q_idx - kv_idx, 0, 127)]", table=table),
-            _exact(batch, lambda scores, ahead: scores + table[:, (-ahead).clamp(0, 127)]),
-            "Kiln",
-        ),
-    }
-    wide = [each[:checked].double() for each in tensors]
-    for task, grad in (("attention", False), ("attention and its gradients", True)):
-        contenders = [
-            Contender(
-                name,
-                functools.partial(run, route, grad, *tensors),
-                functools.partial(run, exact, grad, *wide),
-                baseline,
-            )
-            for name, (route, exact, baseline) in routes.items()
-        ]
-        yield Case(f"jagged: {task}", f"{ROWS} x {HEADS} x {HEAD_SIZE}", contenders)
+    def _exact(self, modify: Modify | None) -> list[Tensor]:
+        wide = [each.double() for each in self.shape.checked_part(self.tensors)]
+        return _run(_exact(self.shape, modify or (lambda scores, _: scores)), self.grad, wide)
+
+    def contender(self, name: str, route: Route, modify: Modify | None = None) -> Contender:
+        def work() -> list[Tensor]:
+            return self.shape.checked_part(_run(route, self.grad, self.tensors))
+
+        return Contender(name, work, functools.partial(self.exact, modify))
+
+    def case(self, task: str, contenders: list[Contender]) -> Case:
+        return Case(task + " and its gradients" * self.grad, str(self.shape), contenders)
 
 
 def cases() -> Iterator[Case]:
-    batch = typical_batch()
-    yield from _product_cases(batch)
-    yield _per_row_case(batch)
-    yield from _attention_cases(batch)
+    for shape in shapes():
+        for grad in (False, True):
+            routes = {"Kiln": kiln_route(shape), "FlashAttention-4": flash4_route(shape)}
+            if shape.lengths.min() == shape.longest:
+                routes["cuDNN"] = cudnn_route(shape)
+            if grad:
+                routes["Kiln, unordered"] = kiln_route(shape, deterministic=False)
+                routes["FlashAttention-4, deterministic"] = flash4_route(shape, deterministic=True)
+            contest = Contest(shape, grad)
+            yield contest.case("attention", [contest.contender(*each) for each in routes.items()])
+
+
+def score_cases() -> Iterator[Case]:
+    """What score functions cost. The slopes and the table get no gradient."""
+    slopes = 2 ** -torch.arange(1.0, 9, device="cuda")
+    table = torch.randn(8, 128, device="cuda")
+    mods: dict[str, tuple[str, dict[str, Any], Modify]] = {
+        "Kiln, ALiBi": (
+            "score + slopes[head] * (kv_idx - q_idx)",
+            {"slopes": slopes},
+            lambda scores, ahead: scores + slopes[0] * ahead,
+        ),
+        "Kiln, softcap": (
+            "cap * tanh(score / cap)",
+            {"cap": 30.0},
+            lambda scores, _: 30 * (scores / 30).tanh(),
+        ),
+        "Kiln, position table": (
+            "score + table[head, clamp(q_idx - kv_idx, 0, 127)]",
+            {"table": table},
+            lambda scores, ahead: scores + table[0, (-ahead).clamp(0, 127)],
+        ),
+    }
+    for name, lengths in (("short", typical_lengths()), ("4 x 8192", torch.full((4,), 8192))):
+        shape = Shape(name, lengths, 8, 8, 128)
+        for grad in (False, True):
+            contest = Contest(shape, grad)
+            contenders = [contest.contender("Kiln", kiln_route(shape))]
+            for mod, (score_mod, captures, modify) in mods.items():
+                route = kiln_route(shape, score_mod=score_mod, captures=captures)
+                contenders.append(contest.contender(mod, route, modify))
+            yield contest.case("attention with score functions", contenders)
+
+
+def portable_cases() -> Iterator[Case]:
+    """The main loop of every other GPU."""
+    for name, lengths, heads, size in (
+        ("short", typical_lengths(), 8, 128),
+        ("packed", _documents(22, 1500), 16, 128),
+        ("8 x 4096", torch.full((8,), 4096), 16, 64),
+        ("4 x 8192", torch.full((4,), 8192), 8, 128),
+    ):
+        shape = Shape(name, lengths, heads, heads, size)
+        for grad in (False, True):
+            contest = Contest(shape, grad)
+            ours = contest.contender("Kiln, portable", kiln_route(shape))
+            ours.work = on_route("portable", ours.work)
+            theirs = contest.contender("varlen_attn", causal_varlen(shape.offsets, shape.longest))
+            yield contest.case("portable attention", [theirs, ours])

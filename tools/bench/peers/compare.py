@@ -22,6 +22,7 @@ import jagged
 import kiln
 import linear_cross_entropy
 import linear_options
+import matmul
 import report
 import step
 import trainers
@@ -40,7 +41,10 @@ SUITES = {
     "workspaces": filtering.workspace_cases,
     "filtering": filtering.cases,
     "jagged": jagged.cases,
+    "matmul": matmul.cases,
     "attention": attention.cases,
+    "scores": attention.score_cases,
+    "portable_attention": attention.portable_cases,
     "step": step.cases,
 }
 

@@ -26,6 +26,10 @@ def _scaled(shares: Tensor, rows: int) -> Tensor:
     return ends.diff(prepend=ends.new_zeros(1))
 
 
+def typical_lengths() -> Tensor:
+    return _scaled(_typical_shares(), ROWS)
+
+
 @dataclass
 class Batch:
     name: str
@@ -135,7 +139,7 @@ def _case(batch: Batch, operation: Operation, typical: bool) -> Case:
 
 
 def typical_batch() -> Batch:
-    return Batch(f"{ROWS} x {WIDTH}", _scaled(_typical_shares(), ROWS), WIDTH)
+    return Batch(f"{ROWS} x {WIDTH}", typical_lengths(), WIDTH)
 
 
 def cases() -> Iterator[Case]:

@@ -4,6 +4,7 @@ from kiln.torch import jagged, packed
 from kiln.torch._chunking import LinearCrossEntropyOptions
 from kiln.torch._divergence import linear_divergence
 from kiln.torch._faults import check_faults, raise_on_faults
+from kiln.torch._flash_attn import flash_attn_varlen_func
 from kiln.torch._losses import cross_entropy, linear_cross_entropy
 from kiln.torch._modules import CrossEntropyLoss, LinearCrossEntropyLoss
 
@@ -13,6 +14,7 @@ __all__ = [
     "LinearCrossEntropyOptions",
     "check_faults",
     "cross_entropy",
+    "flash_attn_varlen_func",
     "jagged",
     "linear_cross_entropy",
     "linear_divergence",

@@ -1,4 +1,4 @@
-"""How a user learns that Kiln does not compute a loss."""
+"""How a user learns that Kiln does not compute a loss, or attention."""
 
 import warnings
 from typing import NoReturn
@@ -9,7 +9,7 @@ from kiln._errors import Error
 
 
 class UnsupportedModelError(Error):
-    """Kiln cannot reproduce this model's loss."""
+    """Kiln cannot reproduce this model's loss or attention."""
 
 
 class BypassWarning(UserWarning):
@@ -18,6 +18,10 @@ class BypassWarning(UserWarning):
 
 def refuse(reason: str) -> NoReturn:
     raise UnsupportedModelError(f"Kiln cannot compute this model's loss: {reason}")
+
+
+def refuse_attention(reason: str) -> NoReturn:
+    raise UnsupportedModelError(f"Kiln cannot compute this model's attention: {reason}")
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

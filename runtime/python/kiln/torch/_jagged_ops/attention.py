@@ -11,7 +11,7 @@ from kiln.torch._jagged_ops.autocast import narrowed
 from kiln.torch._jagged_ops.operands import key_of, operands_in, with_operands
 from kiln.torch._jagged_ops.parts import Parts, in_rows
 from kiln.torch._operator import Context, Operator, enqueue
-from kiln.torch._schema import ROWS, TENSOR, Arguments, Tensors
+from kiln.torch._schema import ROWS, TENSOR, Arguments, Tensors, check_tensor
 
 
 class Options(TypedDict, total=False):
@@ -25,6 +25,9 @@ class Options(TypedDict, total=False):
     activation: Literal["softmax", "silu"]
     output_scale: float | None
     dropout_p: float
+    sinks: Tensor | None
+    deterministic: bool
+    workspace_bytes: int | None
 
 
 # The parameters that the C function takes as they are.
@@ -40,8 +43,12 @@ _OPTIONS = {
     "random_state": TENSOR,
     "score_mod": "str",
     "mask_mod": "str",
+    "sinks": ROWS,
+    "nondeterministic": "bool",
+    "workspace_bytes": "SymInt",
 }
 _OPERANDS = ("query", "key", "value")
+_DIFFERENTIABLE = (*_OPERANDS, "sinks")
 
 
 def _call(arguments: Arguments, of_queries: Sequence[str], of_keys: Sequence[str]) -> Arguments:
@@ -67,7 +74,7 @@ def _call(arguments: Arguments, of_queries: Sequence[str], of_keys: Sequence[str
 
 
 class _Forward(Operator):
-    differentiable = _OPERANDS
+    differentiable = _DIFFERENTIABLE
     saved_outputs = ("out", "statistics")
     constant_outputs = ("statistics",)
 
@@ -94,7 +101,7 @@ class _Forward(Operator):
             saved["grad_output"] = torch.zeros_like(out)
         # A capture's name may be anything, so its gradient goes by its number.
         captures = [key_of(name) for name in operands_in(saved)[0]]
-        names = {n: f"grad_{n if n in _OPERANDS else captures.index(n)}" for n in wanted}
+        names = {n: f"grad_{n if n in _DIFFERENTIABLE else captures.index(n)}" for n in wanted}
         gradients = _backward(saved, list(names.values()))
         return {name: gradients[names[name]] for name in wanted}
 
@@ -102,7 +109,7 @@ class _Forward(Operator):
 class _Backward(Operator):
     def allocate(self, name: str, arguments: Arguments) -> Tensor:
         name = name.removeprefix("grad_")
-        if name in _OPERANDS:
+        if name in _DIFFERENTIABLE:
             like: Tensor = arguments[name]
             return like.new_empty(like.shape)
         # Autograd rounds a capture's to its type.
@@ -113,6 +120,7 @@ class _Backward(Operator):
         arguments["grad_output"] = in_rows(arguments["grad_output"])
         of_queries = ("out", "statistics", "grad_output", "grad_lse", "grad_query")
         call = _call(arguments, of_queries, ("grad_key", "grad_value"))
+        call["grad_sinks"] = arguments.get("grad_sinks")
         captures = enumerate(call.get("captures", ()))
         call["grad_captures"] = {name: arguments.get(f"grad_{n}") for n, name in captures}
         enqueue(self.name, call)
@@ -144,6 +152,9 @@ def attention(
     activation: str = "softmax",
     output_scale: float | None = None,
     dropout_p: float = 0.0,
+    sinks: Tensor | None = None,
+    deterministic: bool = True,
+    workspace_bytes: int | None = None,
 ) -> Tensors:
     """The values of "out", and perhaps of "lse". Rows come first, and `value` is like `key`."""
     if not isinstance(window, tuple | list) or len(window) != 2:
@@ -163,7 +174,13 @@ def attention(
         "output_scale": output_scale,
         "score_mod": score_mod,
         "mask_mod": mask_mod,
+        "workspace_bytes": workspace_bytes,
     }
+    if sinks is not None:
+        check_tensor("sinks", sinks)
+        arguments["sinks"] = sinks.float()
+    if not (deterministic or torch.are_deterministic_algorithms_enabled()):
+        arguments["nondeterministic"] = True
     if not key.shares(query.offsets, query.lengths):
         arguments |= {"kv_offsets": key.offsets, "kv_lengths": key.lengths}
     if dropout_p:
