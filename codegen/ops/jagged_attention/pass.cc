@@ -103,8 +103,8 @@ bool fits(const PassWork& work, const PassConfig& config, const DeviceProfile& p
 }
 
 // The largest tiles that fit. A third consumer warpgroup keeps the tensor cores busier, but only a
-// light forward pass has the registers for it. The keys pass takes short steps, as it also holds
-// the row stats of each query in a step.
+// light forward pass on narrow heads has the registers for it. The keys pass takes short steps, as
+// it also holds the row stats of each query in a step.
 PassConfig for_warpgroups(const PassWork& work, const DeviceProfile& profile) {
   if (work.is_fused) {
     return {.warpgroups = true,
@@ -113,8 +113,11 @@ PassConfig for_warpgroups(const PassWork& work, const DeviceProfile& profile) {
             .term_stages = 2};
   }
   const int tile_rows = work.is_wide() ? 64 : 128;
-  for (PassConfig config : {PassConfig{true, 192, 128}, {true, 128, 128}, {true, tile_rows, 64}}) {
-    if (config.tile_rows == 192 && !(work.is_forward && work.is_light)) continue;
+  for (PassConfig config :
+       {PassConfig{true, 192, 128}, {true, 192, 96}, {true, 128, 128}, {true, tile_rows, 64}}) {
+    if (config.tile_rows == 192 &&
+        !(work.is_forward && work.is_light && std::max(work.head_size, work.value_size) < 128))
+      continue;
     if ((config.step_rows == 128 && work.keys_resident) || !fits(work, config, profile, 2))
       continue;
     // In a backward pass, prefetching the next job's resident tile is worth less than a third

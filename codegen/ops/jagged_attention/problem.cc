@@ -75,8 +75,12 @@ class Planner {
     add_pass(kQueries, "queries", &AttentionConfig::queries, work, Needs::kCaptureGradients);
     work.keys_resident = true;
     work.gives_dv = true;
-    // Two warpgroups can share out wide gradients. Warps take a pass for each.
-    if (work.is_wide()) work.gives_dv = config_for(&AttentionConfig::keys, work).keys.warpgroups;
+    // Wide gradients take a pass each, unless its tile would leave warpgroups only one stage.
+    constexpr int kWidestApart = 320;
+    if (work.is_wide()) {
+      work.gives_dv = work.head_size + work.value_size > kWidestApart &&
+                      config_for(&AttentionConfig::keys, work).keys.warpgroups;
+    }
     add_pass(kKeys, "keys", &AttentionConfig::keys, work, Needs::kDerivative);
     if (can_fuse(work)) add_fused(work);
     if (work.gives_dv) return;

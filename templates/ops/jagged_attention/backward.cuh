@@ -29,8 +29,7 @@ class SoftmaxGradient {
 
   SoftmaxGradient() = default;
 
-  KILN_DEVICE SoftmaxGradient(const AttentionArguments& arguments, const Job& job, int row)
-      : has_shifts_(Spec::kSoftmax && *arguments.has_shifts != 0) {
+  KILN_DEVICE SoftmaxGradient(const AttentionArguments& arguments, const Job& job, int row) {
     if (Spec::kKeysResident) return;
     const TileView resident = resident_view(job, row, job.resident.length);
 #pragma unroll
@@ -66,12 +65,12 @@ class SoftmaxGradient {
       block.modify(weights, [&](int half, int j, float score, float /*derivative*/) {
         weights.at(half, j) = score;
       });
-      if (has_shifts_)
+      if (block.has_shifts())
         for_each_score([&](int half, int j) { weights.at(half, j) -= stats_at(half, j).shift; });
+      block.hide(weights, -infinity());
       for_each_score([&](int half, int j) {
         weights.at(half, j) = weight_of(weights.at(half, j), stats_at(half, j));
       });
-      block.hide(weights, 0);
       await_dp();
       for_each_score([&](int half, int j) {
         gradients.at(half, j) = chain(half, j, weights.at(half, j), weights.at(half, j));
@@ -98,7 +97,6 @@ class SoftmaxGradient {
     for (int i = 0; i < 2 * Scores::kPerRow; ++i) visit(i / 2 % 2, i / 4 * 2 + i % 2);
   }
 
-  bool has_shifts_ = false;
   RowStats resident_stats_[2] = {};
 };
 

@@ -56,8 +56,8 @@ class BackwardConsumer {
       wgmma_commit();
     }
     meanwhile();
-    const ScoreBlock<Spec> block(arguments_, tiles_.job(), row(), slab_, step);
     finish_gemms<kGivesDqOrDk<Spec> ? 1 : 0>(weights);
+    const ScoreBlock<Spec> block(arguments_, tiles_.job(), row(), slab_, step);
     softmax_.differentiate(arguments_, block, tiles_.row_stats(stage_), weights, gradients, [&] {
       wgmma_fence_accumulators(weights.sums);  // Keeps the exponentials above the wait.
       if constexpr (kGivesDqOrDk<Spec>) finish_gemms<0>(gradients);
@@ -99,6 +99,7 @@ class BackwardConsumer {
 
   KILN_DEVICE void finish_job(WarpBuffer& buffer) {
     write_gradients<Spec>(arguments_, tiles_.job(), row(), dq_or_dk_, dv_, buffer);
+    sync_warp();  // Shows the compiler that the loop over jobs stays warp-uniform.
   }
 
  private:

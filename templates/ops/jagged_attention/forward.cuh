@@ -19,19 +19,6 @@
 
 namespace kiln::device {
 
-// What each of a thread's two rows of O must be multiplied by.
-struct RowFactors {
-  float values[2];
-  bool are_needed;  // The same for the whole warp.
-
-  template <int kColumns>
-  KILN_DEVICE void apply(Fragment<kColumns>& out) const {
-    if (!are_needed) return;
-#pragma unroll
-    for (int i = 0; i < kColumns / 2; ++i) out.sums[i] *= values[i / 2 % 2];
-  }
-};
-
 // Whole warps call its methods. `row` is the position of the warp's first query in its segment.
 template <class Spec>
 class TileSoftmax {
@@ -49,46 +36,56 @@ class TileSoftmax {
     }
   }
 
-  // Turns Q K^T into P. The factors apply to O before P V is added.
-  KILN_DEVICE RowFactors weigh(const AttentionArguments& arguments, const ScoreBlock<Spec>& block,
-                               Scores& scores) {
+  // The largest score that this thread has in each of its two rows.
+  struct Tops {
+    float values[2];
+  };
+
+  // Turns Q K^T into S, or without a softmax into P.
+  KILN_DEVICE static Tops prepare(const ScoreBlock<Spec>& block, Scores& scores) {
     block.modify(scores, [&](int half, int j, float score, float /*derivative*/) {
       scores.at(half, j) = Spec::kSoftmax ? score : silu(score);
     });
     block.hide(scores, Spec::kSoftmax ? -infinity() : 0);
-    RowFactors factors = {{1, 1}, false};
+    return {{top_of(scores, 0), top_of(scores, 1)}};
+  }
+
+  // Turns those into P, and rescales O, to which P V is then to be added. It calls await_out()
+  // before it touches O. The call is within the branch, as ptxas would move one before it above the
+  // max.
+  template <class AwaitOut>
+  KILN_DEVICE void weigh(const AttentionArguments& arguments, const ScoreBlock<Spec>& block,
+                         const Tops& tops, Scores& scores, Out& out, AwaitOut await_out) {
     if constexpr (Spec::kSoftmax) {
-      factors = follow_max(scores, to_log2<Spec>(arguments));
-      exponentiate(scores, to_log2<Spec>(arguments));
+      const float unit = to_log2<Spec>(arguments);
+      if (ballot(is_far(0, tops.values[0], unit) || is_far(1, tops.values[1], unit) ||
+                 is_shifted_)) {
+        await_out();
+        follow_max(tops, unit, scores, out);
+      }
+      await_out();
+#pragma unroll
+      for (int i = 0; i < 2 * Scores::kPerRow; ++i) {
+        scores.sums[i] = fast_exp2(multiply_add(scores.sums[i], unit, -offsets_[i / 2 % 2]));
+        sums_[i / 2 % 2] += scores.sums[i];
+      }
     }
 #pragma unroll
     for (int i = 0; Spec::kDropout && i < 2 * Scores::kPerRow; ++i) {
       if (!survives(arguments.dropout, dropout_words_[i % 2], block.key_position(i % 2, i / 2)))
         scores.at(i % 2, i / 2) = 0;
     }
-    return factors;
   }
 
-  // Writes the statistics and the log-sum-exp. The factors turn O into the output.
-  KILN_DEVICE RowFactors conclude(const AttentionArguments& arguments, const Job& job,
-                                  int row) const {
-    if constexpr (!Spec::kSoftmax) return {{arguments.weight_scale, arguments.weight_scale}, true};
-    // A row's four lanes take the two rows alternately.
-    const int half = lane_index() % 2;
-    const float pair_sum =
-        (half == 0 ? sums_[0] : sums_[1]) + shuffle_xor(half == 0 ? sums_[1] : sums_[0], 1);
-    const float sum = pair_sum + shuffle_xor(pair_sum, 2);
-    const float unit = to_log2<Spec>(arguments);
-    const float reference = half == 0 ? references_[0] : references_[1];
-    const float shift = sum == 0 ? 0 : shift_of(reference, unit);
-    float offset = offset_of(reference, unit) + fast_log2(sum);
-    float own = sum == 0 ? 0 : arguments.weight_scale * fast_reciprocal(sum);
-    if (arguments.sinks != nullptr)
-      own *= add_term(offset, sink_exponent(arguments.sinks[job.head], shift, unit));
-    if (lane_index() % 4 < 2)
-      write_statistics(arguments, job, FragmentCoord{row}.own_row(half), shift, offset);
-    const float other = shuffle_xor(own, 1);
-    return {{half == 0 ? own : other, half == 0 ? other : own}, true};
+  // Writes the output, the statistics and the log-sum-exp.
+  KILN_DEVICE void finish(const AttentionArguments& arguments, const Job& job, int row, Out& out,
+                          WarpBuffer& buffer) const {
+    if constexpr (Spec::kSoftmax) {
+      normalise(arguments, job, row, out);
+    } else {
+      scale_rows(out, arguments.weight_scale, arguments.weight_scale);
+    }
+    write_result<Spec>(out, buffer, arguments.results[0], job, row);
   }
 
  private:
@@ -108,41 +105,64 @@ class TileSoftmax {
     return is_huge(reference, unit) ? 0 : reference * unit;
   }
 
-  // Each row decides for itself, so that its bits do not depend on its neighbours.
-  KILN_DEVICE RowFactors follow_max(Scores& scores, float unit) {
-    const float tops[] = {scores.template run<Scores::kPerRow>(0, 0).max(),
-                          scores.template run<Scores::kPerRow>(1, 0).max()};
-    const auto is_far = [&](int half, float top) {
-      return (top - references_[half]) * unit > kSlack;
-    };
-    RowFactors factors = {{1, 1}, ballot(is_far(0, tops[0]) || is_far(1, tops[1])) != 0};
-    if (!factors.are_needed) return factors;
+  // In several chains, as one would wait for each comparison.
+  KILN_DEVICE static float top_of(Scores& scores, int half) {
+    constexpr int kChains = 4;
+    auto tops = scores.template run<kChains>(half, 0);
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float top = reduce_lanes<4>(tops[half], fmax);
-      const float reference = is_far(half, top) ? top : references_[half];
-      factors.values[half] = fast_exp2((references_[half] - reference) * unit);
-      references_[half] = reference;
-      sums_[half] *= factors.values[half];
-    }
-    has_shifts_ = ballot(is_huge(references_[0], unit) || is_huge(references_[1], unit)) != 0;
-    return factors;
+    for (int j = kChains; j < Scores::kPerRow; ++j)
+      tops[j % kChains] = fmax(tops[j % kChains], scores.at(half, j));
+    return fmax(fmax(tops[0], tops[1]), fmax(tops[2], tops[3]));
   }
 
-  KILN_DEVICE void exponentiate(Scores& scores, float unit) {
-    float offsets[] = {references_[0] * unit, references_[1] * unit};
-    if (has_shifts_) {
+  KILN_DEVICE static void scale_rows(Out& out, float upper, float lower) {
 #pragma unroll
-      for (int i = 0; i < 2 * Scores::kPerRow; ++i)
-        scores.sums[i] -= shift_of(references_[i / 2 % 2], unit);
-      offsets[0] = offset_of(references_[0], unit);
-      offsets[1] = offset_of(references_[1], unit);
-    }
+    for (int i = 0; i < 2 * Out::kPerRow; ++i) out.sums[i] *= i / 2 % 2 == 0 ? upper : lower;
+  }
+
+  KILN_DEVICE bool is_far(int half, float top, float unit) const {
+    return (top - references_[half]) * unit > kSlack;
+  }
+
+  // Each row decides for itself, so that its bits do not depend on its neighbours. It also
+  // subtracts the shifts.
+  KILN_DEVICE void follow_max(const Tops& tops, float unit, Scores& scores, Out& out) {
+    float factors[2];
 #pragma unroll
-    for (int i = 0; i < 2 * Scores::kPerRow; ++i) {
-      scores.sums[i] = fast_exp2(multiply_add(scores.sums[i], unit, -offsets[i / 2 % 2]));
-      sums_[i / 2 % 2] += scores.sums[i];
+    for (int half = 0; half < 2; ++half) {
+      const float top = reduce_lanes<4>(tops.values[half], fmax);
+      const float reference = is_far(half, top, unit) ? top : references_[half];
+      factors[half] = fast_exp2((references_[half] - reference) * unit);
+      references_[half] = reference;
+      offsets_[half] = offset_of(reference, unit);
+      sums_[half] *= factors[half];
     }
+    scale_rows(out, factors[0], factors[1]);
+    is_shifted_ = is_huge(references_[0], unit) || is_huge(references_[1], unit);
+    if (ballot(is_shifted_) == 0) return;
+#pragma unroll
+    for (int i = 0; i < 2 * Scores::kPerRow; ++i)
+      scores.sums[i] -= shift_of(references_[i / 2 % 2], unit);
+  }
+
+  KILN_DEVICE void normalise(const AttentionArguments& arguments, const Job& job, int row,
+                             Out& out) const {
+    // A row's four lanes take the two rows alternately.
+    const int half = lane_index() % 2;
+    const float pair_sum =
+        (half == 0 ? sums_[0] : sums_[1]) + shuffle_xor(half == 0 ? sums_[1] : sums_[0], 1);
+    const float sum = pair_sum + shuffle_xor(pair_sum, 2);
+    const float unit = to_log2<Spec>(arguments);
+    const float reference = half == 0 ? references_[0] : references_[1];
+    const float shift = sum == 0 ? 0 : shift_of(reference, unit);
+    float offset = offset_of(reference, unit) + fast_log2(sum);
+    float own = sum == 0 ? 0 : arguments.weight_scale * fast_reciprocal(sum);
+    if (arguments.sinks != nullptr)
+      own *= add_term(offset, sink_exponent(arguments.sinks[job.head], shift, unit));
+    if (lane_index() % 4 < 2)
+      write_statistics(arguments, job, FragmentCoord{row}.own_row(half), shift, offset);
+    const float other = shuffle_xor(own, 1);
+    scale_rows(out, half == 0 ? own : other, half == 0 ? other : own);
   }
 
   // Adds 2^exponent to the sum whose log2 is `total`. Returns the old sum's share of the new one.
@@ -174,8 +194,9 @@ class TileSoftmax {
 
   float references_[2] = {-kLargestFloat, -kLargestFloat};  // Not -inf, as -inf - -inf is NaN.
   float sums_[2] = {};                                      // This lane's part of each row's.
+  float offsets_[2] = {};
   u32 dropout_words_[2] = {};
-  bool has_shifts_ = true;  // Some row of the warp may be huge.
+  bool is_shifted_ = true;  // Either row may be huge.
 };
 
 }  // namespace kiln::device

@@ -81,8 +81,10 @@ class FusedBackward {
     Barrier* const has_gradients = &Pipeline::signals().has_gradients;
     const auto publish = [&] {
       if (!is_first) terms().publish(number - 1);
+      terms().announce(number, consumer.step_note());
     };
-    const auto held = consumer.differentiate(step, publish, [&] { terms().await_earlier(number); });
+    const auto held = consumer.differentiate(step, publish, [] {});
+    terms().await_earlier(number);
     held.gradients.store(Pipeline::scratch().gradients, warp_index() * kFragmentRows);
     consumer.start_dv(held.weights);
     fence_async_proxy();
@@ -94,7 +96,7 @@ class FusedBackward {
     consumer.start_dq_or_dk(held.gradients);
     finish_gemms<1>(term);
     if (step.has(Step::kLast)) consumer.tiles().release_resident();
-    terms().store(Pipeline::scratch().terms, number, group, term, consumer.step_note());
+    terms().store(Pipeline::scratch().terms, number, group, term);
     const Step next = step.has(Step::kLast) ? step : consumer.await_step(/*ahead=*/1);
     consumer.finish_step();
     return next;

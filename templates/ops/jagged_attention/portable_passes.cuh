@@ -21,6 +21,13 @@ class PortableSlab {
   KILN_DEVICE PortableSlab(const AttentionArguments& arguments, const Job& job)
       : arguments_(arguments), job_(job) {}
 
+  // Not a loop: one too long to unroll would put the accumulators in local memory.
+  template <class Visit>
+  KILN_DEVICE static void each_fragment(Visit visit) {
+    visit(0);
+    if constexpr (kFragments == 2) visit(1);
+  }
+
   KILN_DEVICE int row(int fragment) const {
     return job_.position + warp_index() * Spec::kSlabRows + fragment * kFragmentRows;
   }
@@ -49,26 +56,24 @@ class ForwardSlab : PortableSlab<Spec> {
  public:
   KILN_DEVICE ForwardSlab(const AttentionArguments& arguments, const Job& job)
       : Base(arguments, job) {
-#pragma unroll
-    for (int i = 0; i < kFragments; ++i) softmax_[i] = TileSoftmax<Spec>(arguments, job, row(i));
+    Base::each_fragment([&](int i) { softmax_[i] = TileSoftmax<Spec>(arguments, job, row(i)); });
   }
 
   KILN_DEVICE void take(const Step& step, ResidentTiles<Spec>& resident,
                         StreamedTiles<Spec>& streamed, const StepRowStats<Spec>& /*row_stats*/) {
     typename Base::Scores scores[kFragments] = {};
     Base::template multiply<0>(scores, resident, streamed);
-#pragma unroll
-    for (int i = 0; i < kFragments; ++i)
-      softmax_[i].weigh(arguments_, this->block(i, step), scores[i]).apply(out_[i]);
+    Base::each_fragment([&](int i) {
+      const ScoreBlock<Spec> block = this->block(i, step);
+      const auto tops = softmax_[i].prepare(block, scores[i]);
+      softmax_[i].weigh(arguments_, block, tops, scores[i], out_[i], [] {});
+    });
     warp_gemm_rs<kFragments>(out_, scores, streamed.second.transposed());
   }
 
   KILN_DEVICE void finish(WarpBuffer& buffer) {
-#pragma unroll
-    for (int i = 0; i < kFragments; ++i) {
-      softmax_[i].conclude(arguments_, job_, row(i)).apply(out_[i]);
-      write_result<Spec>(out_[i], buffer, arguments_.results[0], job_, row(i));
-    }
+    Base::each_fragment(
+        [&](int i) { softmax_[i].finish(arguments_, job_, row(i), out_[i], buffer); });
   }
 
  private:
@@ -84,9 +89,8 @@ class BackwardSlab : PortableSlab<Spec> {
  public:
   KILN_DEVICE BackwardSlab(const AttentionArguments& arguments, const Job& job)
       : Base(arguments, job) {
-#pragma unroll
-    for (int i = 0; i < kFragments; ++i)
-      softmax_[i] = SoftmaxGradient<Spec>(arguments, job, row(i));
+    Base::each_fragment(
+        [&](int i) { softmax_[i] = SoftmaxGradient<Spec>(arguments, job, row(i)); });
   }
 
   KILN_DEVICE void take(const Step& step, ResidentTiles<Spec>& resident,
@@ -95,11 +99,10 @@ class BackwardSlab : PortableSlab<Spec> {
     typename Base::Scores gradients[kFragments] = {};
     Base::template multiply<0>(weights, resident, streamed);
     if constexpr (kGivesDqOrDk<Spec>) Base::template multiply<1>(gradients, resident, streamed);
-#pragma unroll
-    for (int i = 0; i < kFragments; ++i) {
+    Base::each_fragment([&](int i) {
       softmax_[i].differentiate(arguments_, this->block(i, step), row_stats, weights[i],
                                 gradients[i], [] {});
-    }
+    });
     if constexpr (Spec::kGivesDv)
       warp_gemm_rs<kFragments>(dv_, weights, streamed.second.transposed());
     if constexpr (kGivesDqOrDk<Spec>)
@@ -107,9 +110,9 @@ class BackwardSlab : PortableSlab<Spec> {
   }
 
   KILN_DEVICE void finish(WarpBuffer& buffer) {
-#pragma unroll
-    for (int i = 0; i < kFragments; ++i)
+    Base::each_fragment([&](int i) {
       write_gradients<Spec>(arguments_, job_, row(i), dq_or_dk_[i], dv_[i], buffer);
+    });
   }
 
  private:

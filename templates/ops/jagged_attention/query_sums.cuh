@@ -53,11 +53,14 @@ class TermQueue {
     for (Barrier& barrier : empty_) barrier_init(&barrier, 1);
   }
 
-  // All consumer threads call these four. `number` counts the block's terms from 0.
-  KILN_DEVICE void store(Tile* stages, u32 number, int group, const Strip& term, const Step& step) {
+  // All consumer threads call these five. `number` counts the block's terms from 0.
+  KILN_DEVICE void announce(u32 number, const Step& step) {
+    if (thread_index() == 0) notes_[number % kNotes] = {step.query_tile, step.turn};
+  }
+
+  KILN_DEVICE void store(Tile* stages, u32 number, int group, const Strip& term) {
     wait(empty_, number, Spec::kTermStages);
     stages[number % Spec::kTermStages].own(group).store(term, Tile::columns(group));
-    if (thread_index() == 0) notes_[number % kWriters] = {step.query_tile, step.turn};
   }
 
   KILN_DEVICE void publish(u32 number) {
@@ -72,7 +75,7 @@ class TermQueue {
 #pragma unroll 1
     for (const u32 end = number + kWriters; number < end; ++number) {
       wait(empty_, number, kWriters);
-      if (thread_index() == 0) notes_[number % kWriters] = {kNoTile, 0};
+      announce(number, {.query_tile = kNoTile});
       publish(number);
     }
   }
@@ -82,7 +85,7 @@ class TermQueue {
 #pragma unroll 1
     for (u32 number = writer;; number += kWriters) {
       wait(full_, number, 0);
-      const auto [index, turn] = notes_[writer];
+      const auto [index, turn] = notes_[number % kNotes];
       if (index == kNoTile) return;
       float* const sum = reinterpret_cast<Tile*>(sums.tiles)[index].sums;
       const float* const term = stages[number % Spec::kTermStages].sums;
@@ -99,7 +102,8 @@ class TermQueue {
   }
 
  private:
-  static constexpr u32 kNoTile = ~0U;  // There are no more terms.
+  static constexpr int kNotes = 2 * kWriters;  // A note is written before its term has room.
+  static constexpr u32 kNoTile = ~0U;          // There are no more terms.
 
   struct Note {
     u32 index;
@@ -111,7 +115,7 @@ class TermQueue {
     barrier_wait(&barriers[(number - back) % kWriters], (number - back) / kWriters % 2);
   }
 
-  Note notes_[kWriters];
+  Note notes_[kNotes];
   Barrier full_[kWriters];
   Barrier empty_[kWriters];
 };

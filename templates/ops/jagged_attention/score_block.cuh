@@ -20,12 +20,15 @@ class ScoreBlock {
         job_(job),
         coord_{row, step.position},
         head_(step.query_head),
+        has_shifts_(step.has(Step::kShifted)),
         is_whole_(step.has(Step::kWhole, slab)) {
     if (is_whole_) return;
     visible_[0] = in_window(coord_.own_row(0));
     visible_[1] = in_window(coord_.own_row(1));
     if (Spec::MaskMod::kIsUsed && !step.has(Step::kUnmasked)) apply_mask_mod();
   }
+
+  KILN_DEVICE bool has_shifts() const { return !is_whole_ && has_shifts_; }
 
   KILN_DEVICE int key_position(int half, int j) const {
     return Spec::kKeysResident ? coord_.own_row(half) : coord_.own_column(j);
@@ -36,7 +39,7 @@ class ScoreBlock {
   // gradients. The scores are in the units that row_stats.cuh describes.
   template <class Visit>
   KILN_DEVICE void modify(Scores& raw_scores, Visit visit) const {
-    if (Spec::kRawScores && !(arguments_.scale > 0)) {
+    if (Spec::kRawScores && !is_whole_ && !(arguments_.scale > 0)) {
 #pragma unroll
       for (float& score : raw_scores.sums) score *= arguments_.scale;
     }
@@ -153,6 +156,7 @@ class ScoreBlock {
   const Job& job_;
   FragmentCoord coord_;
   int head_;
+  bool has_shifts_;
   bool is_whole_;
   u32 visible_[2] = {~0U, ~0U};  // A bit mask over j for each of this thread's two rows.
 };

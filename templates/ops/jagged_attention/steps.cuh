@@ -10,11 +10,12 @@ namespace kiln::device {
 
 struct alignas(8) Step {
   // The bits of `flags`. The first two are for slab 0, and those of the other slabs follow them.
-  static constexpr u32 kMet = 1;             // Some score of the slab is within the window.
-  static constexpr u32 kWhole = 1 << 8;      // No score of the slab needs a mask.
+  static constexpr u32 kMet = 1;         // Some score of the slab is within the window.
+  static constexpr u32 kWhole = 1 << 8;  // Its scores need no mask, no shift and no negative scale.
   static constexpr u32 kUnmasked = 1 << 16;  // mask_mod is true for the whole tile.
   static constexpr u32 kLast = 1 << 17;
   static constexpr u32 kExists = 1 << 18;
+  static constexpr u32 kShifted = 1 << 19;  // In a backward pass, some query has a shift.
 
   int position;  // Of its first row.
   int query_head;
@@ -50,6 +51,8 @@ class StepIterator {
     const u32 tiles = static_cast<u32>(seen.end - seen.begin - 1) / Spec::kStepRows + 1;
     place_ = {seen.begin + static_cast<int>(Spec::kKeysResident ? tiles - 1 : 0) * Spec::kStepRows};
     left_ = tiles * heads_;
+    if (!Spec::kIsForward && Spec::kSoftmax && *arguments.has_shifts != 0)
+      common_flags_ |= Step::kShifted;
     bound_slab();
     skip_hidden();
   }
@@ -69,7 +72,7 @@ class StepIterator {
     }
     advance();
     skip_hidden();
-    step.flags |= Step::kExists | (left_ == 0 ? Step::kLast : 0);
+    step.flags |= common_flags_ | (left_ == 0 ? Step::kLast : 0);
     return step;
   }
 
@@ -139,9 +142,10 @@ class StepIterator {
     if (lane_index() % 8 >= kSlabs || lane_index() >= 16) return;
     const Span top = job_.seen_from(arguments_.window, first);
     const Span bottom = job_.seen_from(arguments_.window, last);
+    const bool is_usual = (common_flags_ & Step::kShifted) == 0 && arguments_.scale > 0;
     if (lane_index() < 8) {
       if (first <= last) passing_ = {top.begin - Spec::kStepRows + 1, bottom.end};
-    } else if (!kMasksRows || last - first == Spec::kSlabRows - 1) {
+    } else if (is_usual && (!kMasksRows || last - first == Spec::kSlabRows - 1)) {
       passing_ = {bottom.begin, top.end - Spec::kStepRows + 1};
     }
   }
@@ -163,6 +167,7 @@ class StepIterator {
   const Job& job_;
   int first_head_;
   u32 heads_ = 1;
+  u32 common_flags_ = Step::kExists;
   Place place_ = {};   // Of the next step.
   u32 left_ = 0;       // Counting that one.
   Span passing_ = {};  // The positions of the steps that pass this lane's test.

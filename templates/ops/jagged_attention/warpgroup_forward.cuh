@@ -1,7 +1,7 @@
 // The forward pass for Hopper. Both overlaps of FlashAttention-3 keep the tensor cores busy:
 //
-// - A warpgroup starts a step's Q K^T together with the P V of the step before, and computes its
-//   softmax while that runs. This carries on across jobs, so a short job drains nothing.
+// - A warpgroup starts a step's Q K^T together with the P V of the step before, and starts on
+//   its softmax while that runs. This carries on across jobs, so a short job drains nothing.
 // - The warpgroups take turns to start those GEMMs (ping-pong), so that one's softmax falls within
 //   another's GEMMs.
 #pragma once
@@ -71,38 +71,39 @@ class WarpgroupForward {
       for (Step step = {}; !step.has(Step::kLast); ++lap, is_first = false) {
         step = tiles.await_step(stage);
         typename Softmax::Scores scores;
+        if (lap > 0) tiles.await_second(previous);
         Pipeline::signals().await_turn(group, lap);
         tiles.template start_scores<0>(scores, stage);
         wgmma_commit();
-        if (lap > 0) tiles.await_second(previous);
         tiles.template start_accumulate<1>(out, weights, previous);
         wgmma_commit();
         Pipeline::signals().end_turn(group);
 
-        RowFactors factors = {};
-        if (is_first) {
-          if (lap > 0) factors = softmax.conclude(arguments, tiles.job(1), row_in(tiles.job(1)));
-          softmax = Softmax(arguments, tiles.job(), row_in(tiles.job()));
-        }
-        const ScoreBlock<Spec> block(arguments, tiles.job(), row_in(tiles.job()), group, step);
         finish_gemms<1>(scores);
         tiles.release_first(stage);
         if (step.has(Step::kLast)) tiles.release_resident();
-        const RowFactors own_factors = softmax.weigh(arguments, block, scores);
-        if (!is_first) factors = own_factors;
+        const ScoreBlock<Spec> block(arguments, tiles.job(), row_in(tiles.job()), group, step);
+        const auto tops = Softmax::prepare(block, scores);
 
-        finish_gemms<0>(out, scores);
-        if (lap > 0) tiles.release_second(previous);
-        weights.round(scores);
-        factors.apply(out);
+        // With three warpgroups, P V is over by now, and a later wait only splits the arithmetic.
+        if constexpr (kGroups > 2) finish_gemms<0>(out);
+        const auto await_out = [&] {
+          if constexpr (kGroups == 2) finish_gemms<0>(out);
+        };
         if (is_first) {
+          await_out();
           if (lap > 0) {
-            write_result<Spec>(out, Pipeline::scratch()[warp_index()], arguments.results[0],
-                               tiles.job(1), row_in(tiles.job(1)));
+            softmax.finish(arguments, tiles.job(1), row_in(tiles.job(1)), out,
+                           Pipeline::scratch()[warp_index()]);
           }
+          softmax = Softmax(arguments, tiles.job(), row_in(tiles.job()));
           out = {};
           sync_warp();  // Shows the compiler that the loop stays warp-uniform.
         }
+        softmax.weigh(arguments, block, tops, scores, out, await_out);
+        if constexpr (!Spec::kSoftmax) await_out();
+        if (lap > 0) tiles.release_second(previous);
+        weights.round(scores);
         previous = stage;
         stage.next();
       }

@@ -63,10 +63,10 @@ class AttentionPipeline {
   template <int kNumber>
   static constexpr int kWidth = kNumber == 0 ? Spec::kHeadSize : Spec::kValueSize;
 
-  // A job's note outlives its resident tile: consumers may read it until they start the job after
-  // the next.
-  static constexpr int kJobNotes = 4;
-  static_assert(kJobNotes >= Spec::kJobStages + 2);
+  // A job's note outlives its resident tile: it is written before that has room, and read until the
+  // next job ends.
+  static constexpr int kJobNotes = 8;
+  static_assert(kJobNotes >= Spec::kJobStages + 3);
 
   struct JobNote {
     Job job;
@@ -109,8 +109,8 @@ class AttentionPipeline {
     u32 ticket = draw();
 #pragma unroll 1
     for (u32 number = 0;; ++number) {
-      JobNote note = {};
-      note.exists = finder.find(arguments, shuffle(ticket, 0), note.job);
+      const JobNote& note = write_note(arguments, finder, shuffle(ticket, 0), number);
+      const bool exists = note.exists;
       StepIterator<Spec> steps(arguments, note.job);
       bool is_first = true;
 #pragma unroll 1
@@ -118,27 +118,39 @@ class AttentionPipeline {
         step = steps.next();
         // Early, so that the wait for room hides its latency.
         if (step.has(Step::kLast)) ticket = draw();
-        Load load = {streamed_view<Spec>(note.job, step), stage, note.exists};
+        Load load = {streamed_view<Spec>(note.job, step), stage, exists};
         if (!step.has(Step::kExists)) load.view.end_row = 0;
 
         // In the order in which their room comes free. The forward pass holds V a step longer.
         send_streamed<0>(arguments, load, [&] {
           if (lane_index() == 0) shared().steps[stage.stage] = step;
         });
-        if (is_first) send_job(arguments, note, number);
         if constexpr (Spec::kIsForward) {
+          if (is_first) send_job(arguments, note, number);
           if (late.exists) send_streamed<1>(arguments, late, [] {});
           late = load;
         } else {
           send_streamed<1>(arguments, load, [&] {
-            if (!Spec::kKeysResident || !load.exists) return;
+            if (!Spec::kKeysResident || !exists) return;
             shared().row_stats[stage.stage].template start_load<Spec>(arguments, load.view);
             barrier_expect_copies(&shared().streamed_slots[stage.stage][1].full);
           });
+          if (is_first) send_job(arguments, note, number);
         }
       }
-      if (!note.exists) return;
+      if (!exists) return;
     }
+  }
+
+  // The producer too reads the job from its note, as it has few registers.
+  KILN_DEVICE static const JobNote& write_note(const AttentionArguments& arguments,
+                                               JobFinder<Spec>& finder, u32 ticket, u32 number) {
+    JobNote found = {};
+    found.exists = finder.find(arguments, ticket, found.job);
+    JobNote& note = shared().jobs[number % kJobNotes];
+    if (lane_index() == 0) note = found;
+    sync_warp();
+    return note;
   }
 
   KILN_DEVICE static JobStage job_stage(u32 number) {
@@ -157,7 +169,6 @@ class AttentionPipeline {
       if constexpr (Spec::kResidentOperands == 2)
         tma_load_tile</*kPacked=*/true>(tiles.second, arguments.resident[1], view, &slot.full);
     }
-    if (lane_index() == 0) shared().jobs[number % kJobNotes] = note;
     slot.publish(note.exists ? sizeof tiles : 0);
   }
 
