@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import released_calls
+from kiln.torch import packed
 
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -28,6 +30,15 @@ def test_a_released_manifest_prewarms_the_calls_that_recorded_it(cpu, use_runtim
     released_calls.make_calls()
     counters = runtime.counters()
     assert counters.disk_hits > 40 and (counters.misses, counters.fallbacks) == (0, 0)
+
+
+def test_a_released_line_for_heads_of_128_serves_those_of_96(cpu, use_runtime, tmp_path):
+    line = {"version": 1, "op": "jagged_attention", "head_size": 128}
+    use_runtime(cache_dir=tmp_path).prewarm(line, archs="host")
+    runtime = use_runtime(cache_dir="", cache_path=tmp_path, jit="off")
+    x = torch.randn(1, 1, 96).bfloat16()
+    assert torch.equal(packed.attention(x, x, x, torch.tensor([0, 1])), x)
+    assert (runtime.counters().misses, runtime.counters().fallbacks) == (0, 1)
 
 
 def test_a_released_table_is_shipped_whole_and_reported_as_stale(tmp_path):

@@ -299,5 +299,37 @@ TEST_F(Primitives, ABarriersPhasesWaitForArrivalsAndBytes) {
                                                input[1], input[2], input[3]));
 }
 
+// Each block draws a turn. Adding in any other order would round the sum differently.
+TEST_F(Primitives, BulkAdditionsLandInTheOrderOfTheirCounter) {
+  if (!executor().device().profile().has_warpgroups()) GTEST_SKIP() << "this GPU has no TMA";
+  constexpr int kBlocks = 24;
+  Words input(2);  // The turns drawn, and the counter.
+  float expected = 0;
+  for (int turn = 0; turn < kBlocks; ++turn) {
+    const float term = (turn % 2 == 0 ? 1e4F : -1e4F) + 1.0F / static_cast<float>(turn + 3);
+    input.push_back(std::bit_cast<std::uint32_t>(term));
+    expected += term;
+  }
+  const Probe probe{.body = R"(
+    u32* const counters = const_cast<u32*>(in);
+    const u32 turn = count_relaxed(counters);
+    Barrier* barrier = static_shared<Barrier, 1>();
+    float* const term = reinterpret_cast<float*>(static_shared<Bits<16>, 1>());
+    barrier_init(barrier, 1);
+    for (int k = 0; k < 4; ++k)
+      copy_float_async(term + k, reinterpret_cast<const float*>(in) + 2 + turn, k != 3);
+    barrier_expect_copies(barrier);
+    barrier_arrive(barrier);
+    barrier_wait(barrier, 0);
+    fence_async_proxy();
+    await_bulk_count(counters + 1, turn);
+    float* const sum = reinterpret_cast<float*>(out);
+    turn == 0 ? bulk_store(sum, term, 16) : bulk_add(sum, term, 16);
+    count_after_bulk(counters + 1);)",
+                    .threads = 1,
+                    .blocks = kBlocks};
+  EXPECT_THAT(as_floats(probe.run(input, 4)), ElementsAre(expected, expected, expected, 0));
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -250,6 +250,23 @@ TEST_F(JaggedAttention, ABadSegmentOfKeysIsAFaultAndItsQueriesGetNaN) {
   for (std::size_t i = 0; i < out.size(); ++i) ASSERT_EQ(std::isnan(out[i]), i >= 4 * 64) << i;
 }
 
+TEST_F(JaggedAttention, TheFusedPassGivesNaNFromBadOffsetsOn) {
+  Structure structure = Structure::of({140, 70, 140});
+  const AttentionCall call({.group = 2}, structure, structure);
+  structure.offsets[2] = 5;
+  const Placed bad(structure);
+  Runtime fusing = make_runtime({{"fuses_from", "0"}});
+  jagged::AttentionArgs args = call.arguments();
+  for (JaggedRef* each : {&args.key, &args.value, &args.grad_key, &args.grad_value})
+    *each = bad.over(*each->get().values);
+  jagged::attention(fusing, args);
+  jagged::attention_backward(fusing, args);
+  EXPECT_THROW(fusing.check_faults(device_id()), Error);
+  const Values grad_query = call.grad_query.actual();
+  for (std::size_t i = 0; i < grad_query.size(); ++i)
+    ASSERT_EQ(std::isnan(grad_query[i]), i >= 140 * 2 * 64) << i;
+}
+
 TEST_F(JaggedAttention, ASubscriptOutOfRangeIsAFaultOnlyWhereItsScoreIsVisible) {
   const Structure structure = Structure::of({2, 20});
   const AttentionCall call(
