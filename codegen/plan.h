@@ -16,7 +16,7 @@ struct TileShape {
   int max_workers = 0;  // Clusters that the device holds at once.
   int a_box_rows = 0;   // For the operands' tensor maps. 0 if it takes none.
   int b_box_rows = 0;
-  int fewest_steps = 0;  // Rows of B from which the kernel is worth running.
+  int fewest_keys = 0;  // For attention: how many a query must see for the kernel to be worth it.
 };
 
 // What launching a kernel over jagged tensors takes beyond that kernel.

@@ -76,11 +76,12 @@ bool Cheapener::is_product(Id value) const {
   return node.kind == Node::Kind::kCall && node.type == Type::kFloat && node.function().name == "*";
 }
 
+// Only for the fastest terms. A slower one may be a mask of 0, and the others' product infinite.
 Id Cheapener::multiply(Id a, Id b) {
   if (rate_of(a) < rate_of(b)) std::swap(a, b);
   if (rate_of(b) == 0 && is_product(a)) {
     const std::vector<Id> factors = graph_[a].operands;
-    if (rate_of(factors[0]) > 0 && rate_of(factors[1]) == 0)
+    if (rate_of(factors[0]) > 1 && rate_of(factors[1]) == 0)
       return graph_.call("*", {factors[0], graph_.call("*", {factors[1], b})});
   }
   return graph_.call("*", {a, b});

@@ -5,6 +5,7 @@ OPERATORS = [
     "cross_entropy",
     "linear_cross_entropy",
     "linear_divergence",
+    "normalize",
     "scale",
     "jagged_evaluate",
     "jagged_offsets",

@@ -19,7 +19,7 @@ constexpr int kMaxThreads = 1024;
 constexpr int kMaxUnroll = 16;
 
 // Room for the static shared memory of the reductions, of which top-k's lists are most.
-constexpr int kStaticSharedBytes = 16 * 1024;
+constexpr int kStaticSharedBytes = 20 * 1024;
 
 int power_of_two_above(int n) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(n))); }
 int power_of_two_below(int n) { return static_cast<int>(std::bit_floor(static_cast<unsigned>(n))); }
@@ -29,25 +29,38 @@ int block_threads(const RowConfig& config) {
   return config.threads_per_row * config.rows_per_block;
 }
 
-// The vectors that one thread takes from a row.
+// The vectors that one thread takes from a row. This is all that a kernel knows of the width.
 int steps(const RowWork& work, const RowConfig& config) {
-  return std::max(1,
-                  ceil_div(work.columns / config.vector, config.threads_per_row * config.cluster));
+  const int exact =
+      std::max(1, ceil_div(work.columns / config.vector, config.threads_per_row * config.cluster));
+  if (work.strided && config.residence != Residence::kRegisters)
+    return round_up(exact, config.unroll);
+  const bool only_loops =
+      config.residence == Residence::kMemory && config.threads_per_row >= kWarpSize;
+  return only_loops && exact > config.unroll ? round_up(power_of_two_above(exact), config.unroll)
+                                             : exact;
 }
 
-std::int64_t staged_bytes(const RowWork& work, const RowConfig& config) {
+std::int64_t staged_bytes(const RowWork& work, RowConfig config) {
+  config.residence = Residence::kShared;
   return std::int64_t{steps(work, config)} * block_threads(config) * config.vector *
-         size_of(work.dtype);
+         size_of(work.dtype) * work.operands;
 }
 
 bool fits_shared(const RowWork& work, const RowConfig& config, const DeviceProfile& profile) {
   return staged_bytes(work, config) <= profile.shared_bytes_per_block - kStaticSharedBytes;
 }
 
-// Whether some rows have a scalar head or tail outside their whole vectors.
-bool has_fringe(const RowWork& work, int vector) {
-  return vector > 1 &&
-         (work.alignment != Alignment::kAligned || work.padded || work.columns % vector != 0);
+// Peeling moves the body with the row's address, and so changes the order of sums.
+bool peels(const RowWork& work) {
+  return work.alignment != Alignment::kAligned && !work.batch_invariant && !work.sums_columns &&
+         !work.strided;
+}
+
+// The most elements that a thread takes from a row's scalar head and tail.
+int fringe_steps(const RowWork& work, const RowConfig& config) {
+  const int ends = peels(work) ? 2 : work.padded || work.columns % config.vector != 0 ? 1 : 0;
+  return ceil_div(ends * (config.vector - 1), config.threads_per_row * config.cluster);
 }
 
 // Rows narrow enough for a warp or less share a block.
@@ -55,7 +68,7 @@ RowConfig narrow_rows(const RowWork& work, int vector) {
   constexpr int kStepsPerThread = 4;
   constexpr int kThreads = 128;
   while (vector > 1 && work.columns < 2 * vector * vector) vector /= 2;
-  const int fewest = work.needs_warp ? kWarpSize : 2 * vector;
+  const int fewest = work.selects ? kWarpSize : vector;
   const int threads = std::clamp(
       power_of_two_above(ceil_div(work.columns, vector * kStepsPerThread)), fewest, kWarpSize);
   return {.threads_per_row = threads, .rows_per_block = kThreads / threads, .vector = vector};
@@ -96,33 +109,68 @@ RowConfig wide_rows(const RowWork& work, const DeviceProfile& profile, int vecto
     return config;
   }
   const bool holds = work.passes == RowPasses::kReduceThenMap;
-  const int max_vectors = holds ? 2048 : 4096;
+  // Top-k ends with a long wait, which a block should have as seldom as it can.
+  const int max_vectors = holds          ? 2048 / (work.operands + work.rereads)
+                          : work.selects ? vectors
+                                         : 4096;
   const int to_fill = blocks_to_fill(vectors, work.rows, profile);
   config.cluster =
-      std::min(profile.max_cluster, std::max({to_fill, blocks_to_even_out(vectors, max_vectors),
-                                              holds ? blocks_to_hold(vectors, profile) : 1}));
+      std::min(profile.max_cluster,
+               std::max({to_fill, blocks_to_even_out(vectors, max_vectors),
+                         holds ? blocks_to_hold(vectors * work.operands, profile) : 1}));
   const int per_block = ceil_div(vectors, config.cluster);
-  config.threads_per_row = holds || to_fill > 1
-                               ? threads_for(per_block, 4, 256)
-                               : threads_for(per_block, 8, per_block > max_vectors ? 512 : 256);
+  config.threads_per_row =
+      holds || to_fill > 1
+          ? threads_for(per_block, 4, 256)
+          : threads_for(per_block, 8, per_block > 4096 && !work.selects ? 512 : 256);
+  return config;
+}
+
+// A thread for each row. Shared memory gives it the most loads in flight, while that leaves room
+// for a few warps.
+RowConfig strided_rows(const RowWork& work) {
+  constexpr int kMaxStagedBytes = 1024;
+  constexpr int kUnroll = 8;
+  const bool is_staged = work.passes != RowPasses::kMap && work.columns > kUnroll &&
+                         work.columns <= kMaxStagedBytes / size_of(work.dtype);
+  return {.threads_per_row = 1,
+          .rows_per_block = 64,
+          .unroll = is_staged ? kUnroll : kMaxUnroll,
+          .residence = work.columns <= kUnroll ? Residence::kRegisters
+                       : is_staged             ? Residence::kShared
+                                               : Residence::kMemory};
+}
+
+// The sums of a thread's columns stay in its registers, so it takes few of them.
+RowConfig summed_rows(const RowWork& work, const DeviceProfile& profile, int vector) {
+  constexpr int kSteps = 4;
+  const int vectors = work.columns / vector;
+  RowConfig config{.vector = vector};
+  config.cluster =
+      std::min(profile.max_cluster, power_of_two_above(ceil_div(vectors, kSteps * 256)));
+  config.threads_per_row = threads_for(ceil_div(vectors, config.cluster), kSteps, 512);
   return config;
 }
 
 RowConfig heuristic(const RowWork& work, DeviceProfile profile) {
+  if (work.strided) return strided_rows(work);
+  const int vector = kWidestAccess / size_of(work.dtype);
+  const bool is_narrow = work.columns <= 4 * kWarpSize * vector;
   // For batch invariance, all that affects the order of sums is chosen as for a loss over many
   // rows, and with no cluster, which a device might refuse for one call and not for another.
   RowWork shape = work;
   if (work.batch_invariant && work.passes != RowPasses::kMap) {
     shape.rows = RowBucket();
     shape.passes = RowPasses::kReduce;
-    shape.needs_warp = true;
+    shape.selects = is_narrow;
     profile.max_cluster = 1;
   }
-  const int vector = kWidestAccess / size_of(work.dtype);
-  RowConfig config = work.columns <= 4 * kWarpSize * vector ? narrow_rows(shape, vector)
-                                                            : wide_rows(shape, profile, vector);
+  RowConfig config = is_narrow           ? narrow_rows(shape, vector)
+                     : work.sums_columns ? summed_rows(shape, profile, vector)
+                                         : wide_rows(shape, profile, vector);
   config.unroll = 4;
-  config.skip_ignored = work.rows.is_last();
+  // A narrow row takes little longer to read than its target does.
+  config.skip_ignored = work.rows.is_last() && !is_narrow;
   if (steps(work, config) <= config.unroll) {
     config.residence = Residence::kRegisters;
   } else if (work.passes == RowPasses::kReduceThenMap && fits_shared(work, config, profile)) {
@@ -130,6 +178,7 @@ RowConfig heuristic(const RowWork& work, DeviceProfile profile) {
     // Shared memory has little latency to hide, and unrolling costs compile time.
     if (!work.batch_invariant) config.unroll = 1;
   }
+  if (work.sums_columns) config.resident_blocks = std::max(1, 512 / block_threads(config));
   return config;
 }
 
@@ -153,9 +202,10 @@ void check(const RowWork& work, const RowConfig& config, const DeviceProfile& pr
       "the cluster is too large, or not a power of two");
   require(is_power_of_two(config.vector) && config.vector <= kWidestAccess / size_of(work.dtype),
           "a vector must be a power of two of elements, and at most 16 bytes");
-  require(!has_fringe(work, config.vector) || config.threads_per_row >= 2 * config.vector,
-          "uneven rows need a thread for each element of two vectors");
-  require(!work.needs_warp || config.threads_per_row >= kWarpSize, "a row needs a whole warp");
+  require(!work.selects || (config.threads_per_row >= kWarpSize && config.rows_per_block <= 4),
+          "a row needs a whole warp, and a block can have at most 4");
+  require(!work.strided || config.threads_per_row * config.cluster * config.vector == 1,
+          "a strided row has one thread and no vectors");
   require(config.unroll >= 1 && config.unroll <= kMaxUnroll, "unroll must be from 1 to 16");
   require(config.resident_blocks >= 1 && config.resident_blocks <= 32 &&
               config.resident_blocks * block_threads(config) <= 2 * kMaxThreads,
@@ -178,13 +228,13 @@ RowConfig choose_row_config(const RowWork& work, const DeviceProfile& profile,
 
 // It leaves out skip_ignored, whose worth depends on the targets and not on the problem.
 TuningSpace row_space(const RowWork& work, const RowConfig& config, const DeviceProfile& profile) {
-  if (work.batch_invariant) return {};
+  if (work.batch_invariant || work.strided) return {};
   const int vectors = std::max(1, work.columns / config.vector);
   Choices layout = {{"residence", {"memory", "registers"}}};
   if (work.passes == RowPasses::kReduceThenMap) layout["residence"].emplace_back("shared");
   if (config.threads_per_row <= kWarpSize) {
-    layout["threads_per_row"] = doublings(config.threads_per_row / 2, 4 * config.threads_per_row);
-    layout["rows_per_block"] = doublings(config.rows_per_block / 4, 2 * config.rows_per_block);
+    layout["threads_per_row"] = doublings(config.threads_per_row / 4, 4 * config.threads_per_row);
+    layout["rows_per_block"] = doublings(config.rows_per_block / 4, 4 * config.rows_per_block);
   } else {
     layout["threads_per_row"] = doublings(2 * kWarpSize, std::min(kMaxThreads, vectors));
     // A row in memory needs the unrolling that one in shared memory does without.
@@ -213,14 +263,16 @@ Launch row_launch(KernelSpec kernel, const RowWork& work, const RowConfig& confi
   if (config.residence == Residence::kShared) {
     kernel.dynamic_shared_bytes = static_cast<int>(staged_bytes(work, config));
   }
-  kernel.set_number("kColumns", work.columns);
+  kernel.set_number("kSteps", steps(work, config));
   kernel.set_number("kThreadsPerRow", config.threads_per_row * config.cluster);
   kernel.set_number("kVector", config.vector);
   kernel.set_number("kUnroll", config.unroll);
   kernel.set_enum("kResidence", kResidences.at(static_cast<std::size_t>(config.residence)));
   kernel.set_enum("kAlignment", kAlignments.at(static_cast<std::size_t>(work.alignment)));
   kernel.set_flag("kPadded", work.padded);
-  kernel.set_flag("kBatchInvariant", work.batch_invariant);
+  kernel.set_flag("kPeels", peels(work));
+  kernel.set_number("kFringeSteps", fringe_steps(work, config));
+  kernel.set_flag("kStrided", work.strided);
   kernel.set_flag("kSkipsIgnored", config.skip_ignored);
   return {.kernel = std::move(kernel),
           .blocks_per_group = config.cluster,

@@ -1,5 +1,5 @@
-// How a row kernel (softmax cross entropy) maps rows to threads: the configuration, its limits and
-// the heuristic that chooses it.
+// How a row kernel, such as cross entropy or a norm, maps rows to threads: the configuration, its
+// limits and the heuristic that chooses it.
 #pragma once
 
 #include <array>
@@ -40,9 +40,13 @@ struct RowWork {
   RowBucket rows;
   Alignment alignment;
   RowPasses passes;
-  bool padded;           // The real width is an argument, and at most `columns`.
-  bool needs_warp;       // A row's threads must fill a warp.
-  bool batch_invariant;  // The order of a row's sums may depend on its width and dtype alone.
+  bool padded = false;           // The real width may be less than `columns`.
+  bool selects = false;          // It finds the top k, for which a row's threads must fill a warp.
+  bool batch_invariant = false;  // The order of sums depends on the width and dtype alone.
+  bool strided = false;          // A row's elements are apart, and neighbouring rows adjacent.
+  int operands = 1;              // The tensors whose rows it reads.
+  int rereads = 0;               // Further ones, which each pass reads through the cache.
+  bool sums_columns = false;  // A thread takes many rows, and must have the same columns of each.
 };
 
 struct RowConfig {

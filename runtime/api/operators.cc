@@ -8,6 +8,7 @@
 #include "runtime/ops/jagged_offsets/entry.h"
 #include "runtime/ops/linear_cross_entropy/entry.h"
 #include "runtime/ops/linear_divergence/entry.h"
+#include "runtime/ops/normalize/entry.h"
 #include "runtime/ops/scale/entry.h"
 
 using namespace kiln::runtime;
@@ -89,6 +90,32 @@ kiln_status kiln_linear_divergence_workspace_bytes(kiln_runtime* runtime,
         linear_divergence_workspace_bytes(runtime, given, /*backward=*/false);
     if (minimum != nullptr) *minimum = needed.minimum;
     if (preferred != nullptr) *preferred = needed.preferred;
+  });
+}
+
+kiln_status kiln_normalize(kiln_runtime* runtime, const kiln_normalize_args* args,
+                           const kiln_call* call) {
+  return serve("normalize", [&] {
+    auto given = read_struct("args", &required("args", args));
+    normalize(required("runtime", runtime), given, read_struct("call", call), /*backward=*/false);
+  });
+}
+
+kiln_status kiln_normalize_backward(kiln_runtime* runtime, const kiln_normalize_args* args,
+                                    const kiln_call* call) {
+  return serve("normalize_backward", [&] {
+    auto given = read_struct("args", &required("args", args));
+    normalize(required("runtime", runtime), given, read_struct("call", call), /*backward=*/true);
+  });
+}
+
+kiln_status kiln_normalize_workspace_bytes(kiln_runtime* runtime, const kiln_normalize_args* args,
+                                           bool backward, size_t* bytes) {
+  return serve("normalize", [&] {
+    auto given = read_struct("args", &required("args", args));
+    const WorkspaceBytes needed =
+        normalize_workspace_bytes(&required("runtime", runtime), given, backward);
+    required("bytes", bytes) = needed.preferred;
   });
 }
 

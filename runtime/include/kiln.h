@@ -10,6 +10,7 @@
 #include "kiln/jagged.h"
 #include "kiln/losses.h"
 #include "kiln/matmul.h"
+#include "kiln/normalize.h"
 #include "kiln/runtime.h"
 #include "kiln/scale.h"
 #include "kiln/tuning.h"

@@ -9,6 +9,7 @@
 #include "kiln/jagged.hpp"
 #include "kiln/losses.hpp"
 #include "kiln/matmul.hpp"
+#include "kiln/normalize.hpp"
 #include "kiln/runtime.hpp"
 #include "kiln/scale.hpp"
 #include "kiln/tuning.hpp"

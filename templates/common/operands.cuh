@@ -9,14 +9,25 @@ namespace kiln::device {
 KILN_RARE i64 offset_of_row(const RowShape& shape, const RowView& view, u32 row) {
   i64 offset = 0;
 #pragma unroll 1
-  for (int dim = 0; dim < kMaxRowDims; ++dim) {
+  for (int dim = 0;; ++dim) {
+    if (dim + 1 == kMaxRowDims || row < shape.extents[dim]) return offset + row * view.strides[dim];
     offset += row % shape.extents[dim] * view.strides[dim];
     row /= shape.extents[dim];
   }
-  return offset;
 }
 
 KILN_DEVICE bool is_flat(const RowShape& shape) { return shape.extents[0] == shape.rows; }
+
+// Whether one view's rows are evenly spaced, even if those of the shape's other views are not.
+KILN_DEVICE bool is_flat(const RowShape& shape, const RowView& view) {
+  i64 stride = view.strides[0];
+#pragma unroll
+  for (int dim = 1; dim < kMaxRowDims; ++dim) {
+    stride *= shape.extents[dim - 1];
+    if (shape.extents[dim] > 1 && view.strides[dim] != stride) return false;
+  }
+  return true;
+}
 
 // One of the rows of a shape. The shape and the views must be among the kernel's arguments.
 class RowIndex {

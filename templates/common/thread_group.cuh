@@ -39,17 +39,19 @@ struct ThreadGroup {
 // over warps through shared memory, and over blocks through distributed shared memory. A group of
 // several blocks must be one cluster. Partial has `template <int kLanes> merge_lanes()`.
 //
-// Construct it at the top of the kernel and finish it once, on every thread.
-template <class ThreadGroup, class Partial>
+// Construct it at the top of the kernel, and finish it on every thread: once, or with kRepeats for
+// rounds 0, 1, 2 and so on. Rounds alternate between two sets of buffers, as a thread may be one
+// round ahead of another.
+template <class ThreadGroup, class Partial, bool kRepeats = false>
 class GroupReduction {
  public:
   // Sets up this block's mailbox and arrives at the cluster barrier early, so that the wait in
   // finish() does not stall.
   KILN_DEVICE GroupReduction() {
     if constexpr (ThreadGroup::kBlocks > 1) {
-      if (thread_index() == 0) {
-        barrier_init(&mailbox().filled, 1);
-        barrier_arrive_expecting(&mailbox().filled, sizeof(Mailbox::slots));
+      for (int set = 0; thread_index() == 0 && set < kSets; ++set) {
+        barrier_init(&mailbox(set).filled, 1);
+        barrier_arrive_expecting(&mailbox(set).filled, sizeof(Mailbox::slots));
       }
       cluster_arrive_relaxed();
     }
@@ -57,18 +59,19 @@ class GroupReduction {
 
   // Also a barrier: after it, memory may be overwritten if every load from it was consumed before
   // it.
-  KILN_DEVICE Partial finish(Partial partial) const {
+  KILN_DEVICE Partial finish(Partial partial, u32 round = 0) const {
     partial.template merge_lanes<min(ThreadGroup::kSize, kWarpSize)>();
     if constexpr (ThreadGroup::kWarpsPerBlock > 1) {
-      partial = merge_warps(partial);
+      partial = merge_warps(partial, round);
     } else {
       sync_warp();
     }
-    if constexpr (ThreadGroup::kBlocks > 1) partial = merge_blocks(partial);
+    if constexpr (ThreadGroup::kBlocks > 1) partial = merge_blocks(partial, round);
     return partial;
   }
 
  private:
+  static constexpr int kSets = kRepeats ? 2 : 1;
   static constexpr int kChunks = ceil_div(sizeof(Partial), kWidestAccess);
 
   union alignas(kWidestAccess) Slot {
@@ -81,7 +84,9 @@ class GroupReduction {
     Barrier filled;
   };
 
-  KILN_DEVICE static Mailbox& mailbox() { return *static_shared<Mailbox, 1>(); }
+  KILN_DEVICE static Mailbox& mailbox(u32 round) {
+    return static_shared<Mailbox, kSets>()[round % kSets];
+  }
 
   template <int kCount>
   KILN_DEVICE static Partial merge_slots(const Slot* slots) {
@@ -90,19 +95,20 @@ class GroupReduction {
     return partial;
   }
 
-  KILN_DEVICE static Partial merge_warps(const Partial& partial) {
-    Slot* slots = static_shared<Slot, ThreadGroup::kWarpsPerBlock>();
+  KILN_DEVICE static Partial merge_warps(const Partial& partial, u32 round) {
+    constexpr int kWarps = ThreadGroup::kWarpsPerBlock;
+    Slot* slots = static_shared<Slot, kSets * kWarps>() + round % kSets * kWarps;
     if (lane_index() == 0) slots[warp_index()].partial = partial;
     sync_block();  // Every warp has written its slot.
-    return merge_slots<ThreadGroup::kWarpsPerBlock>(slots);
+    return merge_slots<kWarps>(slots);
   }
 
   // Each block pushes its partial to all blocks with st.async, which is cheaper than a cluster
   // barrier and its fences. Nobody reads remote memory, so a block may exit as soon as its own
   // mailbox is full.
-  KILN_DEVICE static Partial merge_blocks(const Partial& partial) {
-    Mailbox& box = mailbox();
-    cluster_wait();  // Every block has set up its mailbox.
+  KILN_DEVICE static Partial merge_blocks(const Partial& partial, u32 round) {
+    Mailbox& box = mailbox(round);
+    if (round == 0) cluster_wait();  // Every block has set up its mailbox.
     if (thread_index() < ThreadGroup::kBlocks) {
       const Slot mine{partial};
 #pragma unroll
@@ -111,7 +117,8 @@ class GroupReduction {
                       thread_index());
       }
     }
-    barrier_wait(&box.filled, 0);
+    barrier_wait(&box.filled, round / kSets % 2);
+    if (kRepeats && thread_index() == 0) barrier_arrive_expecting(&box.filled, sizeof box.slots);
     return merge_slots<ThreadGroup::kBlocks>(box.slots);
   }
 };

@@ -12,16 +12,16 @@ KILN_DEVICE void fence_async_proxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// cp.async of one float, or with `exists` false of a 0. A later barrier_expect_copies() covers it.
+// cp.async of one float, or with `exists` false of a 0.
 KILN_DEVICE void copy_float_async(float* shared, const float* global, bool exists) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(shared)),
                "l"(global), "r"(exists ? 4 : 0)
                : "memory");
 }
 
-// Makes the phase wait for this thread's copies too. Call it before the thread arrives.
-KILN_DEVICE void barrier_expect_copies(Barrier* barrier) {
-  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(shared_address(barrier))
+// Arrives once this thread's copies have landed, without waiting for them.
+KILN_DEVICE void barrier_arrive_after_copies(Barrier* barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(barrier))
                : "memory");
 }
 

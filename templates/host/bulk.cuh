@@ -27,7 +27,10 @@ KILN_DEVICE void copy_float_async(float* shared, const float* global, bool exist
   host::defer(host::Queue::kCopies, [=] { *shared = exists ? *global : 0; });
 }
 
-KILN_DEVICE void barrier_expect_copies(Barrier* /*barrier*/) { wait_for_copies(); }
+KILN_DEVICE void barrier_arrive_after_copies(Barrier* barrier) {
+  wait_for_copies();
+  barrier_arrive(barrier);
+}
 
 KILN_DEVICE void bulk_store(float* global, const float* shared, int bytes) {
   host::start_bulk(global, shared, bytes, /*adds=*/false);

@@ -20,6 +20,9 @@ inline constexpr int kShardHeadWords = 8;
 struct CrossEntropyArguments {
   RowShape shape;
   RowView logits;
+  int columns;
+  i64 logit_stride;  // Between the columns of a row, here and in the next.
+  i64 gradient_stride;
   RowView target;
   const void* weight;
   i64 ignore_index;

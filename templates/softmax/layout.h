@@ -17,7 +17,9 @@ enum class Residence {
   kShared,
 };
 
-// Top-k keeps one class in each lane of a warp.
-inline constexpr int kMaxTopK = 32;
+// The most classes that top-k gives: of whole rows, and where it merges lists in the lanes of a
+// warp.
+inline constexpr int kMaxTopK = 256;
+inline constexpr int kMaxMergedTopK = 32;
 
 }  // namespace kiln::device

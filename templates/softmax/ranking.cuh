@@ -42,8 +42,9 @@ struct Ranked {
   static constexpr u32 kSign = 0x80000000U;
 };
 
-// The k best elements of a row, found in one pass. Each warp keeps a sorted list with the best in
-// lane 0, and soon rejects nearly every chunk with one vote. All lanes make every call together.
+// The k best elements of a stream, for k up to a warp; top_k.cuh is faster on a row in memory. Each
+// warp keeps a sorted list with the best in lane 0, and soon rejects nearly every chunk with one
+// vote. All lanes make every call together.
 template <class ThreadGroup>
 class TopK {
  public:

@@ -94,6 +94,16 @@ class RowTarget {
       probabilities_ = row.in<const typename Spec::Target>(arguments.target);
   }
 
+  // Brings the first `width` probabilities into the L2 cache, as spread() waits for each load.
+  template <class ThreadGroup>
+  KILN_DEVICE void prefetch(int width) const {
+    constexpr int kPerSector = 32 / sizeof(typename Spec::Target);
+#pragma unroll 1
+    for (int sector = ThreadGroup::member();
+         kHasProbabilities && sector < ceil_div(width, kPerSector); sector += ThreadGroup::kSize)
+      prefetch_line(probabilities_ + sector * kPerSector);
+  }
+
   KILN_DEVICE float spike() const { return spike_; }
 
   template <int kCount>

@@ -133,6 +133,24 @@ def test_it_works_compiled_and_with_checkpoints(device, padding):
     assert_same_step([ours, theirs], make_inputs(device, padding))
 
 
+def test_an_encoders_positions_split_nothing(device):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "vocab_size": CLASSES} | SHARED
+    inputs = make_inputs(device) | {"position_ids": torch.tensor(POSITIONS, device=device)}
+    results = []
+    for name in ("kiln", "eager"):
+        torch.manual_seed(0)
+        model = transformers.BertModel(transformers.BertConfig(**sizes, attn_implementation=name))
+        results.append(model.to(device).eval()(**inputs).last_hidden_state)
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
+
+
+def test_a_model_that_adds_its_mask_is_refused(cpu):
+    sizes = {"hidden_size": 16, "vocab_size": CLASSES, "n_layer": 1, "n_head": 2}
+    model = transformers.BloomModel(transformers.BloomConfig(**sizes, attn_implementation="kiln"))
+    with pytest.raises(UnsupportedModelError, match="uses the mask as a tensor"):
+        model(**make_inputs(cpu))
+
+
 def test_what_it_cannot_express_is_refused(cpu):
     model, inputs = make_pair("llama", cpu)[0], make_inputs(cpu)
     with pytest.raises(UnsupportedModelError, match=r"attention_mask has shape \[2, 1, 12, 12\]"):

@@ -318,8 +318,7 @@ TEST_F(Primitives, BulkAdditionsLandInTheOrderOfTheirCounter) {
     barrier_init(barrier, 1);
     for (int k = 0; k < 4; ++k)
       copy_float_async(term + k, reinterpret_cast<const float*>(in) + 2 + turn, k != 3);
-    barrier_expect_copies(barrier);
-    barrier_arrive(barrier);
+    barrier_arrive_after_copies(barrier);
     barrier_wait(barrier, 0);
     fence_async_proxy();
     await_bulk_count(counters + 1, turn);

@@ -35,6 +35,10 @@ void check_options(const Problem& problem) {
   require(!problem.backward || !describes_rows,
           "entropy, argmax, rank, top-k and given classes come from the forward call, not the "
           "backward");
+  require(!problem.strided || !(problem.top_k || problem.batch_invariant || problem.class_start ||
+                                is_float(problem.target) || problem.target_logit != DType::kNone),
+          "top-k, batch_invariant, class_start, target_logit and probability targets each need "
+          "logits and a gradient whose last dimension has stride 1");
   if (problem.class_start) {
     require(!problem.grad || problem.backward,
             "with class_start, gradients come from the backward call");
@@ -160,6 +164,7 @@ Problem Problem::canonical_options() const {
     const bool any = batch_invariant || (problem.grad && alignment == Alignment::kAny);
     problem.alignment = any ? Alignment::kAny : Alignment::kShifted;
   }
+  if (strided) problem.alignment = Alignment::kAligned;  // It moves single elements.
   return problem;
 }
 
@@ -172,8 +177,10 @@ Plan Problem::plan(const DeviceProfile& profile, const Settings& overrides) cons
                                : grad                        ? RowPasses::kReduceThenMap
                                                              : RowPasses::kReduce,
                      .padded = valid_classes.passed,
-                     .needs_warp = top_k.passed,
-                     .batch_invariant = batch_invariant};
+                     .selects = top_k.passed,
+                     .batch_invariant = batch_invariant,
+                     .strided = strided,
+                     .rereads = is_float(target) ? 1 : 0};
   const RowConfig config = choose_row_config(work, profile, overrides);
 
   Plan plan{.launches = {}, .config = describe(config)};

@@ -46,6 +46,7 @@ struct CrossEntropyProblem {
   bool argmax = false;
   bool rank = false;
   bool batch_invariant = false;
+  bool strided = false;
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -55,6 +56,7 @@ struct CrossEntropyProblem {
     visit("target_logit", self.target_logit,
           "type of the target logit beside partial lse values, or none");
     visit("valid_classes", self.valid_classes, "the number of real classes is passed");
+    visit("strided", self.strided, "a row's classes are not adjacent");
     loss_fields(self, visit);
   }
 

@@ -112,6 +112,7 @@ PassConfig for_warpgroups(const PassWork& work, const DeviceProfile& profile) {
             .step_rows = fused_step_rows(work.head_size, work.value_size),
             .term_stages = 2};
   }
+  // Each is {warpgroups, tile_rows, step_rows}.
   const int tile_rows = work.is_wide() ? 64 : 128;
   for (PassConfig config :
        {PassConfig{true, 192, 128}, {true, 192, 96}, {true, 128, 128}, {true, tile_rows, 64}}) {
@@ -143,7 +144,7 @@ int blocks_that_fit(const PassWork& work, const PassConfig& config, const Device
 // unrolls an fp32 GEMM in full, so its steps are short.
 PassConfig for_warps(const PassWork& work, const DeviceProfile& profile) {
   struct Choice {
-    PassConfig config;
+    PassConfig config;  // {warpgroups, tile_rows, step_rows, slab_rows}
     int fewest_blocks;
   };
   for (auto [config, fewest_blocks] : {Choice{{false, 64, 64, 16}, 3},

@@ -102,7 +102,7 @@ class Planner {
     constexpr int kFinishBlocks = 4;  // On a multiprocessor.
     work.is_fused = true;
     add_pass(kFused, "fused", &AttentionConfig::fused, work, Needs::kDerivative);
-    plan_.launches.back().tiles.fewest_steps = config_for(&AttentionConfig::fused, work).fuses_from;
+    plan_.launches.back().tiles.fewest_keys = config_for(&AttentionConfig::fused, work).fuses_from;
     const int rows = fused_step_rows(work.head_size, work.value_size);
     KernelSpec kernel{.entry_point = "kiln_attention_finish_queries",
                       .header = "ops/jagged_attention/query_sums.cuh",
@@ -114,6 +114,7 @@ class Planner {
     kernel.set_number("kHeadSize", form_.head_size);
     kernel.set_number("kTileRows", rows);
     kernel.set_flag("kKeysResident", false);
+    kernel.set_flag("kIsFused", false);
     kernel.set_number("kSectionRows", 1 << 30);
     plan_.launches.push_back({.kernel = std::move(kernel),
                               .rows_per_group = rows,

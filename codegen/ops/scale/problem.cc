@@ -5,6 +5,8 @@
 namespace kiln::codegen {
 namespace {
 
+constexpr int kThreadsPerMultiprocessor = 2048;
+
 struct ScaleConfig {
   int threads = 512;
   int vectors = 4;
@@ -23,7 +25,7 @@ ScaleProblem ScaleProblem::canonical() const {
   return *this;
 }
 
-Plan ScaleProblem::plan(const DeviceProfile& /*profile*/, const Settings& overrides) const {
+Plan ScaleProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
   const ScaleConfig config = with_settings(ScaleConfig{}, overrides);
   require(config.threads >= 32 && config.threads <= 1024 && config.threads % 32 == 0,
           "threads must be a multiple of 32, up to 1024");
@@ -36,7 +38,10 @@ Plan ScaleProblem::plan(const DeviceProfile& /*profile*/, const Settings& overri
   kernel.set_type("Element", dtype);
   kernel.set_number("kVectors", config.vectors);
   const int per_block = config.threads * config.vectors * device::kWidestAccess / size_of(dtype);
-  return {.launches = {{.kernel = std::move(kernel), .rows_per_group = per_block}},
+  return {.launches = {{.kernel = std::move(kernel),
+                        .rows_per_group = per_block,
+                        .tiles = {.max_workers = profile.multiprocessors *
+                                                 kThreadsPerMultiprocessor / config.threads}}},
           .config = describe(config),
           .space = {{{"threads", doublings(128, 1024)}, {"vectors", doublings(1, 8)}}}};
 }

@@ -17,6 +17,10 @@ Shape leading_dimensions(const Tensor& logits) {
   return logits.shape().first(logits.rank() - 1);
 }
 
+std::int64_t class_stride(const Tensor& tensor) {
+  return tensor.width() == 1 || tensor.elements() == 0 ? 1 : tensor.stride(tensor.rank() - 1);
+}
+
 // One call, checked on construction and turned into a problem and the kernels' arguments.
 class CheckedCall {
  public:
@@ -27,8 +31,10 @@ class CheckedCall {
         target_logit_("target_logit", args.target_logit, kFloats),
         grad_logits_("grad_logits", args.grad_logits, {logits_.dtype()}),
         loss_(args, call, leading_, count_rows(logits_, leading_), logits_.width(),
-              Problem::statistics_width(args.class_start != nullptr), backward) {
-    logits_.require_contiguous_rows();
+              Problem::statistics_width(args.class_start != nullptr), backward,
+              args.class_start != nullptr ? device::kMaxMergedTopK : device::kMaxTopK) {
+    arguments_.columns = static_cast<int>(logits_.width());
+    arguments_.logit_stride = arguments_.gradient_stride = class_stride(logits_);
     loss_.layout.add(logits_, arguments_.logits);
     if (is_float(loss_.target.dtype())) loss_.target.require_contiguous_rows();
     target_logit_ ? bind_target_logit() : loss_.bind_weight(logits_.width());
@@ -82,7 +88,7 @@ class CheckedCall {
     }
     if (!grad_logits_) return;
     grad_logits_.require_shape(logits_.shape());
-    grad_logits_.require_contiguous_rows();
+    arguments_.gradient_stride = class_stride(grad_logits_);
     loss_.layout.add(grad_logits_, arguments_.grad_logits);
   }
 
@@ -91,6 +97,7 @@ class CheckedCall {
     problem_.alignment = alignment_of(arguments_.logits, arguments_.grad_logits, logits_.dtype());
     problem_.dtype = logits_.dtype();
     problem_.target_logit = target_logit_.dtype();
+    problem_.strided = arguments_.logit_stride != 1 || arguments_.gradient_stride != 1;
     problem_.grad = static_cast<bool>(grad_logits_);
     problem_.valid_classes = {loss_.args.valid_classes != nullptr};
     problem_ = problem_.canonical();

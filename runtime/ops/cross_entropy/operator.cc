@@ -49,6 +49,7 @@ class CrossEntropyOperator : public OperatorWith<Problem, LossOptions> {
   Example example(const Settings& settings) const override {
     Problem given = with_settings(Problem{}, settings);
     const Problem problem = given.canonical();
+    if (problem.strided) reject("no example has strided classes");
     given.alignment = codegen::Alignment::kAligned;
     // The gradient is well aligned, so logits that are not lie otherwise than it does.
     const bool is_misaligned = given.canonical().alignment != problem.alignment;

@@ -260,7 +260,8 @@ class Attention : Inputs {
     const codegen::Launch* fused = kernels.find(kFused);
     AttentionSizes all = sizes(form);
     const bool may_fuse = fused != nullptr && grad_query_ && (grad_key_ || grad_value_) &&
-                          all.keys_per_query() >= fused->tiles.fewest_steps;
+                          all.keys_per_query() >= fused->tiles.fewest_keys;
+    // A fallback plan has wider heads, and so wider sums.
     if (may_fuse) all.form.head_size = kernels.find(kFinish)->tiles.columns;
     const bool has_limit = call.workspace != nullptr || call.workspace_bytes != 0;
     return AttentionWorkspace::within(has_limit ? call.workspace_bytes : kNoLimit, all, may_fuse);

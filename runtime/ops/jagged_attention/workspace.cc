@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kTicketBytes = 32;  // A word for each role.
 constexpr int kFragmentRows = 16;
 
-// As tile_number() in tiles.cuh counts them.
+// As tile_number() in job.cuh counts them.
 std::size_t tiles_in(std::int64_t rows, int tile_rows, std::int64_t segments) {
   return rows / tile_rows + segments;
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "codegen/ops/scale/problem.h"
 #include "runtime/core/operands.h"
 #include "runtime/core/scalar.h"
@@ -14,19 +16,21 @@ void scale(Runtime& runtime, const kiln_scale_args& args, const kiln_call& call,
   if (!input || !factor.passed() || args.out == nullptr)
     reject("input, factor and out must be given");
   const Tensor out("out", args.out, {input.dtype()});
-  // It keeps the number of blocks within a grid's limit.
   if (input.elements() > std::int64_t{1} << 40) input.reject_shape("have at most 2^40 elements");
   input.require_contiguous();
   out.require_shape(input.shape());
   out.require_contiguous();
-  const device::ScaleArguments arguments{input.data(), out.data(), input.elements(),
-                                         factor.for_all_rows()};
+  device::ScaleArguments arguments{input.data(), out.data(), input.elements(),
+                                   factor.for_all_rows(), 0};
   Operands operands;
   operands.read(input, factor.tensor());
   operands.write(out, &input);
-  runtime.executor(operands.device(), call.stream)
-      .plan_for(codegen::ScaleProblem{input.dtype()})
-      .launch(input.elements(), &arguments, call.stream);
+  const LoadedPlan& plan = runtime.executor(operands.device(), call.stream)
+                               .plan_for(codegen::ScaleProblem{input.dtype()});
+  const codegen::Launch& launch = plan.plan().launches.front();
+  arguments.blocks = static_cast<device::u32>(
+      std::min<std::int64_t>(launch.blocks(input.elements()), launch.tiles.max_workers));
+  Launcher(plan, call.stream).enqueue(launch, arguments.blocks, &arguments);
 }
 
 }  // namespace kiln::runtime

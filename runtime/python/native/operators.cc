@@ -18,6 +18,11 @@ static void read(Reader& reader, PyObject* value, kiln_acc_policy& field) {
   field = static_cast<kiln_acc_policy>(read_choice(reader, value, kNames));
 }
 
+static void read(Reader& reader, PyObject* value, kiln_row_function& field) {
+  constexpr std::array kNames = {"softmax", "log_softmax", "layer_norm", "rms_norm"};
+  field = static_cast<kiln_row_function>(read_choice(reader, value, kNames));
+}
+
 static void read(Reader& reader, PyObject* value, kiln_reducer& field) {
   constexpr std::array kNames = {"sum", "mean", "var", "prod", "min", "max", "any", "all"};
   field = static_cast<kiln_reducer>(read_choice(reader, value, kNames));
@@ -159,6 +164,21 @@ std::vector<Function> declared_functions() {
     };
     functions.emplace_back("linear_divergence", fields, kiln_linear_divergence,
                            kiln_linear_divergence_workspace_bytes);
+  }
+  {
+    using Args = kiln_normalize_args;
+    const Fields fields = {
+        KILN_FIELD(Args, function, kInput),     KILN_FIELD(Args, input, kInput),
+        KILN_FIELD(Args, residual, kInput),     KILN_FIELD(Args, weight, kInput),
+        KILN_FIELD(Args, bias, kInput),         KILN_FIELD(Args, eps, kInput),
+        KILN_FIELD(Args, grad_output, kInput),  KILN_FIELD(Args, grad_sum, kInput),
+        KILN_FIELD(Args, out, kSaved),          KILN_FIELD(Args, sum, kSaved),
+        KILN_FIELD(Args, statistics, kSaved),   KILN_FIELD(Args, grad_input, kOutput),
+        KILN_FIELD(Args, grad_weight, kOutput), KILN_FIELD(Args, grad_bias, kOutput),
+    };
+    functions.emplace_back("normalize", fields, kiln_normalize, kiln_normalize_workspace_bytes);
+    functions.emplace_back("normalize_backward", fields, kiln_normalize_backward,
+                           kiln_normalize_workspace_bytes);
   }
   {
     using Args = kiln_scale_args;

@@ -16,6 +16,7 @@
 #include "templates/softmax/given_classes.cuh"
 #include "templates/softmax/row_outputs.cuh"
 #include "templates/softmax/shard_summary.cuh"
+#include "templates/softmax/top_k.cuh"
 
 namespace kiln::device {
 
@@ -63,13 +64,15 @@ class CrossEntropyRows {
         index_(arguments, row_),
         logits_(row_.in<const Logit>(arguments.logits)),
         gradient_(Spec::kGradient ? row_.in<Logit>(arguments.grad_logits) : nullptr),
-        slice_(logits_, Spec::kGradient ? gradient_ : logits_, needs_logits() ? classes() : 0),
+        slice_(logits_, Spec::kGradient ? gradient_ : logits_, needs_logits() ? classes() : 0,
+               arguments.logit_stride),
         target_(arguments, row_, index_),
         softcap_(arguments.softcap),
         scale_(inverse_temperature<Spec>(arguments, row_, leads() && !index_.ignored())) {}
 
-  KILN_DEVICE int classes() const {
-    return Spec::kPadded ? arguments_.valid_classes : Spec::kColumns;
+  KILN_DEVICE int classes() const { return arguments_.valid_classes; }
+  KILN_DEVICE float logit(int column) const {
+    return to_float(logits_[Spec::kStrided ? column * arguments_.logit_stride : column]);
   }
   KILN_DEVICE bool leads() const { return active_ && Group::member() == 0; }
 
@@ -90,7 +93,7 @@ class CrossEntropyRows {
       const auto* logits = row_.in<const typename Spec::TargetLogit>(arguments_.target_logit);
       return to_float(logits[index_.value * arguments_.target_logit_stride]);
     }
-    return index_.column() >= 0 ? to_float(logits_[index_.column()]) : 0;
+    return index_.column() >= 0 ? logit(index_.column()) : 0;
   }
 
   KILN_DEVICE void check_target() const {
@@ -117,18 +120,21 @@ class CrossEntropyRows {
     Summary summary{decltype(Summary::sums)(scale_), read_target_logit()};
     for_each_given([&](int place, float& logit) {
       logit = given_logit<Spec>(arguments_, row_, place, true,
-                                [&](int column) { return to_float(logits_[column]); });
+                                [&](int column) { return this->logit(column); });
     });
 
-    TopK<Group> top(arguments_.top_k);
-    slice_.for_each([&](float max) { summary.sums.expect(softcap_(max)); },
-                    [&]<int kCount>(const Chunk<kCount>& chunk) {
-                      if constexpr (Spec::kTopK) top.add(chunk);
-                      const auto q = chunk.present ? target_.template spread<kCount>(chunk.column)
-                                                   : Floats<kCount>{};
-                      summary.sums.add(softcap_(chunk.values), q);
-                      summary.rank(chunk);
-                    });
+    if (active_) target_.template prefetch<Group>(classes());
+    RowTopK<Group> top(arguments_.top_k);
+    const auto preview = [&](float max) {
+      summary.sums.expect(softcap_(max));
+      top.note(max);
+    };
+    slice_.for_each(preview, [&]<int kCount>(const Chunk<kCount>& chunk) {
+      const auto q =
+          chunk.present ? target_.template spread<kCount>(chunk.column) : Floats<kCount>{};
+      summary.sums.add(softcap_(chunk.values), q);
+      summary.rank(chunk);
+    });
     summary = reduction.finish(summary);
     if constexpr (Spec::kSummarisesShard) {
       write_shard(summary, top);
@@ -138,23 +144,25 @@ class CrossEntropyRows {
     check_target();
   }
 
-  KILN_DEVICE void write_shard(const Summary& summary, TopK<Group>& top) const {
+  KILN_DEVICE void write_shard(const Summary& summary, const RowTopK<Group>& top) const {
     const ShardSummary<Spec> shard(arguments_, row_);
     if constexpr (Spec::kTopK) {
-      const Ranked entry = top.finish();
-      if (active_ && Group::member() < arguments_.top_k) shard.store_top(Group::member(), entry);
+      top.finish(slice_, [&](int place, Ranked entry) {
+        if (active_) shard.store_top(place, entry);
+      });
     }
     if (leads()) shard.store(summary);
   }
 
-  KILN_DEVICE void write_outputs(const Summary& summary, TopK<Group>& top) const {
+  KILN_DEVICE void write_outputs(const Summary& summary, const RowTopK<Group>& top) const {
     const RowOutputs<Spec> outputs(arguments_, row_, summary);
+    if constexpr (Spec::kTopK) {
+      top.finish(slice_, [&](int place, Ranked entry) {
+        if (active_) outputs.write_top(place, entry);
+      });
+    }
     if constexpr (Spec::kGradient)
       write_gradient(outputs.softmax(), target_.mass(summary.sums.mass()), summary.target_logit);
-    if constexpr (Spec::kTopK) {
-      const Ranked entry = top.finish();
-      if (active_) outputs.write_top(Group::member(), entry);
-    }
     for_each_given([&](int place, float logit) { outputs.write_given(place, logit); });
     if (leads()) outputs.write(index_, target_);
   }
@@ -175,7 +183,7 @@ class CrossEntropyRows {
     const float upstream =
         index_.bad() ? not_a_number() : row_.read(arguments_.grad_output) * scale_;
     pdl_wait();  // The previous kernel computes the divisors of a mean.
-    if (index_.ignored()) return fill_with_zeros<Group>(gradient_, Spec::kColumns);
+    if (index_.ignored()) return zero_gradient_from(0);
 
     const float q_factor = upstream / read(arguments_.loss_divisor);
     float p_factor = q_factor * mass;
@@ -192,13 +200,22 @@ class CrossEntropyRows {
                      if constexpr (RowTarget<Spec>::kHasSpread)
                        value = multiply_add(-q_factor, q[i], value);
                      return softcap_.backward(z, value);
-                   }));
+                   }),
+                   arguments_.gradient_stride);
     };
     slice_.for_each(write);
     // Writing the target's entry again is cheaper than looking for it in every chunk.
     write(Chunk<1>{holds_target(), index_.column(), {target_logit}}, q_factor * target_.spike());
-    if constexpr (Spec::kPadded)
-      fill_with_zeros<Group>(gradient_ + classes(), Spec::kColumns - classes());
+    if constexpr (Spec::kPadded) zero_gradient_from(classes());
+  }
+
+  KILN_DEVICE void zero_gradient_from(int first) const {
+    if constexpr (Spec::kStrided) {
+      for (int column = first; column < arguments_.columns; ++column)
+        gradient_[column * arguments_.gradient_stride] = {};
+    } else {
+      fill_with_zeros<Group>(gradient_ + first, arguments_.columns - first);
+    }
   }
 
   const Arguments& arguments_;

@@ -69,8 +69,8 @@ class CrossEntropyTotals {
     const GroupReduction<Group, Totals> reduction;
     Totals totals;
     if constexpr (Spec::kCounts) {
-      is_flat(arguments.shape) ? count_targets<true>(arguments, totals)
-                               : count_targets<false>(arguments, totals);
+      is_flat(arguments.shape, arguments.target) ? count_targets<true>(arguments, totals)
+                                                 : count_targets<false>(arguments, totals);
     }
     if constexpr (Spec::kSums) {
       pdl_wait();  // The previous kernel writes the rows' losses.

@@ -61,9 +61,11 @@ class JobFinder {
     const Segments& resident = arguments.resident_segments;
     const SegmentTiles tiles =
         cursor_.seek(ticket / heads, resident.count, static_cast<int>(resident.rows),
-                     [&](int number) { return segment(arguments, number).resident; });
+                     [&](int number) { return note(arguments, segment(arguments, number)); });
     if (tiles.count == 0) return false;
     job = segment(arguments, tiles.segment);
+    if (Spec::kIsFused && ballot(first_bad_ < tiles.segment) != 0)
+      job.resident = spoilt(job.resident);
 
     // Counted from the end, so that only the first section can be narrow.
     u32 later_jobs = (tiles.first + tiles.count) * heads - 1 - ticket;
@@ -95,14 +97,27 @@ class JobFinder {
     return min<u64>(max<u64>(width, 1), heads);
   }
 
+  KILN_DEVICE static Rows spoilt(const Rows& rows) { return {rows.start, 0, rows.span, true}; }
+
+  // Queries after bad offsets may overlap earlier ones, to whose dQ the fused pass would then add.
+  KILN_DEVICE Rows note(const AttentionArguments& arguments, const Job& job) {
+    if (Spec::kIsFused && job.resident.bad) {
+      const Rows queries = rows_at(arguments.streamed_segments, job.segment, arguments.fault);
+      if (queries.bad && queries.start + queries.span == arguments.streamed_segments.rows)
+        first_bad_ = min(first_bad_, job.segment);
+    }
+    return job.resident;
+  }
+
   KILN_DEVICE static Job segment(const AttentionArguments& arguments, int number) {
     Rows resident = rows_at(arguments.resident_segments, number, arguments.fault);
     const Rows streamed = rows_at(arguments.streamed_segments, number, arguments.fault);
-    if (streamed.bad) resident = {resident.start, 0, resident.span, true};
+    if (streamed.bad) resident = spoilt(resident);
     return {number, 0, 0, resident, streamed.start, streamed.length};
   }
 
   TileCursor<Spec::kTileRows> cursor_;
+  int first_bad_ = kMaxPackedRows;  // Of the segments that this lane has seen.
 };
 
 }  // namespace kiln::device

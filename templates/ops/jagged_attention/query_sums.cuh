@@ -110,7 +110,8 @@ class TermQueue {
     u32 turn;
   };
 
-  // Waits for the barrier of the term `back` before this one, and passes if there is no such term.
+  // Waits for the barrier of the term `back` before this one, If there is no such term, the number
+  // wraps to give parity 1, which passes on a fresh barrier.
   KILN_DEVICE static void wait(Barrier (&barriers)[kWriters], u32 number, u32 back) {
     barrier_wait(&barriers[(number - back) % kWriters], (number - back) / kWriters % 2);
   }

@@ -66,7 +66,7 @@ struct alignas(kWidestAccess) StagedRowStats {
     dropout_words[i] = row_stats.dropout_word;
   }
 
-  // A whole warp calls this, and then barrier_expect_copies().
+  // A whole warp calls this, and then barrier_arrive_after_copies().
   template <class Spec>
   KILN_DEVICE void start_load(const AttentionArguments& arguments, const TileView& queries) {
     const int head = queries.corner.head;

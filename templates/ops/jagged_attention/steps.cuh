@@ -59,7 +59,7 @@ class StepIterator {
 
   // Once there are none left, it gives an empty step that is the last.
   KILN_DEVICE Step next() {
-    if (left_ == 0) return {0, 0, Step::kLast};
+    if (left_ == 0) return {0, first_head_, Step::kLast};
     const bool is_unmasked = !Spec::MaskMod::kIsUsed || (unmasked_ & 1) != 0;
     Step step = {place_.position, first_head_ + static_cast<int>(place_.head),
                  slab_flags(place_.position, is_unmasked) | (is_unmasked ? Step::kUnmasked : 0)};

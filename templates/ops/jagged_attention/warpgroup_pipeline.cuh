@@ -22,8 +22,9 @@ struct SlotBarriers {
   Barrier full;
   Barrier empty;
 
-  KILN_DEVICE void init() {
-    barrier_init(&full, kWarpSize);
+  // With `awaits_copies`, each lane arrives a second time, when its cp.async copies have landed.
+  KILN_DEVICE void init(bool awaits_copies = false) {
+    barrier_init(&full, awaits_copies ? 2 * kWarpSize : kWarpSize);
     barrier_init(&empty, kReaders * kWarpSize);
   }
 
@@ -93,7 +94,7 @@ class AttentionPipeline {
 
     KILN_DEVICE void init() {
       for (Slot& slot : resident_slots) slot.init();
-      for (Slot(&pair)[2] : streamed_slots) pair[0].init(), pair[1].init();
+      for (Slot(&pair)[2] : streamed_slots) pair[0].init(), pair[1].init(Spec::kKeysResident);
       signals.init();
     }
   };
@@ -131,9 +132,10 @@ class AttentionPipeline {
           late = load;
         } else {
           send_streamed<1>(arguments, load, [&] {
-            if (!Spec::kKeysResident || !exists) return;
-            shared().row_stats[stage.stage].template start_load<Spec>(arguments, load.view);
-            barrier_expect_copies(&shared().streamed_slots[stage.stage][1].full);
+            if (!Spec::kKeysResident) return;
+            if (exists)
+              shared().row_stats[stage.stage].template start_load<Spec>(arguments, load.view);
+            barrier_arrive_after_copies(&shared().streamed_slots[stage.stage][1].full);
           });
           if (is_first) send_job(arguments, note, number);
         }

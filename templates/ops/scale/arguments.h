@@ -10,6 +10,7 @@ struct ScaleArguments {
   void* out;
   i64 elements;
   Scalar factor;
+  u32 blocks;  // In the grid.
 };
 
 }  // namespace kiln::device

@@ -2,8 +2,9 @@
 //
 //   out[i] = input[i] * factor
 //
-// Each thread takes kVectors 16-byte vectors. A partial or misaligned block goes element by
-// element. Zeros stay zeros, so that the gradient of an ignored row survives an upstream NaN.
+// The grid is small, so that a factor of 1 in place costs next to nothing. A thread takes kVectors
+// 16-byte vectors at a time, and a partial or misaligned part goes element by element.
+// Zeros stay zeros, so that the gradient of an ignored row survives an upstream NaN.
 #pragma once
 
 #include "templates/common/operands.cuh"
@@ -23,7 +24,16 @@ struct Scale {
   KILN_DEVICE static void run(const Arguments& arguments) {
     const float factor = read(arguments.factor);
     if (factor == 1 && arguments.input == arguments.out) return;
-    const i64 first = i64{block_index()} * kPerBlock;
+#pragma unroll 1
+    for (i64 first = i64{block_index()} * kPerBlock; first < arguments.elements;
+         first += i64{arguments.blocks} * kPerBlock)
+      scale_part(arguments, first, factor);
+  }
+
+ private:
+  using Vector = Pack<Element, kVector>;
+
+  KILN_DEVICE static void scale_part(const Arguments& arguments, i64 first, float factor) {
     const auto* input = static_cast<const Element*>(arguments.input) + first;
     auto* out = static_cast<Element*>(arguments.out) + first;
     const int count = static_cast<int>(min<i64>(kPerBlock, arguments.elements - first));
@@ -34,9 +44,6 @@ struct Scale {
     for (int i = thread_index(); i < count; i += Spec::kThreads)
       times(Pack<Element, 1>::load(input + i), factor).store(out + i);
   }
-
- private:
-  using Vector = Pack<Element, kVector>;
 
   // All the loads come first, since a store in place would hold up those after it.
   KILN_DEVICE static void scale_vectors(const Element* input, Element* out, float factor) {

@@ -146,9 +146,9 @@ TEST_F(CrossEntropyArguments, OptionsThatNeedOthers) {
 
 TEST_F(CrossEntropyArguments, Memory) {
   args.logits = tensor(kBFloat16, {4, 10}, {1, 4});
-  expect(
-      "logits has shape [4, 10] and strides [1, 4], but must have stride 1 along its last "
-      "dimension");
+  args.batch_invariant = true;
+  expect("each need logits and a gradient whose last dimension has stride 1");
+  args.batch_invariant = false;
   args.logits = tensor(kBFloat16, {4, 10}, {std::int64_t{1} << 62, 1});
   expect("span at most 2^56 elements");
   args.lse = tensor(kFloat32, {4}, {2});

@@ -144,8 +144,8 @@ void check_configurations(Factors factors) {
 
 TEST_F(CrossEntropySweep, ConfigurationsWithRowsThatShareABlock) {
   check_configurations({{"classes", {"96", "203"}},
-                        {"config.threads_per_row", {"4", "16", "32"}},
-                        {"config.rows_per_block", {"2", "8"}}});
+                        {"config.threads_per_row", {"1", "4", "16", "32"}},
+                        {"config.rows_per_block", {"2", "8", "32"}}});
 }
 
 TEST_F(CrossEntropySweep, ConfigurationsWithBlocksThatShareARow) {

@@ -267,6 +267,39 @@ TEST_F(JaggedAttention, TheFusedPassGivesNaNFromBadOffsetsOn) {
     ASSERT_EQ(std::isnan(grad_query[i]), i >= 140 * 2 * 64) << i;
 }
 
+TEST_F(JaggedAttention, QueriesAfterBadOffsetsAddNothingToEarlierOnes) {
+  Structure structure = Structure::of({140, 0, 140});
+  AttentionCall call({}, structure, Structure::of({130, 5, 130}));
+  Runtime fusing = make_runtime({{"fuses_from", "0"}});
+  call.check(fusing);
+  const Values expected = call.grad_query.actual();
+  structure.offsets = {0, 140, 0, 140};
+  const Placed bad(structure);
+  jagged::AttentionArgs args = call.arguments();
+  for (JaggedRef* each : {&args.query, &args.out, &args.lse, &args.statistics, &args.grad_output,
+                          &args.grad_lse, &args.grad_query})
+    *each = bad.over(*each->get().values);
+  jagged::attention_backward(fusing, args);
+  EXPECT_THROW(fusing.check_faults(device_id()), Error);
+  const Values actual = call.grad_query.actual();
+  for (std::size_t i = 0; i < actual.size(); ++i)
+    ASSERT_TRUE(i < 140 * 64 ? actual[i] == expected[i] : std::isnan(actual[i])) << i;
+}
+
+TEST_F(JaggedAttention, AHeadThatAMaskHidesHasNoWeights) {
+  const Structure structure = Structure::of({8});
+  const AttentionCall call({.kv_heads = 2}, structure, structure);
+  jagged::AttentionArgs args = call.arguments();
+  args.mask_mod = "head == 0";
+  // The mask's 0 must come before the two factors, whose product is infinite.
+  args.score_mod = "score + float(kv_idx > q_idx) * low * high";
+  args.captures = {{"low", -1e30}, {"high", 1e30}};
+  jagged::attention(runtime, args);
+  const Values lse = call.lse.actual();
+  for (std::size_t i = 0; i < lse.size(); ++i)
+    EXPECT_TRUE(i % 2 == 0 ? std::isfinite(lse[i]) : lse[i] == -INFINITY) << i;
+}
+
 TEST_F(JaggedAttention, ASubscriptOutOfRangeIsAFaultOnlyWhereItsScoreIsVisible) {
   const Structure structure = Structure::of({2, 20});
   const AttentionCall call(

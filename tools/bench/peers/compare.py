@@ -24,6 +24,7 @@ import linear_cross_entropy
 import linear_options
 import matmul
 import report
+import rows
 import step
 import trainers
 from harness import Result, measure
@@ -31,6 +32,7 @@ from harness import Result, measure
 SUITES = {
     "call": cross_entropy.call_cases,
     "cross_entropy": cross_entropy.cases,
+    "rows": rows.cases,
     "linear": linear_cross_entropy.cases,
     "long": linear_cross_entropy.long_cases,
     "options": linear_options.cases,
@@ -85,8 +87,8 @@ def main() -> None:
             results += measured
             # After each case, so that an interruption loses nothing.
             if options.json:
-                rows = list(map(dataclasses.asdict, results))
-                document = {"version": 1, "gpu": gpu, "packages": versions, "results": rows}
+                records = list(map(dataclasses.asdict, results))
+                document = {"version": 1, "gpu": gpu, "packages": versions, "results": records}
                 options.json.write_text(json.dumps(document, indent=1) + "\n")
     if options.chart:
         report.chart(results, title, options.chart)

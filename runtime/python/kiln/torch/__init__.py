@@ -7,17 +7,35 @@ from kiln.torch._faults import check_faults, raise_on_faults
 from kiln.torch._flash_attn import flash_attn_varlen_func
 from kiln.torch._losses import cross_entropy, linear_cross_entropy
 from kiln.torch._modules import CrossEntropyLoss, LinearCrossEntropyLoss
+from kiln.torch._normalize import (
+    LayerNorm,
+    LogSoftmax,
+    RMSNorm,
+    Softmax,
+    layer_norm,
+    log_softmax,
+    rms_norm,
+    softmax,
+)
 
 __all__ = [
     "CrossEntropyLoss",
+    "LayerNorm",
     "LinearCrossEntropyLoss",
     "LinearCrossEntropyOptions",
+    "LogSoftmax",
+    "RMSNorm",
+    "Softmax",
     "check_faults",
     "cross_entropy",
     "flash_attn_varlen_func",
     "jagged",
+    "layer_norm",
     "linear_cross_entropy",
     "linear_divergence",
+    "log_softmax",
     "packed",
     "raise_on_faults",
+    "rms_norm",
+    "softmax",
 ]

@@ -14,7 +14,7 @@ from kiln._loss_outputs import (
     names_in,
     picked,
 )
-from kiln.torch import _exponentials, _shards
+from kiln.torch import _class_axis, _exponentials, _shards
 from kiln.torch._chunking import chunk_size
 from kiln.torch._dtensor import PEERS, stage
 from kiln.torch._operator import (
@@ -29,6 +29,7 @@ from kiln.torch._operator import (
 )
 from kiln.torch._overwriting import note_overwritten
 from kiln.torch._schema import ROWS, SCALAR, TENSOR, Arguments, Results, Tensors
+from kiln.torch._soft_gradients import soft_gradients
 
 # What decides the loss, and so its gradient.
 _LOSS = {
@@ -109,11 +110,19 @@ class _Loss(Operator):
     def allocate(self, name: str, arguments: Arguments) -> Tensor:
         if name == "exponentials":
             return _exponentials.allocate(arguments)
+        if name == "grad_logits":
+            return _class_axis.new_gradient(arguments)
         shape, dtype = self.outputs.describe(name, arguments, torch)
         like: Tensor = arguments[self._input]
         return like.new_empty(shape, dtype=dtype)
 
     def launch(self, arguments: Arguments) -> None:
+        if self._input == "logits":
+            _class_axis.launch(self._enqueue, arguments)
+        else:
+            self._enqueue(arguments)
+
+    def _enqueue(self, arguments: Arguments) -> None:
         if arguments.get("chunking_method") is not None:
             arguments["batch_chunk_size"] = chunk_size(arguments)
             arguments["chunking_method"] = None
@@ -191,7 +200,8 @@ class _Forward(_Loss):
 
         fp16 is too narrow to wait for it: they would underflow before a GradScaler's factor came.
         """
-        sources = {n: arguments[n] for n in self.differentiable if isinstance(arguments[n], Tensor)}
+        names = [name for name in self.differentiable if f"grad_{name}" in self.outputs.gradients]
+        sources = {n: arguments[n] for n in names if isinstance(arguments[n], Tensor)}
         if (
             arguments["reduction"] == "none"
             or arguments.get("process_group") is not None
@@ -238,7 +248,21 @@ class _Forward(_Loss):
 
 
 class _CrossEntropy(_Forward):
-    differentiable = ("logits",)
+    differentiable: tuple[str, ...] = ("logits", "target", "temperature")
+
+    def _gradients(
+        self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
+    ) -> Tensors:
+        soft = [name for name in wanted if name != "logits"]
+        if soft and (self.is_jagged or saved.get("process_group") is not None):
+            raise NotImplementedError(f"{soft[0]} has no gradient in a jagged or a sharded loss")
+        gradients = {}
+        # First, as the logits' gradient may overwrite them.
+        if soft and list(upstream) == ["loss"]:
+            gradients = soft_gradients(self, saved, upstream["loss"], soft)
+            if "logits" not in wanted:
+                return gradients
+        return gradients | super()._gradients(context, saved, upstream, ["logits"])
 
     def call_backward(self, saved: Arguments, arguments: Arguments, names: list[str]) -> Tensors:
         logits = arguments["logits"]
@@ -304,15 +328,16 @@ def _scale(gradient: Tensor, factor: Tensor) -> Tensor:
     if is_observed() or not (is_plain(gradient) and is_plain(factor)):
         return torch.where(gradient == 0, 0, gradient.float() * factor).to(gradient.dtype)
     # The factor is usually 1, which the kernel sees and PyTorch's would not.
-    enqueue("scale", {"input": gradient, "factor": factor, "out": gradient})
+    flat = gradient if gradient.is_contiguous() else gradient.as_strided((gradient.numel(),), (1,))
+    enqueue("scale", {"input": flat, "factor": factor, "out": flat})
     return gradient
 
 
 cross_entropy, jagged_cross_entropy = (
     _CrossEntropy(
         CROSS_ENTROPY,
-        {"logits": ROWS, **_LOSS, **_FORWARD, "inplace_backward": "bool"},
-        {"logits": ROWS, **_LOSS, **_BACKWARD},
+        {"logits": TENSOR, **_LOSS, **_FORWARD, "inplace_backward": "bool"},
+        {"logits": TENSOR, **_LOSS, **_BACKWARD},
         jagged,
     )
     for jagged in (False, True)

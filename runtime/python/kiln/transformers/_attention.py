@@ -8,6 +8,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 from kiln.torch import packed
 from kiln.torch._flash_attn import score_mod_for
+from kiln.torch._jagged_ops.autocast import narrowed
 from kiln.transformers._errors import refuse_attention
 from kiln.transformers._mask import Mask, Span, describe_mask
 
@@ -33,13 +34,15 @@ def _attend(
     **arguments: Any,
 ) -> tuple[Tensor, None]:
     """The operands are [batch, heads, length, size], and the result [batch, length, heads, size]."""
-    if arguments.get("output_attentions"):
+    config = getattr(module, "config", None)
+    if arguments.get("output_attentions", getattr(config, "output_attentions", False)):
         refuse_attention("output_attentions is set, but Kiln never stores the weights")
     for name in _REFUSED:
         if arguments.get(name) is not None:
             refuse_attention(f"its attention takes {name}")
     mask = _complete(attention_mask, module, query, key, arguments)
     batch, _, length, _ = query.shape
+    key, value = narrowed(key), narrowed(value)  # Converting an overlapping view would enlarge it.
     score_mod, captures = score_mod_for(softcap)
     if mask.groups is not None:
         captures["of_query"], captures["of_key"] = (each.to(query.device) for each in mask.groups)
@@ -54,6 +57,8 @@ def _attend(
     offsets, lengths = _segments(mask, mask.queries, query, length)
     pitch = key.shape[2] * (key.shape[1] if in_place else 1)
     kv_offsets, kv_lengths = _segments(mask, mask.keys, key, pitch)
+    if mask.key_documents is not None:
+        kv_offsets = mask.key_documents.to(key.device)
     out = packed.attention(
         *(_rows(query), pack(key), pack(value)),
         offsets=offsets,
@@ -95,7 +100,8 @@ def _complete(
             refuse_attention("cu_seq_lens_q is given, but there are cached keys")
         if mask.is_more_than_packed:
             refuse_attention("cu_seq_lens_q is given together with padding or chunks")
-        return Mask(mask.is_causal, mask.window, documents=offsets)
+        of_keys = arguments.get("cu_seq_lens_k")
+        return Mask(mask.is_causal, mask.window, True, documents=offsets, key_documents=of_keys)
     # Only some models look for packed sequences, and only if there is no cache, even an empty one.
     positions = arguments.get("position_ids")
     if mask.may_be_packed and positions is not None and positions.shape[1:] == query.shape[2:3]:

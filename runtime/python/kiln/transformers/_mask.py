@@ -3,16 +3,21 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from transformers import masking_utils
 
-from kiln.transformers._errors import refuse_attention
+from kiln.transformers._errors import UnsupportedModelError, refuse_attention
 
 _NO_GROUP = -(2**62)  # Of a key that is padding.
+_USED_AS_TENSOR = "its own code uses the mask as a tensor"
+
+
+class _NoTensorError(UnsupportedModelError, AttributeError):
+    """`hasattr` expects the second."""
 
 
 @dataclass
@@ -40,10 +45,18 @@ class Mask:
     queries: Span | None = None  # None is the whole of each row.
     keys: Span | None = None
     documents: Tensor | None = None  # The offsets of packed sequences, which replace those two.
+    key_documents: Tensor | None = None  # Those of the keys, if they differ.
     groups: tuple[Tensor, Tensor] | None = None  # A query sees only keys with its own number.
     may_be_packed: bool = False  # Nothing has been said of padding or of documents.
     is_more_than_packed: bool = False  # It has padding or chunks.
     by_positions: "Mask | None" = field(default=None, repr=False)  # Kept for the later layers.
+
+    @classmethod
+    def __torch_function__(cls, *_: Any, **__: Any) -> NoReturn:
+        refuse_attention(_USED_AS_TENSOR)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _NoTensorError(f"Kiln cannot compute this model's attention: {_USED_AS_TENSOR}")
 
     def within(self, query_groups: Tensor, key_groups: Tensor | None = None) -> "Mask":
         """With no `key_groups`, the keys are the queries, and each group is one run of them."""
@@ -83,6 +96,11 @@ def _describe(
     device: torch.device,
     **_: Any,
 ) -> Mask:
+    """Takes the cheapest form that is exact.
+
+    With no padding, that is the window alone, or the offsets of packed sequences. Padding at the
+    ends of each row shortens its segment. Anything else needs groups, and so a mask_mod.
+    """
     mask = Mask()
     groupings: list[Callable[[Tensor], Tensor]] = []
     _add_terms(mask_function, mask, groupings)
@@ -91,7 +109,7 @@ def _describe(
     starts_level = isinstance(ahead, int) and ahead == 0
     mask.align_bottom_right = is_banded and not starts_level
     is_square = starts_level and q_length == kv_length
-    mask.may_be_packed = is_square and padding is None and not groupings
+    mask.may_be_packed = mask.is_causal and is_square and padding is None and not groupings
 
     # A static cache has keys past the last query.
     zeros = torch.zeros(batch_size, dtype=torch.int64, device=device)

@@ -1,0 +1,14 @@
+load("//tests/support:kernel_test.bzl", "kernel_test")
+
+# The formulas, in float64. They share no code with the library.
+cc_library(
+    name = "reference",
+    srcs = ["reference.cc"],
+    hdrs = ["reference.h"],
+)
+
+kernel_test(
+    name = "normalize",
+    srcs = ["normalize_test.cc"],
+    deps = [":reference"],
+)
