@@ -5,6 +5,7 @@
 //   canonical()            its one spelling
 //   fallback()             the canonical problem that serves its calls at any alignment
 //   last_resort()          if strides or extents of 1 change its kernels: one that serves them all
+//   companions()           if there are any: others that its calls may pose, not worth tuning
 //   plan(profile, config)  which must also work for a profile with no clusters
 //
 // A call may be given the plan of its fallback or last resort, or one made for another number of
@@ -14,7 +15,6 @@
 // three it then has:
 //
 //   parts()                those problems
-//   companions()           if there are any: others that it may pose, too small to be worth tuning
 //   size()                 if its fields hold a tuner's example: how large that is, in any unit
 //   widths()               those that its parts leave out, as a later release's parts may not
 //

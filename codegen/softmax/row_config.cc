@@ -171,7 +171,10 @@ RowConfig heuristic(const RowWork& work, DeviceProfile profile) {
   config.unroll = 4;
   // A narrow row takes little longer to read than its target does.
   config.skip_ignored = work.rows.is_last() && !is_narrow;
-  if (steps(work, config) <= config.unroll) {
+  // Unrolled, the loads of the other operands would take too many registers.
+  const bool prefers_shared =
+      work.rereads > 0 && !is_narrow && work.passes == RowPasses::kReduceThenMap;
+  if (steps(work, config) <= config.unroll && !prefers_shared) {
     config.residence = Residence::kRegisters;
   } else if (work.passes == RowPasses::kReduceThenMap && fits_shared(work, config, profile)) {
     config.residence = Residence::kShared;

@@ -93,8 +93,8 @@ KILN_DEVICE void blank_rows_from(Fragment<kColumns>& fragment, int first, bool b
 }
 
 // A whole warp calls this. `in_vectors` promises that every row of the grid is whole, aligned
-// vectors.
-template <class T, int kColumns>
+// vectors. kHasShortcut adds a path for tiles that cross no edge, which takes a few more registers.
+template <class T, bool kHasShortcut = false, int kColumns>
 KILN_DEVICE void write_tile(Fragment<kColumns>& fragment, WarpBuffer& buffer,
                             const MatrixGrid& grid, const TileView& view, bool in_vectors) {
   const int rows = view.end_row - view.corner.row;
@@ -102,7 +102,7 @@ KILN_DEVICE void write_tile(Fragment<kColumns>& fragment, WarpBuffer& buffer,
   if (rows <= 0) return;
   T* const corner = address_in<T>(grid, view.corner);
   const auto start_of = [&](int row) { return corner + row * grid.rows.stride; };
-  if (in_vectors && rows >= kFragmentRows && columns >= kColumns)
+  if (kHasShortcut && in_vectors && rows >= kFragmentRows && columns >= kColumns)
     return write_whole<T>(fragment, buffer, corner, grid.rows.stride);
   if (in_vectors) return write_vectors<T>(fragment, buffer, start_of, rows, columns);
   for_each_element(fragment, buffer, rows, columns, [&](int row, int column, float value) {

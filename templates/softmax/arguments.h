@@ -20,13 +20,13 @@ inline constexpr int kShardHeadWords = 8;
 struct CrossEntropyArguments {
   RowShape shape;
   RowView logits;
-  int columns;
   i64 logit_stride;  // Between the columns of a row, here and in the next.
   i64 gradient_stride;
   RowView target;
   const void* weight;
   i64 ignore_index;
-  i64 target_limit;   // The number of classes, over all shards.
+  i64 target_limit;  // The number of classes, over all shards.
+  int columns;
   int class_start;    // The class of the first column.
   int valid_classes;  // The columns that are classes. A shard may have none.
   float label_smoothing;

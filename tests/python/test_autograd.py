@@ -171,6 +171,10 @@ def test_refuses_gradients_that_it_lacks(case, device, name):
     ours, _, operands, target = case
     shape = {"target": (len(target), CLASSES), "weight": (CLASSES,), "temperature": ()}[name]
     arguments = {"target": target, name: torch.rand(shape, device=device, requires_grad=True)}
+    if len(operands) == 1 and name != "weight":
+        (gradient,) = torch.autograd.grad(ours(*operands, **arguments), arguments[name])
+        assert gradient.any()
+        return
     with pytest.raises(kiln.ArgumentError, match=rf"pass {name}\.detach\(\)"):
         ours(*operands, **arguments)
     with torch.no_grad():

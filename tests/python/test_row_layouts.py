@@ -32,13 +32,14 @@ def test_classes_on_axis_1_stay_where_they_are(
     assert gradient.is_contiguous()
 
 
-def test_a_manifest_with_no_strided_line_still_serves_axis_1(device, arch, use_runtime, tmp_path):
-    line = {"op": "cross_entropy", "classes": 5, "dtype": "fp32", "grad": True}
+@pytest.mark.parametrize(("strided", "size"), [(False, 40), (True, 40), (True, 3), (True, 1)])
+def test_one_line_serves_axis_1_at_any_size(device, arch, use_runtime, tmp_path, strided, size):
+    line = {"op": "cross_entropy", "classes": 5, "dtype": "fp32", "grad": True, "strided": strided}
     lines = [line, {"op": "scale", "dtype": "fp32"}]
     use_runtime(cache_dir=tmp_path).prewarm(lines, archs=arch)
     use_runtime(cache_dir="", cache_path=tmp_path, jit="off")
     assert_agree(
-        cross_entropy, F.cross_entropy, leaf(device, 2, 5, 40), labels(device, 2, 40, classes=5)
+        cross_entropy, F.cross_entropy, leaf(device, 2, 5, size), labels(device, 2, size, classes=5)
     )
 
 

@@ -247,8 +247,8 @@ TEST_F(Command, AutoSaysWhichDeviceItTook) {
 TEST_F(Command, EmitPrintsSourceOrPtxWithResources) {
   const Outcome source = kiln(
       "emit cross_entropy --classes 50257 --dtype torch.float16 --softcap 30 --reduction none");
-  EXPECT_THAT(source.out, testing::AllOf(HasSubstr("kColumns = 50257"),
-                                         HasSubstr("kSoftcap = true"), HasSubstr(" registers")));
+  EXPECT_THAT(source.out, testing::AllOf(HasSubstr("kPeels = true"), HasSubstr("kSoftcap = true"),
+                                         HasSubstr(" registers")));
   EXPECT_THAT(kiln("emit cross_entropy --classes 8 --arch sm_80 --ptx").out,
               HasSubstr(".target sm_80"));
   expect_refusal(kiln("emit cross_entropy"), "classes must be given");

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "codegen/any_problem.h"
 #include "codegen/device_profile.h"
 #include "codegen/fields.h"
 #include "codegen/plan.h"
@@ -98,6 +99,14 @@ struct CrossEntropyProblem {
     CrossEntropyProblem problem = *this;
     problem.alignment = Alignment::kAny;
     return problem.canonical();
+  }
+
+  // PyTorch's callers copy strided classes if few rows are adjacent.
+  std::vector<AnyProblem> companions() const {
+    if (!strided) return {};
+    CrossEntropyProblem copied = *this;
+    copied.strided = false;
+    return {AnyProblem(copied.fallback())};
   }
 
   // Whether the divisors of a mean have to be found from the targets.

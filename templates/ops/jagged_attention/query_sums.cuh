@@ -160,7 +160,8 @@ class FinishQueries {
     TileView view = resident_view(job, row, job.resident.span);
     view.corner.column = Tile::first_column(group);
     WarpBuffer& buffer = static_shared<WarpBuffer, 2 * kGroupWarps>()[warp_index()];
-    write_tile<typename Spec::Element>(dq, buffer, arguments.results[0], view, /*in_vectors=*/true);
+    write_tile<typename Spec::Element, /*kHasShortcut=*/true>(dq, buffer, arguments.results[0],
+                                                              view, /*in_vectors=*/true);
   }
 };
 

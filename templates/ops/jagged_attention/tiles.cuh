@@ -57,8 +57,8 @@ KILN_DEVICE void write_result(Fragment<kColumns>& accumulators, WarpBuffer& buff
                               const MatrixGrid& grid, const Job& job, int row) {
   blank_rows_from(accumulators, job.resident.length - row, job.resident.bad);
   auto strips = in_whole_strips(accumulators);
-  write_tile<typename Spec::Element>(strips, buffer, grid,
-                                     resident_view(job, row, job.resident.span), Spec::kAligned);
+  write_tile<typename Spec::Element, /*kHasShortcut=*/true>(
+      strips, buffer, grid, resident_view(job, row, job.resident.span), Spec::kAligned);
 }
 
 }  // namespace kiln::device

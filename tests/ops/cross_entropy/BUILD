@@ -37,6 +37,7 @@ kernel_test(
         "edges_test.cc",
         "sweep_test.cc",
     ],
+    guests = ["//tests/ops/normalize"],
     deps = [":random_case"],
 )
 

@@ -26,6 +26,7 @@ kernel_test(
         "edges_test.cc",
         "sweep_test.cc",
     ],
+    guests = ["//tests/ops/linear_divergence"],
     deps = [":random_case"],
 )
 

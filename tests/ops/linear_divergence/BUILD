@@ -10,6 +10,7 @@ cc_library(
 kernel_test(
     name = "linear_divergence",
     srcs = ["divergence_test.cc"],
+    targets = ["host"],  # And a guest of linear_cross_entropy.
     deps = [
         ":reference",
         "//tests/ops/cross_entropy:loss_case",

@@ -10,5 +10,6 @@ cc_library(
 kernel_test(
     name = "normalize",
     srcs = ["normalize_test.cc"],
+    targets = ["host"],  # And a guest of cross_entropy.
     deps = [":reference"],
 )

@@ -29,7 +29,7 @@ constexpr int kThreads = 8;
 struct Gate {
   Machine machine() {
     return {.on_compile = [this](const std::string& source) {
-      if (source.find("kColumns = 64;") == std::string::npos) return;
+      if (source.find("kThreadsPerRow = 4;") == std::string::npos) return;
       reached = true;
       wait_until([&] { return open.load(); });
     }};

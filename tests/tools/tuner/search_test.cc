@@ -171,12 +171,12 @@ TEST_F(Searching, TheNextProblemCompilesWhileThisOneIsTimedAndNoKernelTwice) {
   std::atomic<int> of_the_next = 0;
   compile = [&](const codegen::KernelSpec& kernel) {
     const std::string source = emit_source(kernel);
-    if (source.find("kColumns = 16384;") != std::string::npos) ++of_the_next;
+    if (source.find("Logit = Half;") != std::string::npos) ++of_the_next;
     const std::scoped_lock lock(mutex);
     EXPECT_TRUE(sources.insert(source).second);
   };
   measurer.on_check = [&](const Settings&, bool) { wait_until([&] { return of_the_next > 8; }); };
-  sweep(R"({"op": "cross_entropy", "classes": [32768, 16384], "rows": 4096})");
+  sweep(R"({"op": "cross_entropy", "classes": 32768, "dtype": ["bf16", "fp16"], "rows": 4096})");
 }
 
 TEST(Building, APlansKernelsCompileTogetherAndBeforeThoseThatAreOnlyExpected) {

@@ -19,7 +19,7 @@ def _stays_in_place(arguments: Arguments) -> bool:
     logits: Tensor = arguments["logits"]
     target = arguments.get("target")
     return (
-        2 <= logits.ndim <= 5
+        3 <= logits.ndim <= 5
         and logits.stride(-1) >= _FEWEST_ADJACENT_ROWS
         and logits.stride(-2) == 1
         and logits.shape[-1] * logits.element_size() <= _MOST_ROW_BYTES
