@@ -52,8 +52,8 @@ NORMALIZE = Operator(
         Field("grad_weight", TENSOR, "Optional, and like the weight.", OUTPUT),
         Field("grad_bias", TENSOR, "Optional, and like the bias.", OUTPUT),
     ],
-    backward="""It takes the forward call's arguments. A softmax reads only `out` of them. A norm reads
-        `statistics`, the weight, and `sum` if that is given, or else the input.""",
+    backward="""It takes the forward call's arguments. A softmax reads only `out` of them. A norm
+        reads `statistics`, the weight, and `sum` if that is given, or else the input.""",
     workspace=Workspace.BY_DIRECTION,
 )
 

@@ -33,7 +33,7 @@ def _attend(
     s_aux: Tensor | None = None,
     **arguments: Any,
 ) -> tuple[Tensor, None]:
-    """The operands are [batch, heads, length, size], and the result [batch, length, heads, size]."""
+    """The operands are [batch, heads, length, size], the result [batch, length, heads, size]."""
     config = getattr(module, "config", None)
     if arguments.get("output_attentions", getattr(config, "output_attentions", False)):
         refuse_attention("output_attentions is set, but Kiln never stores the weights")

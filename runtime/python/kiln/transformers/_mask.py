@@ -1,4 +1,4 @@
-"""transformers' attention masks, as segments, a window and perhaps a mask_mod. None is built whole."""
+"""transformers' masks, as segments, a window and perhaps a mask_mod. None is built whole."""
 
 import inspect
 from collections.abc import Callable
