@@ -51,8 +51,8 @@ def test_prewarm_then_serve_without_a_compiler(device, arch, tmp_path, use_runti
     counters = server.counters()
     assert counters.compiled == counters.misses == 0 and counters.disk_hits > 0
     assert f"kiln_hits_total {counters.hits}\n" in server.metrics()
-    with pytest.raises(kiln.NotCachedError, match='"classes": ?49'):
-        K.cross_entropy(torch.zeros(3, 49, device=device), torch.arange(3, device=device))
+    with pytest.raises(kiln.NotCachedError, match='"classes": ?4900'):
+        K.cross_entropy(torch.zeros(3, 4900, device=device), torch.arange(3, device=device))
 
 
 def test_background_compiles_and_recording(device, tmp_path, use_runtime):
