@@ -16,7 +16,9 @@ struct TileShape {
   int max_workers = 0;  // Clusters that the device holds at once.
   int a_box_rows = 0;   // For the operands' tensor maps. 0 if it takes none.
   int b_box_rows = 0;
+  int trims_a = 0;      // 1 if its box need have no more rows than A has.
   int fewest_keys = 0;  // For attention: how many a query must see for the kernel to be worth it.
+  int max_pieces = 0;   // And how many pieces of long keys fill the device.
 };
 
 // What launching a kernel over jagged tensors takes beyond that kernel.

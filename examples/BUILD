@@ -4,9 +4,10 @@
         name = source.split(".")[0],
         srcs = [
             source,
+            "machine.h",
             "//runtime:libkiln.so.0",
         ],
-        linkopts = ["-pthread"],
+        linkopts = ["-ldl"],
         deps = ["//runtime:headers"],
     )
     for source in [

@@ -24,7 +24,9 @@ constexpr auto kTiles = std::to_array<Tile>({{128, 128},
                                              {256, 192},
                                              {128, 128, true},
                                              {128, 192, true},
-                                             {192, 128, true}});
+                                             {192, 128, true},
+                                             {64, 128, true},
+                                             {64, 256, true}});
 static_assert(kTiles.size() == names_of(Tiling{}).size());
 
 constexpr int kLinesPerSquareBox = 64;
@@ -122,6 +124,8 @@ Launch gemm_launch(KernelSpec kernel, const GemmWork& work, const GemmConfig& co
   require(config.pace >= 0, "pace must be at least 0");
 
   const Tile tile = kTiles.at(static_cast<std::size_t>(config.tiling));
+  require(tile.rows >= 128 || work.few_rows, "a tile of 64 rows is only for few rows");
+  const bool has_few_rows = warpgroups && work.few_rows && config.cluster == 1;
   const int stage_bytes = (tile.rows + tile.columns) * kLineBytes;
   warpgroups ? size_for_warpgroups(kernel, config.stages, stage_bytes, profile)
              : size_for_warps(kernel, work.dtype, tile, config.stages, stage_bytes, profile);
@@ -134,9 +138,10 @@ Launch gemm_launch(KernelSpec kernel, const GemmWork& work, const GemmConfig& co
   kernel.set_number("kCluster", config.cluster);
   kernel.set_number("kBand", config.band);
   kernel.set_number("kPace", config.pace);
-  kernel.set_number("kPrefetchedSteps", work.few_rows && config.cluster == 1
-                                            ? kPrefetchedBytes / (tile.columns * kLineBytes)
-                                            : 0);
+  kernel.set_flag("kFewRows", has_few_rows);
+  kernel.set_flag("kMayStartEarly", warpgroups && work.may_start_early);
+  kernel.set_number("kPrefetchedSteps",
+                    has_few_rows ? kPrefetchedBytes / (tile.columns * kLineBytes) : 0);
   kernel.set_flag("kATransposed", work.a_transposed);
   kernel.set_flag("kBTransposed", work.b_transposed);
   kernel.set_flag("kSplits", work.splits);
@@ -153,6 +158,7 @@ Launch gemm_launch(KernelSpec kernel, const GemmWork& work, const GemmConfig& co
   if (warpgroups) {
     tiles.a_box_rows = work.a_transposed ? kLinesPerSquareBox : tile.rows;
     tiles.b_box_rows = (work.b_transposed ? kLinesPerSquareBox : tile.columns) / config.cluster;
+    tiles.trims_a = has_few_rows ? 1 : 0;
   }
   return {.kernel = std::move(kernel),
           .blocks_per_group = config.cluster,

@@ -25,13 +25,15 @@ enum class Tiling : std::uint8_t {
   k256x192,
   kPingPong128x128,
   kPingPong128x192,
-  kPingPong192x128
+  kPingPong192x128,
+  kPingPong64x128,  // These two are only for few rows.
+  kPingPong64x256
 };
 
 constexpr auto names_of(Tiling /*tag*/) {
-  return std::to_array<std::string_view>({"portable", "portable256x128", "128x128", "128x192",
-                                          "128x256", "256x128", "256x192", "turns128x128",
-                                          "turns128x192", "turns192x128"});
+  return std::to_array<std::string_view>(
+      {"portable", "portable256x128", "128x128", "128x192", "128x256", "256x128", "256x192",
+       "turns128x128", "turns128x192", "turns192x128", "turns64x128", "turns64x256"});
 }
 
 constexpr bool is_portable(Tiling tiling) { return tiling <= Tiling::kPortable256x128; }
@@ -47,8 +49,9 @@ struct GemmWork {
   bool splits = false;    // It may use split-K.
   bool few_rows = false;  // M fits in one tile, so reading B bounds the time.
   device::Masked masked = device::Masked::kNothing;
-  bool scatters = false;   // The epilogue scatters rows by an index list.
-  bool subtracts = false;  // It subtracts an outer product.
+  bool scatters = false;         // The epilogue scatters rows by an index list.
+  bool subtracts = false;        // It subtracts an outer product.
+  bool may_start_early = false;  // A call may set GemmArguments::early_tiles.
 };
 
 struct GemmConfig {

@@ -6,6 +6,7 @@ OPERATORS = [
     "linear_cross_entropy",
     "linear_divergence",
     "normalize",
+    "sample",
     "scale",
     "jagged_evaluate",
     "jagged_offsets",

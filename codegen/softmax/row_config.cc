@@ -221,6 +221,11 @@ void check(const RowWork& work, const RowConfig& config, const DeviceProfile& pr
 
 }  // namespace
 
+Alignment alignment_of_batch(Alignment first_row, int columns, DType dtype) {
+  const bool is_even = std::int64_t{columns} * size_of(dtype) % kWidestAccess == 0;
+  return is_even ? first_row : std::max(first_row, Alignment::kShifted);
+}
+
 RowConfig choose_row_config(const RowWork& work, const DeviceProfile& profile,
                             const Settings& overrides) {
   RowConfig config = heuristic(work, profile);

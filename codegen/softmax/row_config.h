@@ -74,6 +74,10 @@ struct RowConfig {
   }
 };
 
+// That of a batch whose first row has this one. A width that leaves the second row unaligned makes
+// a lone row share the batch's kernel.
+Alignment alignment_of_batch(Alignment first_row, int columns, DType dtype);
+
 // The heuristic's choice with `overrides` applied. Batch-invariant work takes none. Throws if the
 // result cannot run.
 RowConfig choose_row_config(const RowWork& work, const DeviceProfile& profile,

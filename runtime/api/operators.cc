@@ -9,6 +9,7 @@
 #include "runtime/ops/linear_cross_entropy/entry.h"
 #include "runtime/ops/linear_divergence/entry.h"
 #include "runtime/ops/normalize/entry.h"
+#include "runtime/ops/sample/entry.h"
 #include "runtime/ops/scale/entry.h"
 
 using namespace kiln::runtime;
@@ -116,6 +117,46 @@ kiln_status kiln_normalize_workspace_bytes(kiln_runtime* runtime, const kiln_nor
     const WorkspaceBytes needed =
         normalize_workspace_bytes(&required("runtime", runtime), given, backward);
     required("bytes", bytes) = needed.preferred;
+  });
+}
+
+kiln_status kiln_sample(kiln_runtime* runtime, const kiln_sample_args* args,
+                        const kiln_call* call) {
+  return serve("sample", [&] {
+    auto given = read_struct("args", &required("args", args));
+    sample(required("runtime", runtime), given, read_struct("call", call), /*backward=*/false);
+  });
+}
+
+kiln_status kiln_sample_workspace_bytes(kiln_runtime* runtime, const kiln_sample_args* args,
+                                        size_t* minimum, size_t* preferred) {
+  return serve("sample", [&] {
+    auto given = read_struct("args", &required("args", args));
+    const WorkspaceBytes needed =
+        sample_workspace_bytes(&required("runtime", runtime), given, /*backward=*/false);
+    if (minimum != nullptr) *minimum = needed.minimum;
+    if (preferred != nullptr) *preferred = needed.preferred;
+  });
+}
+
+kiln_status kiln_linear_sample(kiln_runtime* runtime, const kiln_linear_sample_args* args,
+                               const kiln_call* call) {
+  return serve("linear_sample", [&] {
+    auto given = read_struct("args", &required("args", args));
+    linear_sample(required("runtime", runtime), given, read_struct("call", call),
+                  /*backward=*/false);
+  });
+}
+
+kiln_status kiln_linear_sample_workspace_bytes(kiln_runtime* runtime,
+                                               const kiln_linear_sample_args* args, size_t* minimum,
+                                               size_t* preferred) {
+  return serve("linear_sample", [&] {
+    auto given = read_struct("args", &required("args", args));
+    const WorkspaceBytes needed =
+        linear_sample_workspace_bytes(&required("runtime", runtime), given, /*backward=*/false);
+    if (minimum != nullptr) *minimum = needed.minimum;
+    if (preferred != nullptr) *preferred = needed.preferred;
   });
 }
 

@@ -21,7 +21,10 @@ static_assert(static_cast<int>(FaultKind::kTarget) == KILN_FAULT_TARGET &&
               static_cast<int>(FaultKind::kOffset) == KILN_FAULT_OFFSET &&
               static_cast<int>(FaultKind::kLength) == KILN_FAULT_LENGTH &&
               static_cast<int>(FaultKind::kSubscript) == KILN_FAULT_SUBSCRIPT &&
-              static_cast<int>(FaultKind::kShards) == KILN_FAULT_SHARDS);
+              static_cast<int>(FaultKind::kShards) == KILN_FAULT_SHARDS &&
+              static_cast<int>(FaultKind::kPage) == KILN_FAULT_PAGE &&
+              static_cast<int>(FaultKind::kProbability) == KILN_FAULT_PROBABILITY &&
+              static_cast<int>(FaultKind::kNoClass) == KILN_FAULT_NO_CLASS);
 
 bool is_reported(FaultKind kind) { return kind != FaultKind::kNone && kind != FaultKind::kPending; }
 
@@ -43,7 +46,7 @@ Fault take_from_device(Device& device, Fault* word, Stream stream) {
   if (!is_reported(fault.kind)) return {};
   device.zero(word, sizeof fault, stream);
   device.synchronize(stream);
-  if (fault.kind > FaultKind::kShards)
+  if (fault.kind > FaultKind::kNoClass)
     reject("status held {}, but must start as zeros", static_cast<std::uint64_t>(fault.kind));
   return fault;
 }
@@ -91,16 +94,25 @@ void throw_if_set(const kiln_fault& fault) {
     throw Error(KILN_BAD_DATA, fmt::format("segment {} has the {} {}, but {}", fault.row, name,
                                            fault.value, rule));
   };
+  const auto real = std::bit_cast<float>(static_cast<std::uint32_t>(fault.value));
   switch (fault.kind) {
     case KILN_FAULT_NONE:
       return;
     case KILN_FAULT_TARGET:
       return fail("target", fault.value, "one of the classes, or ignore_index");
     case KILN_FAULT_CLASS:
-      return fail("given_classes", fault.value, "one of the classes");
+      return fail("given_classes or penalty_classes", fault.value, "one of the classes");
     case KILN_FAULT_TEMPERATURE:
-      return fail("temperature", std::bit_cast<float>(static_cast<std::uint32_t>(fault.value)),
-                  "finite and at least 2^-126");
+      return fail("temperature", real, "finite and at least 2^-126, or 0 to sample greedily");
+    case KILN_FAULT_PROBABILITY:
+      return fail("top_p or min_p", real, "from 0 to 1");
+    case KILN_FAULT_NO_CLASS:
+      throw Error(KILN_BAD_DATA,
+                  fmt::format("row {} has no class to draw: all are excluded, or a logit is NaN or "
+                              "+inf",
+                              fault.row));
+    case KILN_FAULT_PAGE:
+      return fail_segment("page", "it must be one of the keys' pages");
     case KILN_FAULT_OFFSET:
       return fail_segment("offset", "offsets must never fall, and must lie within the values");
     case KILN_FAULT_LENGTH:

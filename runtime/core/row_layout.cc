@@ -10,6 +10,13 @@ namespace kiln::runtime {
 
 using device::kMaxRowDims;
 
+Shape leading_dimensions(const Tensor& rows, const char* elements) {
+  if (!rows) reject("{} must be given", rows.name());
+  if (rows.rank() == 0 || rows.width() < 1 || rows.width() > 1 << 30)
+    rows.reject_shape(fmt::format("end in a dimension of 1 to 2^30 {}", elements));
+  return rows.shape().first(rows.rank() - 1);
+}
+
 std::int64_t count_rows(const Tensor& tensor, Shape leading) {
   std::int64_t rows = 1;
   for (const std::int64_t extent : leading) rows *= extent;

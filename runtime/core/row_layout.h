@@ -10,6 +10,9 @@
 
 namespace kiln::runtime {
 
+// All but the last of a tensor that must be present, and have from 1 to 2^30 `elements` in a row.
+Shape leading_dimensions(const Tensor& rows, const char* elements);
+
 // The number of rows that these leading dimensions of `tensor` make. Throws past 2^31 - 1.
 std::int64_t count_rows(const Tensor& tensor, Shape leading);
 

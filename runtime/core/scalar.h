@@ -56,6 +56,7 @@ class ScalarArgument {
 
   bool passed() const { return passed_; }
   const Tensor& tensor() const { return tensor_; }
+  float value() const { return value_; }
 
   device::Scalar for_all_rows() const;
 

@@ -16,10 +16,18 @@ device::TensorMap map_of(const Device& device, const device::Matrix& matrix, int
 
 }  // namespace
 
+int GemmLauncher::tiles_to_cover_a_launch(std::int64_t depth) {
+  constexpr int kDepth = 1024;
+  return static_cast<int>(
+      std::min<std::int64_t>(codegen::ceil_div<std::int64_t>(kDepth, depth), 4));
+}
+
 void GemmLauncher::complete(const codegen::Launch& launch, device::GemmArguments& gemm) {
   const codegen::TileShape& tiles = launch.tiles;
   if (tiles.a_box_rows != 0) {
-    gemm.a.map = map_of(device_, gemm.a.matrix, tiles.a_box_rows);
+    gemm.a_box_rows =
+        tiles.trims_a != 0 ? std::clamp(gemm.a.matrix.rows, 1, tiles.a_box_rows) : tiles.a_box_rows;
+    gemm.a.map = map_of(device_, gemm.a.matrix, gemm.a_box_rows);
     gemm.b.map = map_of(device_, gemm.b.matrix, tiles.b_box_rows);
   }
   const std::int64_t down = launch.blocks(gemm.rows.most) / launch.blocks_per_group;

@@ -14,6 +14,9 @@ class GemmLauncher : public Launcher {
                device::GemmCounterRing* ring)
       : Launcher(plan, stream), device_(device), ring_(ring) {}
 
+  // For GemmArguments::early_tiles. They are few, as other workers cannot take them over.
+  static int tiles_to_cover_a_launch(std::int64_t depth);
+
   // Enqueues a GEMM, after filling in its TMA tensor maps, its number of persistent workers and its
   // counters. Returns whether there was anything to launch.
   template <class Role, class Epilogue>

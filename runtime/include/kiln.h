@@ -12,6 +12,7 @@
 #include "kiln/matmul.h"
 #include "kiln/normalize.h"
 #include "kiln/runtime.h"
+#include "kiln/sample.h"
 #include "kiln/scale.h"
 #include "kiln/tuning.h"
 

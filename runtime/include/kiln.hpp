@@ -11,6 +11,7 @@
 #include "kiln/matmul.hpp"
 #include "kiln/normalize.hpp"
 #include "kiln/runtime.hpp"
+#include "kiln/sample.hpp"
 #include "kiln/scale.hpp"
 #include "kiln/tuning.hpp"
 

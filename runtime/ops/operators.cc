@@ -9,6 +9,7 @@
 #include "runtime/ops/linear_divergence/entry.h"
 #include "runtime/ops/normalize/entry.h"
 #include "runtime/ops/registry.h"
+#include "runtime/ops/sample/entry.h"
 #include "runtime/ops/scale/entry.h"
 
 namespace kiln::runtime {
@@ -18,9 +19,9 @@ std::span<const Operator* const> all_operators() {
     std::vector<const Operator*> all;
     for (const auto& some :
          {cross_entropy_operators(), linear_cross_entropy_operators(),
-          linear_divergence_operators(), normalize_operators(), scale_operators(),
-          jagged_evaluate_operators(), jagged_offsets_operators(), jagged_matmul_operators(),
-          jagged_attention_operators(), jagged_loss_operators()})
+          linear_divergence_operators(), normalize_operators(), sample_operators(),
+          scale_operators(), jagged_evaluate_operators(), jagged_offsets_operators(),
+          jagged_matmul_operators(), jagged_attention_operators(), jagged_loss_operators()})
       all.insert(all.end(), some.begin(), some.end());
     return all;
   }();

@@ -41,6 +41,9 @@ enum class FaultKind : u64 {
   kLength,
   kSubscript,
   kShards,
+  kPage,
+  kProbability,
+  kNoClass,
   kPending = 255,  // A thread has claimed the word, and is writing the row and the value.
 };
 

@@ -13,6 +13,7 @@ struct ThreadGroup {
   static constexpr int kBlocks = ceil_div(kSize, kThreads);
   static constexpr int kWarpsPerBlock = ceil_div(min(kSize, kThreads), kWarpSize);
   static constexpr int kPerBlock = ceil_div(kThreads, kSize);
+  static constexpr int kLocalSize = min(kSize, kThreads);  // Its threads in one block.
   static_assert(kSize <= kWarpSize ? kWarpSize % kSize == 0 : kSize % kThreads == 0);
 
   // Which of the grid's groups this thread is in.
@@ -32,6 +33,15 @@ struct ThreadGroup {
     } else {
       return block_rank() * kThreads + thread_index();
     }
+  }
+
+  KILN_DEVICE static int local_member() { return static_cast<u32>(thread_index()) % kLocalSize; }
+  KILN_DEVICE static void sync_locally() { kLocalSize > kWarpSize ? sync_block() : sync_warp(); }
+
+  // One T in shared memory for the group's threads in this block.
+  template <class T>
+  KILN_DEVICE static T& local() {
+    return static_shared<T, kPerBlock>()[static_cast<u32>(thread_index()) / kLocalSize];
   }
 };
 

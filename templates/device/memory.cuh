@@ -90,6 +90,8 @@ KILN_DEVICE void add_relaxed(u32* word, u32 value) {
 // warp, with a shuffle that waits for the result at once.
 KILN_DEVICE u32 count_relaxed(u32* word) { return atomicInc(word, 0xfffffffeU); }
 
+KILN_DEVICE void lower_relaxed(u32* word, u32 value) { atomicMin(word, value); }
+
 // Relaxed too. Floats are added in no fixed order, and subnormals count as 0.
 KILN_DEVICE void atomic_add(float* sum, float value) { atomicAdd(sum, value); }
 KILN_DEVICE void atomic_add(i32* sum, i64 value) { atomicAdd(sum, static_cast<i32>(value)); }
@@ -138,6 +140,20 @@ KILN_DEVICE void copy_async(void* shared, const void* global, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
                "l"(global), "r"(bytes)
                : "memory");
+}
+
+// A cache policy for data that is read once, so that L2 keeps what later kernels need.
+KILN_DEVICE u64 evict_first() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return policy;
+}
+
+KILN_DEVICE void copy_streaming(void* shared, const void* global) {
+  asm volatile(
+      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+      "l"(global), "l"(evict_first())
+      : "memory");
 }
 
 // Makes a group of the copies that this thread has started since its last one.

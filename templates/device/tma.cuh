@@ -21,6 +21,16 @@ KILN_DEVICE void tma_load(void* shared, const TensorMap& map, int row, int colum
       : "memory");
 }
 
+// The same for a box that is read once.
+KILN_DEVICE void tma_load_streaming(void* shared, const TensorMap& map, int row, int column,
+                                    Barrier* barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(shared)),
+      "l"(&map), "r"(column), "r"(row), "r"(shared_address(barrier)), "l"(evict_first())
+      : "memory");
+}
+
 // The same for a tensor map of kMaxMapAxes dimensions.
 KILN_DEVICE void tma_load(void* shared, const TensorMap& map, const int (&corner)[kMaxMapAxes],
                           Barrier* barrier) {

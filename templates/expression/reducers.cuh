@@ -60,6 +60,16 @@ struct ExtremeIndex {
     values[0] = wins ? x : best;
   }
   KILN_DEVICE void merge(const ExtremeIndex& other) { add(other.index, other.values[0]); }
+
+  KILN_DEVICE bool is_empty() const { return index == ~u64{0}; }
+
+  // For an index above all the earlier ones, which loses every tie.
+  KILN_DEVICE void add_later(bool is_first, i64 at, T x) {
+    const T best = values[0];
+    const bool wins = (is_first | (kLargest ? !(x <= best) : !(x >= best))) & (best == best);
+    index = wins ? at : index;
+    values[0] = wins ? x : best;
+  }
 };
 
 template <class T>
@@ -164,12 +174,17 @@ struct Folds : All... {
 };
 
 // Adds a vector of kItems elements: all to a single state, or else one to each. An operand with one
-// item stands for all of them, so it counts kItems times.
-template <class Which, int kItems, class States, class... All>
+// item stands for all of them, so it counts kItems times. kInOrder says that indices only rise.
+template <class Which, int kItems, bool kInOrder = false, class States, class... All>
 KILN_DEVICE void add_to(States& states, const All&... operands) {
   if constexpr (States::kCount == 1 && kItems > 1 &&
                 requires(Which one) { one.add_all(operands...); }) {
     static_cast<Which&>(states[0]).add_all(repeated<kItems>(operands)...);
+  } else if constexpr (kInOrder && requires(Which one) { one.is_empty(); }) {
+    const bool is_first = static_cast<Which&>(states[0]).is_empty();
+#pragma unroll
+    for (int i = 0; i < kItems; ++i)
+      static_cast<Which&>(states[i]).add_later(is_first, operands[i]...);
   } else {
 #pragma unroll
     for (int i = 0; i < kItems; ++i) static_cast<Which&>(states[i]).add(operands[i]...);

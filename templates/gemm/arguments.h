@@ -80,6 +80,10 @@ struct GemmArguments {
   bool is_independent = false;
   GemmCounters* counters = nullptr;
   GemmCounters* later_counters = nullptr;  // To zero.
+  // Only the counters and the epilogue's inputs come from the previous kernel, so it starts without
+  // waiting, on so many tiles for each worker.
+  int early_tiles = 0;
+  int a_box_rows = 0;  // With few rows, TMA would be slow to fill the rest of A's tile with zeros.
 };
 
 template <class EpilogueArguments>

@@ -12,20 +12,32 @@ namespace kiln::device {
 // Used by one thread of a worker.
 class Tickets {
  public:
-  // With no counter there is a worker for each tile, and this one takes only `own`.
-  KILN_DEVICE Tickets(u32* counter, u32 own) : counter_(counter), next_(own), has_next_(!counter) {}
+  // With no counter there is a worker for each tile, and this one takes only `own`. Otherwise each
+  // of the `workers` may be dealt some tiles first, while the previous kernel zeroes the counter.
+  KILN_DEVICE Tickets(u32* counter, u32 own, u32 dealt = 0, u32 workers = 0)
+      : counter_(counter),
+        next_(own),
+        has_next_(!counter || dealt > 0),
+        workers_(workers),
+        all_dealt_(counter ? dealt * workers : 0) {}
 
   // Hides the atomic's latency. Call it late in a tile: a worker that drew early could hold two
   // tiles while another is idle.
   KILN_DEVICE void draw_ahead() {
-    if (!has_next_) next_ = counter_ != nullptr ? count_relaxed(counter_) : ~0U;
+    if (has_next_) return;
     has_next_ = true;
+    if (base_ < all_dealt_) {
+      base_ += workers_;
+      if (base_ < all_dealt_) return;
+      pdl_wait();
+    }
+    next_ = counter_ != nullptr ? count_relaxed(counter_) : ~0U;
   }
 
   KILN_DEVICE u32 take() {
     draw_ahead();
     has_next_ = false;
-    return next_;
+    return base_ + next_;
   }
 
   // The whole block calls this, and gets the first thread's ticket.
@@ -41,6 +53,9 @@ class Tickets {
   u32* counter_;
   u32 next_;
   bool has_next_;
+  u32 workers_;
+  u32 all_dealt_;
+  u32 base_ = 0;
 };
 
 // Passes tickets from the first producer of a cluster to its other producers, and to the kReaders

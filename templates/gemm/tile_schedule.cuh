@@ -12,15 +12,15 @@ namespace kiln::device {
 
 // Programmatic dependent launch. The next kernel may start only once this one's inputs are ready,
 // because it may be an independent GEMM that has the same ones.
-KILN_DEVICE void begin_gemm(const GemmArguments& gemm) {
-  if (!gemm.is_independent) pdl_wait();
+KILN_DEVICE void begin_gemm(const GemmArguments& gemm, bool is_early = false) {
+  if (!gemm.is_independent && !is_early) pdl_wait();
   pdl_launch_dependents();
   if (block_index() == 0 && thread_index() == 0) *gemm.later_counters = {};
 }
 
 // The next kernel waits only for this one, which must therefore outlast the previous.
-KILN_DEVICE void end_gemm(const GemmArguments& gemm) {
-  if (gemm.is_independent) pdl_wait();
+KILN_DEVICE void end_gemm(const GemmArguments& gemm, bool is_early = false) {
+  if (gemm.is_independent || is_early) pdl_wait();
 }
 
 // One work item: an output tile, and its steps along K.
@@ -55,7 +55,9 @@ class TileSchedule {
 
   KILN_DEVICE Tickets tickets() const {
     return {gemm_.draws_tickets ? &gemm_.counters->tickets : nullptr,
-            block_index() / Spec::kCluster};
+            block_index() / Spec::kCluster,
+            Spec::kMayStartEarly ? static_cast<u32>(gemm_.early_tiles) : 0,
+            static_cast<u32>(gemm_.workers)};
   }
 
   // Calls visit(tile) for each of this block's tiles.

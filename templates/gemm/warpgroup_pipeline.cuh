@@ -61,13 +61,13 @@ class WarpgroupPipeline {
     KILN_DEVICE u32 next_ticket() { return shared().queue.deal(tickets_, in_queue_); }
 
     // Waits until the next stage is empty, and has fetch(stage, barrier) issue the loads that fill
-    // it. The tile has `steps_left`, counting this one.
+    // it. The tile has `steps_left`, counting this one. The loads may leave out `unused_bytes`.
     template <class Fetch>
-    KILN_DEVICE void fill(int steps_left, Fetch fetch) {
+    KILN_DEVICE void fill(int steps_left, Fetch fetch, int unused_bytes = 0) {
       if (steps_left <= 2 && Queue::is_leader()) tickets_.draw_ahead();
       Barrier* full = &shared().full[ring_.stage];
       barrier_wait(&shared().empty[ring_.stage], ring_.parity ^ 1);
-      barrier_arrive_expecting(full, sizeof(Stage<Spec>));
+      barrier_arrive_expecting(full, sizeof(Stage<Spec>) - unused_bytes);
       fetch(shared().stages[ring_.stage], full);
       ring_.next();
     }

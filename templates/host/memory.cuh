@@ -47,6 +47,9 @@ KILN_DEVICE void add_relaxed(u32* word, u32 value) {
   __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
 }
 KILN_DEVICE u32 count_relaxed(u32* word) { return __atomic_fetch_add(word, 1, __ATOMIC_RELAXED); }
+KILN_DEVICE void lower_relaxed(u32* word, u32 value) {
+  __atomic_fetch_min(word, value, __ATOMIC_RELAXED);
+}
 
 template <class T, class Value>
 KILN_DEVICE void atomic_add(T* sum, Value value) {
@@ -76,6 +79,8 @@ KILN_DEVICE void copy_async(void* shared, const void* global, int bytes = kWides
     __builtin_memcpy(shared, global, bytes);
   });
 }
+
+KILN_DEVICE void copy_streaming(void* shared, const void* global) { copy_async(shared, global); }
 
 KILN_DEVICE void commit_copies() { host::commit(host::Queue::kCopies); }
 

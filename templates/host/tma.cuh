@@ -62,6 +62,11 @@ KILN_DEVICE void tma_load(void* shared, const TensorMap& map, int row, int colum
   tma_load(shared, map, {column, row}, barrier);
 }
 
+KILN_DEVICE void tma_load_streaming(void* shared, const TensorMap& map, int row, int column,
+                                    Barrier* barrier) {
+  tma_load(shared, map, row, column, barrier);
+}
+
 KILN_DEVICE void tma_load_multicast(void* shared, const TensorMap& map, int row, int column,
                                     Barrier* barrier, int blocks) {
   host::require_room_for_box(shared, map);

@@ -21,7 +21,7 @@ KILN_RARE void report_bad_data(Fault* fault, FaultKind kind, i64 row, i64 value)
   report_fault(fault, kind, row, value);
 }
 
-KILN_DEVICE i64 read(const Indices& indices, int i) {
+KILN_DEVICE i64 read(const Indices& indices, i64 i) {
   return indices.wide ? static_cast<const i64*>(indices.data)[i]
                       : static_cast<const i32*>(indices.data)[i];
 }

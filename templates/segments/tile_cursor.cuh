@@ -17,6 +17,13 @@ struct Rows {
     return {static_cast<int>(segment.start), static_cast<int>(segment.length),
             static_cast<int>(segment.span), segment.bad};
   }
+
+  KILN_DEVICE bool is_last_of(int rows) const { return span > 0 && start + span == rows; }
+
+  // Whether it is a good segment, and no margin, that spans at most `most` rows.
+  KILN_DEVICE bool is_short(int number, int segments, int most) const {
+    return static_cast<u32>(number) < static_cast<u32>(segments) && !bad && span <= most;
+  }
 };
 
 // Numbers -1 and segments.count give the margins.
@@ -40,9 +47,10 @@ template <int kTileRows>
 class TileCursor {
  public:
   // A whole warp calls this, and `tile` must not decrease between calls. rows_of(n) gives the Rows
-  // for n from -1 to `segments`, and `rows` is the number of packed rows.
+  // for n from -1 to `segments`, and `rows` is the number of packed rows. A good segment that
+  // spans at most `skipped` rows has no tiles.
   template <class RowsOf>
-  KILN_DEVICE SegmentTiles seek(u32 tile, int segments, int rows, RowsOf rows_of) {
+  KILN_DEVICE SegmentTiles seek(u32 tile, int segments, int rows, RowsOf rows_of, int skipped = 0) {
 #pragma unroll 1
     for (u32 total; tile - before_ >= (total = shuffle(through_, kWarpSize - 1));) {
       if (first_ + kWarpSize > segments) return {};
@@ -50,8 +58,10 @@ class TileCursor {
       before_ += total;
       const int number = first_ + lane_index();
       const Rows own = number <= segments ? rows_of(number) : Rows{};
-      const u32 enders = ballot(own.span > 0 && own.start + own.span == rows);
-      const bool has_tiles = !has_ended_ && (enders & ((1U << lane_index()) - 1)) == 0;
+      const u32 enders = ballot(own.is_last_of(rows));
+      const bool is_skipped = skipped > 0 && own.is_short(number, segments, skipped);
+      const bool has_tiles =
+          !is_skipped && !has_ended_ && (enders & ((1U << lane_index()) - 1)) == 0;
       has_ended_ |= enders != 0;
       through_ = running_sum<u32>(has_tiles ? ceil_div(own.span, kTileRows) : 0);
     }

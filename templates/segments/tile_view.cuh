@@ -22,10 +22,11 @@ KILN_DEVICE T* address_in(const MatrixGrid& grid, const GridIndex& at) {
 }
 
 // One thread calls this. Only packed rows can stop early (see tile_view.h): otherwise the view must
-// end where its matrix does.
+// end where its matrix does. If the operand's boxes are shorter than the tile, they land from
+// `line` on.
 template <bool kPacked, class Staged>
 KILN_DEVICE void tma_load_tile(Staged& staged, const GridOperand& operand, const TileView& view,
-                               Barrier* barrier) {
+                               Barrier* barrier, int line = 0) {
   GridIndex at = view.corner;
   at.head = min(at.head, operand.grid.heads.extent - 1);  // An axis of extent 1 is broadcast.
   if constexpr (kPacked) {
@@ -37,7 +38,7 @@ KILN_DEVICE void tma_load_tile(Staged& staged, const GridOperand& operand, const
   }
 #pragma unroll
   for (int box = 0; box < Staged::kBoxes; ++box, at.column += Staged::kLine)
-    tma_load(staged.lines[box * Staged::kBoxLines], operand.map,
+    tma_load(staged.lines[box * Staged::kBoxLines + line], operand.map,
              {at.column, at.row, at.batch, at.head, kPacked ? kWindowRows : 0}, barrier);
 }
 
@@ -53,8 +54,20 @@ KILN_DEVICE Pack<T, kWidestAccess / sizeof(T)> gather_unit(const T* first, i64 s
   return unit;
 }
 
-// The whole block calls this, and then waits as for copy_async(). With Spec::kAligned, which
+// Copies 16 bytes of a row, of which the first `count` elements exist. With Spec::kAligned, which
 // promises TMA's alignment, it uses cp.async. Otherwise it uses plain loads, and takes any strides.
+template <class Spec, class T>
+KILN_DEVICE void copy_unit(T* destination, const MatrixGrid& grid, const T* source, int count) {
+  if (count <= 0) source = static_cast<T*>(grid.data);
+  if constexpr (Spec::kAligned) {
+    copy_async(destination, source, min<int>(max(count, 0), kWidestAccess / sizeof(T)) * sizeof(T));
+  } else {
+    *reinterpret_cast<Bits<kWidestAccess>*>(destination) =
+        gather_unit(source, grid.columns.stride, count).bits;
+  }
+}
+
+// The whole block calls this, and then waits as for copy_async().
 template <class Spec, class Staged>
 KILN_DEVICE void copy_tile(Staged& staged, const MatrixGrid& grid, const TileView& view) {
   using T = typename Staged::Element;
@@ -69,14 +82,8 @@ KILN_DEVICE void copy_tile(Staged& staged, const MatrixGrid& grid, const TileVie
     GridIndex at = view.corner;
     at.row += line;
     at.column += box * Staged::kLine + position;
-    const int count = at.row < view.end_row ? max(grid.columns.extent - at.column, 0) : 0;
-    const T* source = count > 0 ? address_in<T>(grid, at) : static_cast<T*>(grid.data);
-    if constexpr (Spec::kAligned) {
-      copy_async(destination, source, min<int>(count, kWidestAccess / sizeof(T)) * sizeof(T));
-    } else {
-      *reinterpret_cast<Bits<kWidestAccess>*>(destination) =
-          gather_unit(source, grid.columns.stride, count).bits;
-    }
+    copy_unit<Spec>(destination, grid, address_in<T>(grid, at),
+                    at.row < view.end_row ? grid.columns.extent - at.column : 0);
   });
 }
 

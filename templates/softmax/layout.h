@@ -17,9 +17,6 @@ enum class Residence {
   kShared,
 };
 
-// The most classes that top-k gives: of whole rows, and where it merges lists in the lanes of a
-// warp.
 inline constexpr int kMaxTopK = 256;
-inline constexpr int kMaxMergedTopK = 32;
 
 }  // namespace kiln::device

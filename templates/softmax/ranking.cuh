@@ -1,8 +1,7 @@
-// Argmax and top-k over a row. Ties go to the lowest column.
+// The order of a row's elements, for argmax and top-k. Ties go to the lowest column.
 #pragma once
 
-#include "templates/common/thread_group.cuh"
-#include "templates/softmax/row_slice.cuh"
+#include "templates/softmax/chunk.cuh"
 
 namespace kiln::device {
 
@@ -16,6 +15,9 @@ struct Ranked {
     const u32 ordered = (bits & kSign) != 0 ? ~bits : bits | kSign;
     return {u64{ordered} << 32 | ~static_cast<u32>(column)};
   }
+
+  // Every element with this value ranks above it.
+  KILN_DEVICE static Ranked lowest_with(float value) { return of(value, 0x7fffffff); }
 
   // NaNs are passed over.
   template <int kCount>
@@ -42,83 +44,15 @@ struct Ranked {
   static constexpr u32 kSign = 0x80000000U;
 };
 
-// The k best elements of a stream, for k up to a warp; top_k.cuh is faster on a row in memory. Each
-// warp keeps a sorted list with the best in lane 0, and soon rejects nearly every chunk with one
-// vote. All lanes make every call together.
-template <class ThreadGroup>
-class TopK {
- public:
-  KILN_DEVICE explicit TopK(int k) : k_(k) {}
-
-  template <int kCount>
-  KILN_DEVICE void add(Chunk<kCount> chunk) {
-    if (ballot(chunk.present && !(chunk.values.max() < last_.value())) == 0) return;
-    while (true) {
-      const Ranked best = Ranked::best_of(chunk);
-      if (!offer(best)) return;
+// Calls visit(entry) for each element that ranks at `floor` or above. NaNs are passed over.
+template <int kCount, class Visit>
+KILN_DEVICE void for_each_reaching(const Chunk<kCount>& chunk, Ranked floor, Visit visit) {
+  if (chunk.values.max() < floor.value()) return;
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        if (chunk.column + i == best.column()) chunk.values[i] = not_a_number();
-      }
-    }
+  for (int i = 0; i < kCount; ++i) {
+    const Ranked entry = Ranked::of(chunk.values[i], chunk.column + i);
+    if (chunk.values[i] == chunk.values[i] && !(entry < floor)) visit(entry);
   }
-
-  // Inserts each lane's candidate if it is among the k best so far. Returns whether any was.
-  KILN_DEVICE bool offer(Ranked candidate) {
-    u32 waiting = ballot(last_ < candidate);
-    if (waiting == 0) return false;
-    do {
-      const Ranked entering = shuffle(candidate, lowest_bit(waiting));
-      const Ranked ahead = shuffle(mine_, max(lane_index() - 1, 0));
-      if (mine_ < entering) mine_ = lane_index() == 0 ? entering : min(ahead, entering);
-      last_ = shuffle(mine_, k_ - 1);
-      waiting &= (waiting - 1) & ballot(last_ < candidate);
-    } while (waiting != 0);
-    return true;
-  }
-
-  // Merges the warps' lists. Call it after a GroupReduction, which ensures that all the group's
-  // blocks are running. Member i < k gets the i-th best of the row.
-  KILN_DEVICE Ranked finish() {
-    static_assert(ThreadGroup::kSize >= kWarpSize);
-    if constexpr (ThreadGroup::kWarpsPerBlock > 1) {
-      Ranked* lists = static_shared<Ranked, ThreadGroup::kWarpsPerBlock * kWarpSize, WarpLists>();
-      lists[thread_index()] = mine_;
-      sync_block();  // Every warp has written its list.
-      if (warp_index() == 0) merge_others(lists, ThreadGroup::kWarpsPerBlock);
-    }
-    if constexpr (ThreadGroup::kBlocks > 1) {
-      Ranked* lists = static_shared<Ranked, ThreadGroup::kBlocks * kWarpSize, BlockLists>();
-      if (warp_index() == 0)
-        *in_block(lists + ThreadGroup::block_rank() * kWarpSize + lane_index(), 0) = mine_;
-      cluster_arrive();
-      cluster_wait();  // Every block has written its list into the first.
-      if (ThreadGroup::member() < kWarpSize) merge_others(lists, ThreadGroup::kBlocks);
-    }
-    return mine_;
-  }
-
- private:
-  struct WarpLists;
-  struct BlockLists;
-
-  // Bitonic merge. The elementwise maximum of one list and the other reversed is the best 32 of the
-  // two, in bitonic order, which five exchanges sort.
-  KILN_DEVICE void merge_others(const Ranked* lists, int count) {
-#pragma unroll 1
-    for (int list = 1; list < count; ++list) {
-      mine_ = max(mine_, lists[(list + 1) * kWarpSize - 1 - lane_index()]);
-#pragma unroll
-      for (int mask = kWarpSize / 2; mask > 0; mask /= 2) {
-        const Ranked other = shuffle_xor(mine_, mask);
-        mine_ = (lane_index() & mask) == 0 ? max(mine_, other) : min(mine_, other);
-      }
-    }
-  }
-
-  int k_;
-  Ranked mine_;
-  Ranked last_;  // The k-th best so far.
-};
+}
 
 }  // namespace kiln::device

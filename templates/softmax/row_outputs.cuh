@@ -34,7 +34,6 @@ class RowOutputs {
   KILN_DEVICE const Softmax& softmax() const { return softmax_; }
 
   KILN_DEVICE void write_top(int place, Ranked entry) const {
-    if (place >= arguments_.top_k) return;
     arguments_.top_classes[number_ * arguments_.top_k + place] = entry.column();
     arguments_.top_log_probs[number_ * arguments_.top_k + place] = log_probability(entry.value());
   }

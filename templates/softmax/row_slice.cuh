@@ -8,21 +8,12 @@
 // are then adjacent in memory, so a warp's accesses still coalesce.
 #pragma once
 
-#include "templates/common/pack.cuh"
 #include "templates/common/thread_group.cuh"
+#include "templates/softmax/chunk.cuh"
 #include "templates/softmax/layout.h"
+#include "templates/softmax/strided_rows.cuh"
 
 namespace kiln::device {
-
-// Consecutive elements of a row. An absent chunk lies past the row's end and holds -inf; it is
-// visited so that a visitor can use the whole warp, and need not branch.
-template <int kSize>
-struct Chunk {
-  static constexpr int kCount = kSize;
-  bool present;
-  int column;
-  Floats<kCount> values;
-};
 
 template <class Spec, class T>
 class RowSlice {
@@ -33,8 +24,6 @@ class RowSlice {
   // The width is an argument, so that nearby ones share a kernel. A thread has at most kSteps
   // vectors.
   static constexpr int kSteps = Spec::kSteps;
-  static constexpr int kBatch =
-      Spec::kResidence == Residence::kRegisters ? kSteps : min(kSteps, Spec::kUnroll);
 
   static constexpr bool kPeels = Spec::kPeels;
   static constexpr bool kStoresAligned = Spec::kAlignment == Alignment::kAligned || kPeels;
@@ -42,6 +31,9 @@ class RowSlice {
   static constexpr int kFringeSteps = Spec::kFringeSteps;  // A thread's elements of the fringe.
 
  public:
+  static constexpr int kBatch =
+      Spec::kResidence == Residence::kRegisters ? kSteps : min(kSteps, Spec::kUnroll);
+
   // Starts to load the first `width` elements of `row`. The body follows the alignment of `anchor`,
   // which is the output row if there is one: unaligned loads cost less than unaligned stores.
   // `number` tells apart a kernel's slices in shared memory.
@@ -92,8 +84,7 @@ class RowSlice {
       }
     }
     if constexpr (kFringeSteps > 0) preview(Pack<T, 1>::max_of(fringe_));
-#pragma unroll
-    for (int step = 0; step < kFringeSteps; ++step) visit(fringe(step));
+    for_each_in_fringe(visit);
   }
 
   // Calls visit(step, chunk, the other's chunk), for a slice with the same anchor and width. The
@@ -123,30 +114,23 @@ class RowSlice {
       visit(kSteps + step, fringe(step), other.fringe(step));
   }
 
-  // The group's kThreads threads in this block share out the vectors of `count` of their `members`,
-  // and read them again from global memory. Each calls visit(chunk) for those, and for its fringe.
-  template <int kThreads, class Visit>
-  KILN_DEVICE void share_out(const u16* members, int count, Visit visit) const {
-    constexpr int kInFlight = 4;
-    const int first_member = Group::member() - Group::member() % kThreads;
-    const int places = count * steps();
-#pragma unroll 1
-    for (int first = Group::member() % kThreads; first < places; first += kInFlight * kThreads) {
-      int vectors[kInFlight];
-      Vector batch[kInFlight];
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        const u32 place = first + i * kThreads;
-        vectors[i] = place / count * Group::kSize + first_member + members[place % count];
-        batch[i] = vectors[i] < vectors_ ? load(row_ + head_ + vectors[i] * kVector) : Vector{};
-      }
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i)
-        visit(
-            Chunk<kVector>{vectors[i] < vectors_, head_ + vectors[i] * kVector, batch[i].unpack()});
-    }
+  // Any thread's vector, from global memory again.
+  KILN_DEVICE Chunk<kVector> reread(int step, int member) const {
+    const int vector = step * Group::kSize + member;
+    const int column = head_ + vector * kVector;
+    return {vector < vectors_, column,
+            (vector < vectors_ ? load(row_ + column) : Vector{}).unpack()};
+  }
+
+  template <class Visit>
+  KILN_DEVICE void for_each_in_fringe(Visit visit) const {
 #pragma unroll
     for (int step = 0; step < kFringeSteps; ++step) visit(fringe(step));
+  }
+
+  // Groups that share a warp take the same number, whatever their widths.
+  KILN_DEVICE int steps() const {
+    return Group::kSize < kWarpSize ? kSteps : ceil_div(vectors_, Group::kSize);
   }
 
   // Brings this thread's part of the row that lies `elements` further on into the L2 cache.
@@ -188,11 +172,6 @@ class RowSlice {
   KILN_DEVICE bool present(int step) const { return vector_at(step) < vectors_; }
   KILN_DEVICE int column(int step) const { return head_ + vector_at(step) * kVector; }
 
-  // Groups that share a warp take the same number, whatever their widths.
-  KILN_DEVICE int steps() const {
-    return Group::kSize < kWarpSize ? kSteps : ceil_div(vectors_, Group::kSize);
-  }
-
   KILN_DEVICE Chunk<kVector> chunk_of(int step, const Vector& vector, bool is_full = false) const {
     return {is_full || present(step), column(step), vector.unpack()};
   }
@@ -223,27 +202,9 @@ class RowSlice {
     if constexpr (Spec::kResidence == Residence::kShared) wait_for_copies();
   }
 
-  // If each few strided rows of the warp make whole aligned vectors, it copies those.
-  KILN_DEVICE bool stage_across_rows() const {
-    constexpr int kRows = kWidestAccess / sizeof(T);
-    constexpr int kRuns = kWarpSize / kRows;
-    const auto* const own_run = shuffle(first_, lane_index() / kRows * kRows);
-    const bool is_in_run = first_ == own_run + lane_index() % kRows && stride_ % kRows == 0 &&
-                           Pack<T, kRows>::is_aligned(own_run) && vectors_ > 0;
-    if (ballot(!is_in_run) != 0) return false;
-    const int lane = lane_index() % kRuns * kRows;  // The first of the run that this one copies.
-    const T* const source = shuffle(first_, lane);
-#pragma unroll 4
-    for (int step = lane_index() / kRuns; step < vectors_; step += kRows)
-      copy_async(slot(step) + (lane - lane_index()), source + step * stride_);
-    wait_for_copies();
-    sync_warp();  // Other lanes have filled this one's slots.
-    return true;
-  }
-
   KILN_DEVICE void stage() const {
     if constexpr (Spec::kStrided) {
-      if (stage_across_rows()) return;
+      if (stage_across_rows(slot(0), Spec::kThreads, first_, stride_, vectors_)) return;
     }
 #pragma unroll(Spec::kStrided ? 16 : 1)
     for (int step = 0; step < kSteps; ++step) {

@@ -2,6 +2,7 @@
 // rank.
 #pragma once
 
+#include "templates/common/thread_group.cuh"
 #include "templates/softmax/online_softmax.cuh"
 #include "templates/softmax/ranking.cuh"
 #include "templates/softmax/row_target.cuh"

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "templates/softmax/row_summary.cuh"
+#include "templates/softmax/top_k.cuh"
 
 namespace kiln::device {
 
@@ -65,16 +66,10 @@ class ShardSummary {
     return whole;
   }
 
-  // On a whole warp. Lane i < k gets the i-th best of the row.
-  KILN_DEVICE Ranked merge_top() const {
-    TopK<ThreadGroup<Spec::kThreads, kWarpSize>> best(arguments_.top_k);
-    const int place = min(lane_index(), arguments_.top_k - 1);
-#pragma unroll 1
-    for (int shard = 0; shard < arguments_.shards; ++shard) {
-      const FloatPair halves{top(shard, place)[0], top(shard, place)[1]};
-      best.offer(place == lane_index() ? bit_cast<Ranked>(halves) : Ranked{});
-    }
-    return best.finish();
+  // On a whole warp. Calls visit(place, entry) for each of the row's k best.
+  template <class Visit>
+  KILN_DEVICE void merge_top(Visit visit) const {
+    TopK<ThreadGroup<Spec::kThreads, kWarpSize>>(arguments_.top_k, Lists{*this}).for_each(visit);
   }
 
   KILN_DEVICE float merge_given(int place) const {
@@ -85,6 +80,21 @@ class ShardSummary {
   }
 
  private:
+  // The shards' lists as strips of one entry each.
+  struct Lists {
+    const ShardSummary& row;
+
+    KILN_DEVICE int count() const { return row.arguments_.shards * row.arguments_.top_k; }
+    KILN_DEVICE float max(int strip) const { return load(strip, 0).values[0]; }
+    KILN_DEVICE int chunks() const { return 1; }
+
+    KILN_DEVICE Chunk<1> load(int strip, int /*chunk*/) const {
+      const float* halves = row.top(strip % row.arguments_.shards, strip / row.arguments_.shards);
+      const auto entry = bit_cast<Ranked>(FloatPair{halves[0], halves[1]});
+      return {true, entry.column(), {entry.value()}};
+    }
+  };
+
   // The checksum is the head's last word. These three options together fill the head, and it then
   // takes the high bits of the argmax's column, which no class reaches.
   static constexpr bool kHeadIsFull =

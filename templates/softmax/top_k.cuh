@@ -1,94 +1,114 @@
 // The k best elements of a row, selected by a threshold.
 //
-// The row's one pass only notes each thread's largest element. The k-th largest of those is a lower
-// bound on the k-th best of the row, so the slices of just k threads are read again, and what
-// reaches it is listed. Sorting that short list gives the result. Ties go to the lowest column.
+// The row's strips (strips.cuh) are dealt into at least 2k heaps. The k-th largest of the heaps'
+// maxima is a lower bound on the k-th best of the row, so little more than k strips are read, and
+// what reaches it is listed. Sorting that short list gives the result. Ties go to the lowest
+// column.
 #pragma once
 
+#include "templates/softmax/layout.h"
 #include "templates/softmax/ranking.cuh"
+#include "templates/softmax/strips.cuh"
 
 namespace kiln::device {
 
-// All of a group's threads make every call together.
+// All of a group's threads construct it together. If it has several blocks, each gives its own
+// strips, and a GroupReduction must have shown that they are all running.
 template <class ThreadGroup>
-class RowTopK {
+class TopK {
  public:
-  KILN_DEVICE explicit RowTopK(int k) : k_(k) {}
-
-  // The largest of some of this thread's elements.
-  KILN_DEVICE void note(float max) { max_ = fmax(max_, max); }
-
-  // Calls visit(place, entry) once for each place, on some thread. Call it after a GroupReduction,
-  // which ensures that all the group's blocks are running, and before the row is overwritten.
-  template <class Slice, class Visit>
-  KILN_DEVICE void finish(const Slice& slice, Visit visit) const {
+  // It passes over NaN, and whatever ranks below `floor`.
+  template <class Strips>
+  KILN_DEVICE TopK(int k, const Strips& strips, Ranked floor = {}) : k_(k) {
     static_assert(ThreadGroup::kSize >= kWarpSize);
-    select_in_block(slice);
+    Ranked threshold = max(floor, bound(strips));
+    // If the list overflows, its own k-th best is a higher threshold to try again with.
+    for (u32 offered = kCapacity + 1; offered > kCapacity;) {
+      if (member() == 0) list().offered = 0;
+      ThreadGroup::sync_locally();
+      search_strips<ThreadGroup>(strips, threshold.value(),
+                                 [&](const auto& chunk) { offer(chunk, threshold); });
+      offered = list().offered;
+      threshold = sort(static_cast<int>(min<u32>(offered, kCapacity)));
+    }
     if constexpr (ThreadGroup::kBlocks > 1) merge_blocks();
-    for (int place = ThreadGroup::member(); place < k_ && ThreadGroup::block_rank() == 0;
-         place += kMembers)
+  }
+
+  // In the group's first block. It is empty if the row has too few elements.
+  KILN_DEVICE const Ranked& operator[](int place) const { return list().entries[place]; }
+
+  // Calls visit(place, entry) once for each place, on some thread.
+  template <class Visit>
+  KILN_DEVICE void for_each(Visit visit) const {
+    for (int place = member(); place < k_ && ThreadGroup::block_rank() == 0; place += kMembers)
       visit(place, list().entries[place]);
   }
 
  private:
-  static constexpr int kMembers = ThreadGroup::kWarpsPerBlock * kWarpSize;  // In one block.
+  static constexpr int kMembers = ThreadGroup::kLocalSize;
   static constexpr int kCapacity = (ThreadGroup::kPerBlock > 1 ? 2 : 4) * kMaxTopK;
-  static_assert(kMembers <= kCapacity);
 
   struct List {
     Ranked entries[kCapacity];
     u32 offered;
-    u16 reaching[kMembers];  // The threads whose maximum reaches the threshold.
-    u32 reached;
   };
 
-  KILN_DEVICE static List& list() {
-    return static_shared<List, ThreadGroup::kPerBlock>()[thread_index() / kMembers];
-  }
-  KILN_DEVICE static int member() { return thread_index() % kMembers; }
-  KILN_DEVICE static void sync() { kMembers > kWarpSize ? sync_block() : sync_warp(); }
+  KILN_DEVICE static List& list() { return ThreadGroup::template local<List>(); }
+  KILN_DEVICE static int member() { return ThreadGroup::local_member(); }
 
-  template <class Slice>
-  KILN_DEVICE void select_in_block(const Slice& slice) const {
-    list().entries[member()] = max_ == max_ ? Ranked::of(max_, kLastColumn) : Ranked{};
-    Ranked threshold = sort(kMembers);
-    // If the list overflows, its own k-th best is a higher threshold to try again with.
-    for (u32 offered = kCapacity + 1; offered > kCapacity;) {
-      if (member() == 0) list().offered = list().reached = 0;
-      sync();
-      if (!(max_ < threshold.value())) list().reaching[count_relaxed(&list().reached)] = member();
-      sync();
-      offer(slice, threshold);
-      sync();
-      offered = list().offered;
-      threshold = sort(static_cast<int>(min<u32>(offered, kCapacity)));
+  template <class Strips>
+  KILN_DEVICE Ranked bound(const Strips& strips) const {
+    const int heaps = min(2 * k_, strips.count());
+#pragma unroll 1
+    for (int heap = member(); heap < heaps; heap += kMembers) {
+      float top = not_a_number();
+#pragma unroll 4
+      for (int strip = heap; strip < strips.count(); strip += heaps)
+        top = fmax(top, strips.max(strip));
+      list().entries[heap] = top == top ? Ranked::lowest_with(top) : Ranked{};
     }
+    return sort(heaps);
   }
 
-  // NaNs are passed over.
-  template <class Slice>
-  KILN_DEVICE static void offer(const Slice& slice, Ranked threshold) {
-    const int count = static_cast<int>(list().reached);
-    slice.template share_out<kMembers>(
-        list().reaching, count, [&]<int kCount>(const Chunk<kCount>& chunk) {
-          if (!chunk.present || chunk.values.max() < threshold.value()) return;
-#pragma unroll
-          for (int i = 0; i < kCount; ++i) {
-            const Ranked entry = Ranked::of(chunk.values[i], chunk.column + i);
-            if (chunk.values[i] != chunk.values[i] || entry < threshold) continue;
-            const u32 place = count_relaxed(&list().offered);
-            if (place < kCapacity) list().entries[place] = entry;
-          }
-        });
+  template <int kCount>
+  KILN_DEVICE static void offer(const Chunk<kCount>& chunk, Ranked threshold) {
+    for_each_reaching(chunk, threshold, [](Ranked entry) {
+      const u32 place = count_relaxed(&list().offered);
+      if (place < kCapacity) list().entries[place] = entry;
+    });
   }
 
-  // Bitonic sort of the first `count` entries, best first, with empty ones after them up to the
-  // k-th. Returns that one.
+  KILN_DEVICE static int power_of_two_from(int count) {
+    return 1 << (32 - leading_zeros(max(count, 2) - 1));
+  }
+
+  // Sorts the first `count` entries, best first, with empty ones after them up to the k-th. Returns
+  // that one.
   KILN_DEVICE Ranked sort(int count) const {
+    const bool is_short = count <= min(kMembers, 128);
+    const int size = is_short ? count : power_of_two_from(count);
+    for (int i = count + member(); i < max(size, k_); i += kMembers) list().entries[i] = {};
+    ThreadGroup::sync_locally();
+    is_short ? sort_by_counting(size) : sort_bitonic(size);
+    const Ranked last = list().entries[k_ - 1];
+    ThreadGroup::sync_locally();  // The list may be refilled.
+    return last;
+  }
+
+  KILN_DEVICE static void sort_by_counting(int size) {
     Ranked* const entries = list().entries;
-    const int size = 1 << (32 - leading_zeros(max(count, 2) - 1));
-    for (int i = count + member(); i < max(size, k_); i += kMembers) entries[i] = {};
-    sync();
+    const bool has_entry = member() < size;
+    const Ranked own = has_entry ? entries[member()] : Ranked{};
+    int place = 0;
+#pragma unroll 8
+    for (int i = 0; has_entry && i < size; ++i) place += own.key < entries[i].key + (i < member());
+    ThreadGroup::sync_locally();  // All have read them.
+    if (has_entry) entries[place] = own;
+    ThreadGroup::sync_locally();
+  }
+
+  KILN_DEVICE static void sort_bitonic(int size) {
+    Ranked* const entries = list().entries;
 #pragma unroll 1
     for (int run = 2; run <= size; run *= 2) {
 #pragma unroll 1
@@ -100,12 +120,9 @@ class RowTopK {
           const Ranked b = entries[low + gap];
           if ((a < b) == ((low & run) == 0)) entries[low] = b, entries[low + gap] = a;
         }
-        sync();
+        ThreadGroup::sync_locally();
       }
     }
-    const Ranked last = entries[k_ - 1];
-    sync();  // The list may be refilled.
-    return last;
   }
 
   // The first block adds the others' lists to its own, as many at a time as fit.
@@ -125,10 +142,7 @@ class RowTopK {
     cluster_wait();  // No block exits while its list may be read.
   }
 
-  static constexpr int kLastColumn = 0x7fffffff;  // Every element with the value ranks above it.
-
   int k_;
-  float max_ = not_a_number();
 };
 
 }  // namespace kiln::device

@@ -101,7 +101,7 @@ def test_bad_target_is_nan_until_checked(device, loss):
         ({"soft_cap": 30}, TypeError, "unexpected keyword argument 'soft_cap'"),
         ({"returns": "los"}, ValueError, "returns has 'los'"),
         ({"returns": "top_classes"}, ValueError, "top_k is needed"),
-        ({"returns": "top_classes", "top_k": 10**12}, ValueError, "from 1 to (32|256)"),
+        ({"returns": "top_classes", "top_k": 10**12}, ValueError, "from 1 to 256"),
     ],
 )
 @pytest.mark.parametrize("grad", [False, True])

@@ -78,6 +78,63 @@ def test_it_matches_the_reference(device, poisoned, name):
     )
 
 
+def in_pages(device, *packed_rows):
+    """A table, and one cache that interleaves the operands' pages of 16, with NaN where unused."""
+    table = torch.randperm(len(KEYS) * 5, device=device).view(len(KEYS), 5).int()
+    cache = packed_rows[0].new_full((table.numel(), 2, 16, KV_HEADS, SIZE), torch.nan)
+    for side, rows in enumerate(packed_rows):
+        for pages, segment in zip(table, rows.detach().split(KEYS), strict=True):
+            for page, part in zip(pages, segment.split(16), strict=False):
+                cache[page, side, : len(part)] = part
+    return table, *cache.unbind(1)
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_a_block_table_matches_the_reference(device, poisoned, name):
+    (q, k, v, *rest), options = problem(device), OPTIONS[name](device)
+    table, *pages = in_pages(device, k, v)
+    actual = flash_attn_varlen_func(q, *pages, *rest, block_table=table, **options, return_lse=True)
+    expected = reference(*map(exact, (q, k, v)), **{n: exact(x) for n, x in options.items()})
+    torch.testing.assert_close(actual, expected, check_dtype=False, rtol=1e-5, atol=1e-5)
+    with pytest.raises(NotImplementedError, match="page_table has no gradient"):
+        actual[0].sum().backward()
+
+
+@torch.no_grad()
+def test_a_captured_step_follows_new_lengths_over_shared_pages(cuda):
+    query, key, value = (
+        torch.randn(shape, device=cuda, dtype=torch.bfloat16)
+        for shape in ((43, 8, 128), (600, 16, 2, 128), (600, 16, 2, 128))
+    )
+    table = torch.randint(600, (4, 1000), device=cuda)
+    offsets, lengths = offsets_of([1, 1, 1, 40], cuda), torch.full((4,), 50, device=cuda)
+
+    def attend():
+        return flash_attn_varlen_func(
+            query, key, value, offsets, causal=True, block_table=table, seqused_k=lengths
+        )
+
+    attend()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        out = attend()
+    for queries, keys in (
+        ([1, 1, 1, 40], [16000, 1, 700, 90]),
+        ([30, 2, 1, 10], [30, 9000, 5, 10]),
+    ):
+        offsets.copy_(offsets_of(queries, cuda))
+        lengths.copy_(torch.tensor(keys))
+        graph.replay()
+        for q, actual, pages, n in zip(
+            query.split(queries), out.split(queries), table, keys, strict=True
+        ):
+            k, v = (x[pages].flatten(0, 1)[:n].transpose(0, 1).double() for x in (key, value))
+            mask = torch.ones(len(q), n, device=cuda, dtype=torch.bool).tril(n - len(q))
+            expected = torch.nn.functional.scaled_dot_product_attention(
+                q.transpose(0, 1).double(), k, v, mask, enable_gqa=True
+            )
+            assert (actual.transpose(0, 1) - expected).norm() < 4e-3 * expected.norm()
+
+
 def test_dropout_follows_pytorchs_generator(device):
     arguments = problem(device)
     results = []
@@ -99,7 +156,7 @@ def test_return_attn_probs_gives_the_log_sum_exp(device):
     ("options", "message"),
     [
         ({"dropout_p": 0.1, "return_attn_probs": True}, "needs a dropout_p of 0"),
-        ({"block_table": torch.zeros(4, 1)}, "block_table"),
+        ({"block_table": torch.zeros(4, 1, dtype=torch.int32)}, "must have an axis of heads"),
         ({"alibi_slopes": torch.zeros(3)}, r"must be \[4\] or \[4, 4\]"),
         ({"softcap": -1.0}, "softcap is -1.0"),
         ({"window_size": 3}, "must be a pair"),

@@ -51,7 +51,7 @@ run_examples() {
   choose_server_user
   # Only root's kernels serve another user unasked.
   ((EUID == 0)) || as_server+=("KILN_CACHE_TRUST=$EUID")
-  output=$("${as_server[@]}" "KILN_CACHE_PATH=$1/kernels" "$1/cmake/serve" "$1/manifest.jsonl")
+  output=$("${as_server[@]}" "KILN_CACHE_PATH=$1/kernels" "$1/cmake/serve" "$1/manifest.jsonl" host)
   [[ $output == *$'\nkiln_compiled_total 0\n'* && $output == *$'\nkiln_misses_total 0\n'* ]] ||
     die "the C++ example printed: $output"
   output=$(env -i "LD_LIBRARY_PATH=$1/moved/lib" "$1/loss")

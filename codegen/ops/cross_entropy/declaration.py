@@ -96,7 +96,7 @@ CROSS_ENTROPY = Operator(
         Field("entropy", TENSOR, "[...]", OUTPUT, Result("rows", comes_with=("grad_entropy",))),
         Field("argmax", TENSOR, "[...] int64", OUTPUT, Result("rows", "int64")),
         Field("rank", TENSOR, "[...] int64", OUTPUT, Result("rows", "int64")),
-        Field("top_classes", TENSOR, "[..., k] int64, with k at most 32.", OUTPUT, _TOP_CLASSES),
+        Field("top_classes", TENSOR, "[..., k] int64, with k at most 256.", OUTPUT, _TOP_CLASSES),
         Field("top_log_probs", TENSOR, "[..., k]", OUTPUT, _TOP_LOG_PROBS),
         Field("given_log_probs", TENSOR, "[..., G]", OUTPUT, _GIVEN),
         """With class_start, the columns are one shard of the classes, and

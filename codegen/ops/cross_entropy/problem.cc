@@ -158,9 +158,7 @@ Problem Problem::canonical_options() const {
   check_types(problem);
   check_options(problem);
   if (target == DType::kNone) problem.reduction = Reduction::kNone;
-  // A width that leaves the second row unaligned makes a lone row share the batch's kernel.
-  const bool even = std::int64_t{classes} * size_of(dtype) % device::kWidestAccess == 0;
-  if (alignment != Alignment::kAligned || !even) {
+  if (alignment_of_batch(alignment, classes, dtype) != Alignment::kAligned) {
     const bool any = batch_invariant || (problem.grad && alignment == Alignment::kAny);
     problem.alignment = any ? Alignment::kAny : Alignment::kShifted;
   }

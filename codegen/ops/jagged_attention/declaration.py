@@ -99,6 +99,10 @@ ATTENTION = Operator(
             "grad_query may be summed in any order.",
             option="grad_query may be summed in any order",
         ),
+        """With a page table, `key` and `value` are dense, [pages, page size, G, ...], and there is
+        no backward call. The page size is a power of two from 16.""",
+        Field("page_table", TENSOR, "[B, P] int32 or int64: each segment's pages, in order."),
+        Field("kv_lengths", TENSOR, "[B] int32 or int64, contiguous: its number of keys."),
     ],
     backward="""Writes the gradients that are given. It takes the forward call's inputs and options,
         and for a softmax reads `out` and `statistics`.""",

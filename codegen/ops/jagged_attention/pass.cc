@@ -267,6 +267,7 @@ Launch pass_launch(KernelSpec kernel, const PassWork& work, const PassConfig& co
   kernel.set_flag("kAligned", work.aligned);
   kernel.set_flag("kIsForward", work.is_forward);
   kernel.set_flag("kKeysResident", work.keys_resident);
+  kernel.set_flag("kPacksHeads", false);
   kernel.set_flag("kIsFused", work.is_fused);
   kernel.set_number("kResidentOperands", work.resident_operands());
   kernel.set_flag("kGivesDv", work.gives_dv);
@@ -293,7 +294,9 @@ Launch pass_launch(KernelSpec kernel, const PassWork& work, const PassConfig& co
           .rows_per_group = config.tile_rows,
           .tiles = {.max_workers = profile.multiprocessors * resident,
                     .a_box_rows = config.warpgroups ? config.tile_rows : 0,
-                    .b_box_rows = config.warpgroups ? config.step_rows : 0}};
+                    .b_box_rows = !config.warpgroups ? 0
+                                  : work.paged       ? device::kBandRows
+                                                     : config.step_rows}};
 }
 
 }  // namespace kiln::codegen

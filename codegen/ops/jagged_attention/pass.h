@@ -21,6 +21,7 @@ struct PassWork {
   bool gives_dq_or_dk = true;  // For a backward pass: dQ or dK,
   bool gives_dv = false;       // and dV.
   bool is_fused = false;
+  bool paged = false;
 
   // dK and dV do not fit in one thread's registers together.
   bool is_wide() const { return gives_dq_or_dk && gives_dv && head_size + value_size > 256; }

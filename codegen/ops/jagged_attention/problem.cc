@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/ops/jagged_attention/decode.h"
 #include "codegen/ops/jagged_attention/modifiers.h"
 #include "codegen/ops/jagged_attention/pass.h"
 #include "templates/ops/jagged_attention/arguments.h"
@@ -22,6 +23,7 @@ struct AttentionConfig {
   PassConfig keys;
   PassConfig values;
   PassConfig fused;
+  DecodeConfig decode;
   int workers = 0;
   int fuses_from = kFusesFrom;
 
@@ -29,12 +31,16 @@ struct AttentionConfig {
   static void fields(Self& self, Visit&& visit) {
     visit("workers", self.workers, "the most blocks in a pass's grid; 0 fills the device");
     visit("fuses_from", self.fuses_from, "the mean keys of a query from which dQ is fused");
+    const auto visit_in = [&](const char* pass) {
+      return [&visit, pass](const char* name, auto& value, const char* help) {
+        visit(fmt::format("{}.{}", pass, name).c_str(), value, help);
+      };
+    };
+    DecodeConfig::fields(self.decode, visit_in("decode"));
     for (const auto& part : {std::pair("forward", &self.forward),
                              std::pair("queries", &self.queries), std::pair("keys", &self.keys),
                              std::pair("values", &self.values), std::pair("fused", &self.fused)}) {
-      PassConfig::fields(*part.second, [&](const char* name, auto& value, const char* help) {
-        visit(fmt::format("{}.{}", part.first, name).c_str(), value, help);
-      });
+      PassConfig::fields(*part.second, visit_in(part.first));
     }
   }
 };
@@ -62,13 +68,49 @@ class Planner {
     } else {
       PassWork forward = work;
       forward.is_forward = true;
+      forward.paged = form_.paged;
       add_pass(kForward, "forward", &AttentionConfig::forward, forward, Needs::kValue);
+      if (form_.cached) add_decode();
     }
     return std::move(plan_);
   }
 
  private:
   bool is_softmax() const { return form_.activation == Activation::kSoftmax; }
+
+  bool has_raw_scores() const { return is_softmax() && problem_.score_mod.empty(); }
+
+  KernelSpec kernel_with_scores(const std::string& name, Needs needs) const {
+    KernelSpec kernel{.entry_point = "kiln_attention_" + name, .header = {}, .instance = {}};
+    kernel.set_flag("kSoftmax", is_softmax());
+    kernel.set_flag("kRawScores", has_raw_scores());
+    kernel.set_flag("kDropout", form_.dropout_p.passed);
+    kernel.set_flag("kPaged", form_.paged);
+    modifiers_.declare(kernel, needs);
+    return kernel;
+  }
+
+  void describe_pass(const std::string& name, std::vector<Field> fields, const TuningSpace& space) {
+    for (Field& field : fields) {
+      field.name.insert(0, name + ".");
+      plan_.config.push_back(std::move(field));
+    }
+    std::ranges::copy(space, std::back_inserter(plan_.space));
+  }
+
+  // The forward pass comes after it, and needs none of its results.
+  void add_decode() {
+    plan_.launches.back().overlaps_previous = profile_.overlaps_launches;
+    AttentionConfig config;
+    config.decode = DecodeConfig::heuristic(form_, profile_);
+    config = with_settings(config, overrides_);
+    std::ranges::move(decode_launches(kernel_with_scores("decode", Needs::kValue), form_,
+                                      has_raw_scores(), config.decode, profile_),
+                      std::back_inserter(plan_.launches));
+    if (form_.decode) plan_.space.clear();
+    describe_pass("decode", describe(config.decode),
+                  form_.decode ? DecodeConfig::space() : TuningSpace{});
+  }
 
   void add_backward(PassWork work) {
     if (is_softmax()) add_row_kernels();
@@ -113,8 +155,8 @@ class Planner {
     kernel.set_type("Element", form_.dtype);
     kernel.set_number("kHeadSize", form_.head_size);
     kernel.set_number("kTileRows", rows);
-    kernel.set_flag("kKeysResident", false);
-    kernel.set_flag("kIsFused", false);
+    for (const char* flag : {"kIsForward", "kKeysResident", "kIsFused", "kPaged"})
+      kernel.set_flag(flag, false);
     kernel.set_number("kSectionRows", 1 << 30);
     plan_.launches.push_back({.kernel = std::move(kernel),
                               .rows_per_group = rows,
@@ -155,21 +197,12 @@ class Planner {
 
   void add_pass(AttentionRole role, const std::string& name, PassConfig AttentionConfig::* pass,
                 const PassWork& work, Needs needs) {
-    KernelSpec kernel{.entry_point = "kiln_attention_" + name, .header = {}, .instance = {}};
-    kernel.set_flag("kSoftmax", is_softmax());
-    kernel.set_flag("kRawScores", is_softmax() && problem_.score_mod.empty());
-    kernel.set_flag("kDropout", form_.dropout_p.passed);
-    modifiers_.declare(kernel, needs);
     const AttentionConfig config = config_for(pass, work);
-    Launch launch = pass_launch(std::move(kernel), work, config.*pass, profile_);
+    Launch launch = pass_launch(kernel_with_scores(name, needs), work, config.*pass, profile_);
     launch.role = static_cast<int>(role);
     if (config.workers > 0) launch.tiles.max_workers = config.workers;
     plan_.launches.push_back(std::move(launch));
-    for (Field field : describe(config.*pass)) {
-      field.name.insert(0, name + ".");
-      plan_.config.push_back(std::move(field));
-    }
-    std::ranges::copy((config.*pass).space(work, name + "."), std::back_inserter(plan_.space));
+    describe_pass(name, describe(config.*pass), (config.*pass).space(work, name + "."));
   }
 
   const AttentionProblem& problem_;
@@ -194,7 +227,9 @@ AttentionForm AttentionForm::canonical() const {
       head_size >= 1 && head_size <= kMaxHeadSize && value_size >= 0 && value_size <= kMaxHeadSize,
       "head_size and value_size must be from 1 to 256");
   AttentionForm form = *this;
+  require(!paged || !backward, "paged keys have no backward call");
   form.decode &= !backward;
+  form.cached = (cached || paged) && !backward && activation == Activation::kSoftmax && !dropout_p;
   if (value_size == 0) form.value_size = head_size;
   for (const int size : {form.head_size, form.value_size})
     form.aligned &= size * size_of(dtype) % device::kWidestAccess == 0;
@@ -212,6 +247,7 @@ AttentionProblem AttentionProblem::canonical() const {
   std::ranges::sort(forms, {}, &CaptureForm::name);
   for (CaptureForm& capture : forms) capture.has_gradient &= form.backward;
   AttentionProblem problem = {form.canonical(), score_mod, mask_mod, text_of(forms)};
+  problem.form.cached &= mask_mod.empty();  // The decode pass would read all that one hides.
   KernelSpec unused;
   modifiers_of(problem).declare(unused, form.backward ? Needs::kCaptureGradients : Needs::kValue);
   // What remains needs no escapes in a manifest.

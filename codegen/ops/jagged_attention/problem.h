@@ -28,6 +28,9 @@ enum class AttentionRole : std::uint8_t {
   kFinish,
   kDeltas,
   kSinks,
+  kScheduleDecode,
+  kDecode,
+  kMergeDecode,
 };
 
 inline constexpr int kMaxHeadSize = 256;
@@ -45,6 +48,8 @@ struct AttentionForm {
   Passed dropout_p = {};
   bool backward = false;
   bool decode = false;  // It changes no kernel, and gives such calls a tuning entry of their own.
+  bool paged = false;
+  bool cached = false;  // The plan has the decode pass.
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -56,6 +61,8 @@ struct AttentionForm {
     visit("dropout_p", self.dropout_p, "weights are dropped");
     visit("backward", self.backward, "the backward call alone");
     visit("decode", self.decode, "a forward call has at most 4 queries a segment, on average");
+    visit("paged", self.paged, "the keys and values are in pages");
+    visit("cached", self.cached, "a forward call has more keys than queries");
   }
 
   static bool is_decode(std::int64_t queries, std::int64_t segments) {

@@ -72,12 +72,21 @@ int words_per_step(const std::vector<NamedForm>& operands, int vector) {
   return std::max(1, words);
 }
 
+// Each thread walks a column of wide vectors down a segment. Few threads, with many loads in flight
+// each, then finish a long one soonest, and keep the fewest rows waiting in the L2 cache.
+bool walks_down_segments(const Workload& work) {
+  const Traversal& traversal = work.traversal;
+  return work.reductions > 0 && traversal.scope == Scope::kSegment && traversal.vector >= 4 &&
+         !traversal.folds_vector;
+}
+
 int unroll_for(const Workload& work, int words_per_step) {
   constexpr int kWordsInFlight = 32;
   const Traversal& traversal = work.traversal;
   int most = traversal.vector >= 4 ? 4 : 8;
   if (work.reductions > 0 && work.writes_elements && traversal.scope != Scope::kRow)
     most = traversal.vector >= 4 ? 2 : 16;
+  if (walks_down_segments(work)) most = 8;
   return std::clamp<int>(std::bit_floor<unsigned>(kWordsInFlight / words_per_step), 1, most);
 }
 
@@ -111,6 +120,9 @@ EvaluateConfig heuristic(const Workload& work) {
   if (traversal.scope == Scope::kRow || (is_wide && !work.writes_elements)) {
     config.threads = 128;
     config.steps = is_wide ? 64 : 128;
+    config.whole_tiles = walks_down_segments(work) ? 4 : 2;
+    config.group_columns = 128;
+  } else if (walks_down_segments(work)) {
     config.whole_tiles = 2;
     config.group_columns = 128;
   } else if (is_wide) {
@@ -225,8 +237,10 @@ Plan EvaluateProblem::plan(const DeviceProfile& profile, const Settings& overrid
   config = with_settings(config, overrides);
   const int state_bytes = state_bytes_for(expression, traversal.scope);
   check(config, traversal, state_bytes);
+  const int registers = registers_for(traversal, stages, config.unroll);
   config.resident_blocks = ceil_div(
-      resident_threads_for(registers_for(traversal, stages, config.unroll)), config.threads);
+      walks_down_segments(work) && config.unroll >= 8 ? 512 : resident_threads_for(registers),
+      config.threads);
   config = with_settings(config, overrides);
   check(config, traversal, state_bytes);
   const ChunkSizes chunks = {traversal.vector, config.steps, config.whole_tiles,

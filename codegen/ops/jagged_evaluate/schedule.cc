@@ -26,6 +26,8 @@ constexpr int kFewestStepsShift = 3;
 // GPU.
 constexpr int kFewestWarpsShift = 14;
 
+constexpr int kFewestColumns = 128;
+
 // Enough to fill any GPU, and few enough for one block to merge their results.
 constexpr int kBatchBlocks = 2048;
 
@@ -131,15 +133,26 @@ class Scheduler {
     return std::min(schedule_.column_shift, log2_below(chunks_.group_columns / chunks_.vector));
   }
 
+  // As many lanes as leave few of them idle, but enough to cover whole lines.
+  int column_shift_for(int64_t vectors) const {
+    const int fewest = log2_below(kFewestColumns / chunks_.vector);
+    int shift = std::min(log2_above(vectors), kWarpShift);
+    while (shift > fewest && 4 * round_up(vectors, int64_t{1} << shift) > 5 * vectors) --shift;
+    return shift;
+  }
+
   // A thread group gets as many lanes along the walk as have two steps each in a segment of mean
-  // length.
+  // length. Merging a block costs about as much as eight wide steps, so in a call that fills the
+  // GPU anyway, a block's lanes must have that many.
   void shape_group() {
     const device::Columns& columns = sizes_.columns;
     const int64_t across = traversal_.folds_vector ? columns.folded : columns.kept;
-    schedule_.column_shift =
-        sizes_.lanes_follow_walk ? 0 : std::min(log2_above(across), kWarpShift);
+    schedule_.column_shift = sizes_.lanes_follow_walk ? 0 : column_shift_for(across);
     const int wanted = log2_below(mean_steps() / 2);
-    if (merges() && block_column_shift() + wanted >= block_shift_) {
+    const bool is_large =
+        chunks_.vector >= 4 && traversal_.scope == Scope::kSegment && !traversal_.folds_vector &&
+        sizes_.segments.count * across >= int64_t{1} << (kSharingThreadsShift + 2);
+    if (merges() && block_column_shift() + wanted >= block_shift_ + (is_large ? 2 : 0)) {
       schedule_.column_shift = block_column_shift();
       schedule_.step_shift = block_shift_ - schedule_.column_shift;
     } else {

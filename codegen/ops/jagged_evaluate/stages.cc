@@ -77,8 +77,11 @@ class Stages::Writer {
 
   void add_to_reduction(int number) {
     const Node& node = stages_.program_.graph[stages_.reductions_[number]];
-    emitter_.add_line(
-        fmt::format("add_to<R{}, kVector>(states, {});", number, emitter_.names_of(node.operands)));
+    // A thread then walks one column of one chunk.
+    const Traversal& walk = stages_.traversal_;
+    const bool in_order = !walk.folds_vector && !walk.strided && walk.scope != Scope::kBatch;
+    emitter_.add_line(fmt::format("add_to<R{}, kVector, {}>(states, {});", number, in_order,
+                                  emitter_.names_of(node.operands)));
   }
 
   void store(const Store& store) {

@@ -41,9 +41,10 @@ LinearConfig heuristic(const Problem& problem) {
   const bool few_rows = has_few_rows(problem);
   const int cluster = few_rows ? 1 : 2;
   const int pace = few_rows ? 0 : 8;
-  // Taking turns hides the logits' epilogue, but few rows leave nothing to hide it behind.
-  const Tiling logits =
-      few_rows && !problem.loss.batch_invariant ? Tiling::k128x256 : Tiling::kPingPong128x192;
+  // Taking turns hides the logits' epilogue. With few rows, a narrow tile shortens the last.
+  const Tiling logits = !few_rows || problem.loss.batch_invariant ? Tiling::kPingPong128x192
+                        : problem.loss.rows.size() <= 64          ? Tiling::kPingPong64x128
+                                                                  : Tiling::kPingPong128x128;
   const Tiling across_features =
       problem.feature_tile() == 256 ? Tiling::k128x256 : Tiling::k128x192;
   // The rows are dW's K. With a short K, its epilogue is worth hiding too.
@@ -184,10 +185,12 @@ class Planner {
                       device::Masked masked) {
     spec.argument_bytes = sizeof(device::GemmWith<device::LinearArguments>);
     if (problem_.prefers_blas(profile_)) add(after_blas, epilogue_launch(spec));
-    add(role,
-        gemm_launch(std::move(spec),
-                    {.dtype = loss_.dtype, .few_rows = has_few_rows(problem_), .masked = masked},
-                    config_.logits, profile_));
+    add(role, gemm_launch(std::move(spec),
+                          {.dtype = loss_.dtype,
+                           .few_rows = has_few_rows(problem_),
+                           .masked = masked,
+                           .may_start_early = role == kSummariseLogits && !loss_.rows.is_last()},
+                          config_.logits, profile_));
   }
 
   void add_preparation() {
@@ -414,7 +417,8 @@ bool Problem::prefers_blas(const DeviceProfile& profile) const {
 int Problem::summary_words() const {
   return 2 + (loss.entropy ? 1 : 0) + (spreads() ? 2 : 0) + (loss.argmax || accuracy ? 2 : 0) +
          (loss.rank ? 1 : 0) + (mean_logit ? 1 : 0) + (log_sum_sq_probs ? 1 : 0) +
-         (filter_eps || loss.entropy ? 1 : 0) + (filter_eps && !loss.backward ? 1 : 0);
+         (filter_eps || loss.entropy || loss.top_k ? 1 : 0) +
+         (filter_eps && !loss.backward ? 1 : 0);
 }
 
 int Problem::feature_tile() const {

@@ -63,9 +63,7 @@ Problem Problem::canonical() const {
   require(!grad_weight || (backward && weight != DType::kNone),
           "grad_weight needs a weight and the backward call");
   Problem problem = *this;
-  // A width that leaves the second row unaligned makes a lone row share the batch's kernel.
-  const bool even = std::int64_t{columns} * size_of(dtype) % device::kWidestAccess == 0;
-  if (alignment == Alignment::kAligned && !even) problem.alignment = Alignment::kShifted;
+  problem.alignment = alignment_of_batch(alignment, columns, dtype);
   if (problem.alignment == Alignment::kShifted && summed_gradients() > 0) return fallback();
   return problem;
 }

@@ -60,6 +60,11 @@ typedef struct kiln_jagged_attention_args {
   const DLTensor* sinks; /* [H] fp32, contiguous: a logit that joins the softmax, with no value. */
   const DLTensor* grad_sinks; /* Like `sinks`. */
   bool nondeterministic;      /* grad_query may be summed in any order. */
+
+  /* With a page table, `key` and `value` are dense, [pages, page size, G, ...], and there is no
+   * backward call. The page size is a power of two from 16. */
+  const DLTensor* page_table; /* [B, P] int32 or int64: each segment's pages, in order. */
+  const DLTensor* kv_lengths; /* [B] int32 or int64, contiguous: its number of keys. */
 } kiln_jagged_attention_args;
 
 KILN_API kiln_status kiln_jagged_attention(kiln_runtime* runtime,

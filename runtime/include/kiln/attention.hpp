@@ -53,6 +53,9 @@ struct AttentionArgs {
   TensorRef sinks = {};
   TensorRef grad_sinks = {};
   bool nondeterministic = false;
+
+  TensorRef page_table = {};
+  TensorRef kv_lengths = {};
 };
 
 namespace detail {
@@ -89,7 +92,9 @@ inline kiln_jagged_attention_args to_c(const AttentionArgs& args, OperandRoom&& 
           .grad_captures = listed(args.grad_captures, grad_captures),
           .sinks = args.sinks.get(),
           .grad_sinks = args.grad_sinks.get(),
-          .nondeterministic = args.nondeterministic};
+          .nondeterministic = args.nondeterministic,
+          .page_table = args.page_table.get(),
+          .kv_lengths = args.kv_lengths.get()};
 }
 
 }  // namespace detail

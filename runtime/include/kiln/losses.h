@@ -49,7 +49,7 @@ typedef struct kiln_cross_entropy_args {
   const DLTensor* entropy;         /* [...] */
   const DLTensor* argmax;          /* [...] int64 */
   const DLTensor* rank;            /* [...] int64 */
-  const DLTensor* top_classes;     /* [..., k] int64, with k at most 32. */
+  const DLTensor* top_classes;     /* [..., k] int64, with k at most 256. */
   const DLTensor* top_log_probs;   /* [..., k] */
   const DLTensor* given_log_probs; /* [..., G] */
 

@@ -124,12 +124,15 @@ typedef struct kiln_scalar {
 typedef enum kiln_fault_kind {
   KILN_FAULT_NONE = 0,
   KILN_FAULT_TARGET = 1,      /* A target is outside the classes. */
-  KILN_FAULT_CLASS = 2,       /* One of given_classes is. */
+  KILN_FAULT_CLASS = 2,       /* A given or a penalised class is. */
   KILN_FAULT_TEMPERATURE = 3, /* A temperature is not a positive, finite number. */
   KILN_FAULT_OFFSET = 4,      /* A segment's offsets are out of order, or outside its values. */
   KILN_FAULT_LENGTH = 5,      /* A segment's length does not fit its place, or another operand. */
   KILN_FAULT_SUBSCRIPT = 6,   /* An expression's subscript is outside its tensor. */
-  KILN_FAULT_SHARDS = 7 /* The shards do not cover each class once. The value is the classes. */
+  KILN_FAULT_SHARDS = 7, /* The shards do not cover each class once. The value is the classes. */
+  KILN_FAULT_PAGE = 8,   /* A segment's page is not among the pages. */
+  KILN_FAULT_PROBABILITY = 9, /* A top_p or a min_p is not from 0 to 1. */
+  KILN_FAULT_NO_CLASS = 10    /* A row has no class to draw. */
 } kiln_fault_kind;
 
 typedef struct kiln_fault {

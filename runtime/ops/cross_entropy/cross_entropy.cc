@@ -9,14 +9,6 @@ namespace {
 
 using Problem = codegen::CrossEntropyProblem;
 
-Shape leading_dimensions(const Tensor& logits) {
-  if (!logits) reject("logits must be given");
-  if (logits.rank() == 0 || logits.width() < 1 || logits.width() > Problem::kMaxClasses) {
-    logits.reject_shape("end in a dimension of 1 to 2^30 classes");
-  }
-  return logits.shape().first(logits.rank() - 1);
-}
-
 std::int64_t class_stride(const Tensor& tensor) {
   return tensor.width() == 1 || tensor.elements() == 0 ? 1 : tensor.stride(tensor.rank() - 1);
 }
@@ -27,12 +19,11 @@ class CheckedCall {
   CheckedCall(const kiln_cross_entropy_args& args, const kiln_call& call, bool backward)
       : call_(call),
         logits_("logits", args.logits, kFloats),
-        leading_(leading_dimensions(logits_)),
+        leading_(leading_dimensions(logits_, "classes")),
         target_logit_("target_logit", args.target_logit, kFloats),
         grad_logits_("grad_logits", args.grad_logits, {logits_.dtype()}),
         loss_(args, call, leading_, count_rows(logits_, leading_), logits_.width(),
-              Problem::statistics_width(args.class_start != nullptr), backward,
-              args.class_start != nullptr ? device::kMaxMergedTopK : device::kMaxTopK) {
+              Problem::statistics_width(args.class_start != nullptr), backward) {
     arguments_.columns = static_cast<int>(logits_.width());
     arguments_.logit_stride = arguments_.gradient_stride = class_stride(logits_);
     loss_.layout.add(logits_, arguments_.logits);
@@ -135,7 +126,7 @@ WorkspaceBytes cross_entropy_workspace_bytes(const Runtime* /*runtime*/,
                                                             : codegen::Reduction::kNone,
                         .grad = true,
                         .z_loss = {args.z_loss != nullptr}};
-  const std::int64_t rows = count_rows(logits, leading_dimensions(logits));
+  const std::int64_t rows = count_rows(logits, leading_dimensions(logits, "classes"));
   return WorkspaceBytes::exactly(codegen::CrossEntropyWorkspace(problem, rows).size);
 }
 

@@ -35,8 +35,7 @@ Reduction reduction_of(const kiln_reduction& given) {
 }
 
 LossCall::LossCall(const kiln_cross_entropy_args& args, const kiln_call& call, Shape leading,
-                   std::int64_t rows, std::int64_t columns, int statistics_width, bool backward,
-                   int max_top_k)
+                   std::int64_t rows, std::int64_t columns, int statistics_width, bool backward)
     : args(args),
       leading(leading),
       rows(rows),
@@ -67,7 +66,7 @@ LossCall::LossCall(const kiln_cross_entropy_args& args, const kiln_call& call, S
   bind_classes(columns);
   bind_target(columns);
   bind_row_outputs(statistics_width);
-  bind_class_lists(max_top_k);
+  bind_class_lists();
   if (args.class_start != nullptr || shard_summary || shard_summaries) bind_shards();
 }
 
@@ -138,11 +137,11 @@ void LossCall::bind_row_outputs(int statistics_width) {
   arguments.rank = rank.data<device::i64>();
 }
 
-void LossCall::bind_class_lists(int max_top_k) {
+void LossCall::bind_class_lists() {
   require_together(top_classes, top_log_probs);
   if (top_classes) {
     const std::int64_t k = top_classes.require_rows(leading);
-    const auto most = std::min<std::int64_t>(max_top_k, arguments.target_limit);
+    const auto most = std::min<std::int64_t>(device::kMaxTopK, arguments.target_limit);
     if (k > most) top_classes.reject_shape(fmt::format("ask for at most {} classes", most));
     top_log_probs.require_shape(leading, k);
     arguments.top_k = static_cast<int>(k);

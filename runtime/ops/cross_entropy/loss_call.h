@@ -30,8 +30,7 @@ struct LossCall {
   // Checks the shapes and values of all but the logits, their gradient, target_logit and weight.
   // The logits are `leading` by `columns`, and a row's statistics are `statistics_width` floats.
   LossCall(const kiln_cross_entropy_args& args, const kiln_call& call, Shape leading,
-           std::int64_t rows, std::int64_t columns, int statistics_width, bool backward,
-           int max_top_k = device::kMaxMergedTopK);
+           std::int64_t rows, std::int64_t columns, int statistics_width, bool backward);
   LossCall(const LossCall&) = delete;
   LossCall& operator=(const LossCall&) = delete;
   ~LossCall() = default;
@@ -91,7 +90,7 @@ struct LossCall {
   void bind_classes(std::int64_t columns);
   void bind_target(std::int64_t columns);
   void bind_row_outputs(int statistics_width);
-  void bind_class_lists(int max_top_k);
+  void bind_class_lists();
   void bind_shards();
 };
 

@@ -5,21 +5,18 @@
 #include <numbers>
 #include <utility>
 
-#include "codegen/ops/jagged_attention/pass.h"
 #include "runtime/core/call.h"
 #include "runtime/core/scalar.h"
 #include "runtime/core/text_problem.h"
 #include "runtime/ops/jagged_attention/attention_call.h"
 #include "runtime/ops/jagged_attention/captures.h"
 #include "runtime/ops/jagged_attention/entry.h"
-#include "runtime/ops/jagged_attention/heads.h"
-#include "runtime/ops/jagged_attention/workspace.h"
+#include "runtime/ops/jagged_attention/inputs.h"
 #include "runtime/support/reject.h"
 
 namespace kiln::runtime {
 namespace {
 
-using codegen::Activation;
 using enum codegen::AttentionRole;
 using Args = kiln_jagged_attention_args;
 
@@ -27,93 +24,12 @@ constexpr std::size_t kNoLimit = std::numeric_limits<std::size_t>::max();
 
 constexpr FloatRange kFinite = {-kLargestFloat, kLargestFloat, "finite"};
 
-int checked_window(const char* name, const std::int64_t* keys) {
-  if (keys == nullptr) return device::kMaxPackedRows;
-  if (*keys < 0) reject("{} is {}, but must be at least 0", name, *keys);
-  return static_cast<int>(std::min<std::int64_t>(*keys, device::kMaxPackedRows));
-}
-
-// What every call has, and all that the size of its workspace depends on.
-struct Inputs {
-  explicit Inputs(const Args& args) : query("query", args.query, kFloats) {
-    if (!query || args.key.values == nullptr || args.value.values == nullptr)
-      reject("query, key and value must be given");
-    key = {"key", args.key, {dtype()}};
-    value = {"value", args.value, {dtype()}};
-    for (const Heads* each : {&query, &value}) {
-      if (each->width() < 1 || each->width() > codegen::kMaxHeadSize)
-        each->tensor().reject_shape("have a last extent from 1 to 256");
-    }
-    key.require_axes_of(query);
-    key.require_like(key, query.width());
-    value.require_like(key, value.width());
-    if (key.tensor().extent(0) != query.tensor().extent(0))
-      key.tensor().reject_shape(
-          fmt::format("have the query's {} segments", query.tensor().extent(0)));
-    if (query.heads() < key.heads() ||
-        (key.heads() > 0 ? query.heads() % key.heads() : query.heads()) != 0)
-      key.tensor().reject_shape(
-          fmt::format("have a number of heads that divides the query's {}", query.heads()));
-    const int choice = value_of(args.activation);
-    if (choice != KILN_ACTIVATION_SOFTMAX && choice != KILN_ACTIVATION_SILU)
-      reject("activation is {}, but must be a kiln_activation", choice);
-    is_softmax = choice == KILN_ACTIVATION_SOFTMAX;
-    window = {checked_window("window_left", args.window_left),
-              checked_window("window_right", args.window_right), args.align_bottom_right};
-    if (args.is_causal) window.after = 0;
-    has_mask_mod = args.mask_mod != nullptr && *args.mask_mod != '\0';
-  }
-
-  DType dtype() const { return query.values().dtype(); }
-  std::int64_t queries() const { return std::int64_t{query.grid().rows.extent} * query.heads(); }
-
-  codegen::AttentionForm form(bool aligned, bool has_dropout, bool backward) const {
-    return codegen::AttentionForm{
-        dtype(),
-        query.width(),
-        value.width(),
-        aligned,
-        is_softmax ? Activation::kSoftmax : Activation::kSilu,
-        {has_dropout},
-        backward,
-        codegen::AttentionForm::is_decode(query.grid().rows.extent, query.tensor().extent(0))}
-        .canonical();
-  }
-
-  AttentionSizes sizes(const codegen::AttentionForm& form) const {
-    return {form,
-            query.tensor().extent(0),
-            query.grid().rows.extent,
-            key.grid().rows.extent,
-            query.heads(),
-            key.heads(),
-            std::int64_t{window.before} + window.after + 1};
-  }
-
-  // It may have room for a fused pass that the device turns out to lack.
-  AttentionWorkspace preferred_workspace(bool backward) const {
-    const AttentionSizes all = sizes(form(/*aligned=*/true, /*has_dropout=*/false, backward));
-    const bool may_fuse = all.form.aligned && dtype() != DType::kFloat32 && !has_mask_mod &&
-                          codegen::fused_step_rows(all.form.head_size, all.form.value_size) > 0 &&
-                          all.keys_per_query() >= codegen::kFusesFrom;
-    return AttentionWorkspace::within(kNoLimit, all, may_fuse);
-  }
-
-  Heads query;
-  Heads key;
-  Heads value;
-  bool is_softmax = true;
-  device::Window window = {};
-  bool has_mask_mod = false;
-};
-
 // One call, from its checks to its launches.
-class Attention : Inputs {
+class Attention : AttentionInputs {
  public:
   Attention(const Args& args, bool backward)
-      : Inputs(args),
+      : AttentionInputs(args),
         backward_(backward),
-        has_dropout_(args.dropout_p != nullptr),
         captures_(args, backward),
         random_state_("random_state", args.random_state, {DType::kInt64}),
         sinks_("sinks", args.sinks, {DType::kFloat32}),
@@ -132,7 +48,7 @@ class Attention : Inputs {
     Operands operands;
     check_memory(operands);
     operands.write(status.tensor());
-    const codegen::AttentionForm form = Inputs::form(is_aligned(), has_dropout_, backward_);
+    const codegen::AttentionForm form = AttentionInputs::form(is_aligned(), backward_);
     const std::size_t fewest_bytes = AttentionWorkspace::within(0, sizes(form), false).bytes;
     Workspace::check(call, fewest_bytes, operands);
     const auto problem = [&] { return captures_.problem(form); };
@@ -141,15 +57,15 @@ class Attention : Inputs {
     const PublicCall scope(describe);
     const LoadedPlan& plan = executor.plan_for<codegen::AttentionProblem>(
         captures_.key(form), problem,
-        {queries() + std::int64_t{key.grid().rows.extent} * key.heads(),
-         query.width() << 16 | value.width()});
+        {queries() + typical_key_rows() * key.heads(), query.width() << 16 | value.width()});
     Launcher kernels(plan, call.stream);
     const AttentionWorkspace layout = layout_for(kernels, form, call);
     Workspace::check(call, layout.bytes, operands);
     shared_.splits.count = layout.splits;
     for (const codegen::Launch& launch : plan.plan().launches) {
-      if (launch.tiles.max_workers == 0) continue;
-      for (const Heads* resident : {&query, &key}) jobs_for(launch, *resident);
+      if (launch.tiles.max_workers == 0 || launch.rows_per_group == 0) continue;
+      jobs_for(launch, query);
+      if (backward_) jobs_for(launch, key);
     }
 
     Device& device = executor.device();
@@ -163,7 +79,12 @@ class Attention : Inputs {
     shared_.splits.arrivals = workspace.at<device::u64>(layout.arrivals);
     shared_.fault = status.on(device);
     captures_.describe(shared_.captures, shared_.fault);
-    device.zero(shared_.tickets, layout.counter_bytes, call.stream);
+    if (page_table) shared_.pages = page_table.pages(key, value);
+    if (layout.decodes) {
+      launch_decode(kernels, device, sizes(form), layout, workspace);
+    } else {
+      device.zero(shared_.tickets, layout.counter_bytes, call.stream);
+    }
     captures_.zero_gradients(device, call.stream);
     if (backward_ && is_softmax) launch_row_kernels(kernels, workspace.at<float>(layout.deltas));
     launch_passes(kernels, device, layout.is_fused);
@@ -239,6 +160,7 @@ class Attention : Inputs {
                   grad_output_.values(), grad_lse_.values());
     query.tensor().read_structure(operands);
     key.tensor().read_structure(operands);
+    page_table.read(operands);
     captures_.read(operands);
     for (const Heads* each : {&out_, &lse_, &statistics_})
       backward_ ? operands.read(each->values()) : operands.write(each->values());
@@ -249,6 +171,7 @@ class Attention : Inputs {
   }
 
   bool is_aligned() const {
+    if (!pages_are_rows(key.grid()) || !pages_are_rows(value.grid())) return false;
     return std::ranges::all_of(
         std::array<const Heads*, 8>{&query, &key, &value, &out_, &grad_output_, &grad_query_,
                                     &grad_key_, &grad_value_},
@@ -267,12 +190,17 @@ class Attention : Inputs {
     return AttentionWorkspace::within(has_limit ? call.workspace_bytes : kNoLimit, all, may_fuse);
   }
 
+  // For the tuner. A table may name more rows than the pages have.
+  std::int64_t typical_key_rows() const {
+    return std::min(key_rows(), std::int64_t{key.grid().batch.extent} * key.grid().rows.extent);
+  }
+
   // With the head sizes as they are, and not as the kernels round them.
   ManifestEntry entry_for(codegen::AttentionProblem problem) const {
     problem.form.head_size = query.width();
     problem.form.value_size = value.width();
     const int rows = query.grid().rows.extent;
-    const int kv_rows = key.grid().rows.extent;
+    const std::int64_t kv_rows = typical_key_rows();
     return {codegen::AnyProblem(
         AttentionCall{.problem = std::move(problem),
                       .heads = query.heads(),
@@ -302,12 +230,40 @@ class Attention : Inputs {
                                          grad_sinks_.data<float>(), shared_.to_log2});
   }
 
+  // Its schedule starts the forward pass's tickets.
+  void launch_decode(Launcher& kernels, const Device& device, const AttentionSizes& sizes,
+                     const AttentionWorkspace& layout, const Workspace& workspace) {
+    const codegen::Launch& decode = *kernels.find(kDecode);
+    const int pieces = std::min(layout.max_pieces, decode.tiles.max_pieces);
+    shared_.decode = {.max_rows = device::kDecodeRows,
+                      .max_partials = static_cast<device::u32>(pieces),
+                      .first_jobs = workspace.at<device::i32>(layout.first_jobs),
+                      .places = workspace.at<device::DecodePlace>(layout.places),
+                      .split = workspace.at<device::SplitSegments>(layout.split),
+                      .split_numbers = workspace.at<device::u32>(layout.split_numbers),
+                      .partials = workspace.at<float>(layout.partials)};
+    const Heads none;
+    device::AttentionArguments arguments =
+        operands_for(device, decode, {&query, &none}, {&key, &value}, {&out_, &none});
+    const std::int64_t split_segments =
+        std::min<std::int64_t>(segments(), pieces / 2 / key.heads());
+    const codegen::Launch& merge = *kernels.find(kMergeDecode);
+    arguments.blocks =
+        std::min<std::int64_t>(split_segments * query.heads(), merge.tiles.max_workers);
+    kernels.launch(kScheduleDecode, 1, arguments);
+    kernels.enqueue(decode, sizes.decode_tiles() + pieces, &arguments);
+    kernels.enqueue(merge, arguments.blocks, &arguments);
+  }
+
   void launch_passes(Launcher& kernels, const Device& device, bool is_fused) const {
     const auto launch = [&](codegen::AttentionRole role, Pair resident, Pair streamed,
                             Pair results) {
       if (const codegen::Launch* found = kernels.find(role)) {
-        const device::AttentionArguments arguments =
-            arguments_for(device, *found, resident, streamed, results);
+        device::AttentionArguments arguments =
+            operands_for(device, *found, resident, streamed, results);
+        arguments.tickets += found->role;
+        arguments.max_jobs = jobs_for(*found, *resident[0]);
+        arguments.blocks = std::min<std::uint32_t>(arguments.max_jobs, found->tiles.max_workers);
         kernels.enqueue(*found, arguments.blocks, &arguments);
       }
     };
@@ -326,28 +282,27 @@ class Attention : Inputs {
     if (grad_value_) launch(kValues, keys, queries, {&none, &grad_value_});
   }
 
-  device::AttentionArguments arguments_for(const Device& device, const codegen::Launch& launch,
-                                           Pair resident, Pair streamed, Pair results) const {
+  device::AttentionArguments operands_for(const Device& device, const codegen::Launch& launch,
+                                          Pair resident, Pair streamed, Pair results) const {
     device::AttentionArguments arguments = shared_;
     for (std::size_t i = 0; i < resident.size(); ++i) {
       if (*resident[i])
         arguments.resident[i] =
             operand_for(device, resident[i]->grid(), /*is_packed=*/true, launch.tiles.a_box_rows);
-      arguments.streamed[i] =
-          operand_for(device, streamed[i]->grid(), /*is_packed=*/true, launch.tiles.b_box_rows);
+      const device::MatrixGrid& grid = streamed[i]->grid();
+      const int box_rows = launch.tiles.b_box_rows;
+      arguments.streamed[i] = operand_for(device, box_rows != 0 ? rows_of_pages(grid) : grid,
+                                          /*is_packed=*/true, box_rows);
+      arguments.streamed[i].grid.batch = grid.batch;
       arguments.results[i] = results[i]->grid();
     }
     arguments.resident_segments = resident[0]->tensor().segments();
-    arguments.streamed_segments = streamed[0]->tensor().segments();
+    arguments.streamed_segments = segments_of(*streamed[0]);
     if (resident[0] == &key) std::swap(arguments.window.before, arguments.window.after);
-    arguments.tickets += launch.role;
-    arguments.max_jobs = jobs_for(launch, *resident[0]);
-    arguments.blocks = std::min<std::uint32_t>(arguments.max_jobs, launch.tiles.max_workers);
     return arguments;
   }
 
   bool backward_;
-  bool has_dropout_;
   Captures captures_;
   Tensor random_state_;
   Tensor sinks_;
@@ -371,8 +326,8 @@ void jagged_attention(Runtime& runtime, const Args& args, const kiln_call& call,
 
 WorkspaceBytes jagged_attention_workspace_bytes(const Runtime* /*runtime*/, const Args& args,
                                                 bool backward) {
-  const Inputs inputs(args);
-  const AttentionSizes sizes = inputs.sizes(inputs.form(false, false, backward));
+  const AttentionInputs inputs(args);
+  const AttentionSizes sizes = inputs.sizes(inputs.form(/*aligned=*/false, backward));
   return {AttentionWorkspace::within(0, sizes, /*may_fuse=*/false).bytes,
           inputs.preferred_workspace(backward).bytes};
 }

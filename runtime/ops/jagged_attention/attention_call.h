@@ -32,8 +32,14 @@ struct AttentionCall {
     visit("kv_rows", self.kv_rows, "of the keys, for a benchmark; 0 for as many");
   }
 
-  bool has_few_queries() const {
-    return codegen::AttentionForm::is_decode(batch.rows, batch.segments);
+  // Of the example, which must be a call of the form.
+  std::int64_t query_rows() const {
+    const bool are_few = codegen::AttentionForm::is_decode(batch.rows, batch.segments);
+    return problem.form.decode && !are_few ? batch.segments : batch.rows;
+  }
+  std::int64_t key_rows() const {
+    const std::int64_t rows = kv_rows != 0 ? kv_rows : batch.rows;
+    return problem.form.cached && rows <= query_rows() ? 2 * query_rows() : rows;
   }
 
   std::vector<std::int64_t> widths() const {
@@ -54,11 +60,19 @@ struct AttentionCall {
 
   std::vector<codegen::AnyProblem> parts() const {
     codegen::AttentionProblem part = problem;
-    part.form.decode |= has_few_queries();
+    part.form.decode = codegen::AttentionForm::is_decode(query_rows(), batch.segments);
+    part.form.cached = key_rows() > query_rows();
     std::vector all = {codegen::AnyProblem(part.canonical())};
     part.form.backward = true;
     if (grad) all.emplace_back(part.canonical());
     return all;
+  }
+
+  // Other lengths may need the decode pass, or not.
+  std::vector<codegen::AnyProblem> companions() const {
+    codegen::AttentionProblem other = problem;
+    other.form.cached = key_rows() <= query_rows();
+    return {codegen::AnyProblem(other.canonical())};
   }
 };
 

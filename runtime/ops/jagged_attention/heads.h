@@ -9,7 +9,7 @@ namespace kiln::runtime {
 // An argument of attention, or an absent one: a vector or a number for each head of each row.
 class Heads {
  public:
-  enum class Holds : std::uint8_t { kVectors, kNumbers };
+  enum class Holds : std::uint8_t { kVectors, kNumbers, kPages };
 
   Heads() = default;
 
@@ -21,7 +21,7 @@ class Heads {
   const JaggedTensor& tensor() const { return tensor_; }
   const Tensor& values() const { return tensor_.values(); }
 
-  // Its data is null if the tensor is absent.
+  // Its data is null if the tensor is absent. Pages are its batch.
   const device::MatrixGrid& grid() const { return grid_; }
   int heads() const { return grid_.heads.extent; }
   int width() const { return grid_.columns.extent; }
@@ -29,7 +29,7 @@ class Heads {
   // These two pass if it is absent. This one asks for an axis of heads if `model` has one.
   void require_axes_of(const Heads& model) const;
 
-  // The structure and the heads of `model`, with this many elements in a vector.
+  // The rows and the heads of `model`, with this many elements in a vector.
   void require_like(const Heads& model, int width) const;
 
  private:

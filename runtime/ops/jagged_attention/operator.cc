@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <optional>
+#include <random>
 #include <string>
 #include <utility>
 
@@ -15,6 +17,7 @@
 #include "runtime/segments/jagged_tensor.h"
 #include "runtime/segments/named_tensors.h"
 #include "runtime/support/reject.h"
+#include "templates/ops/jagged_attention/arguments.h"
 
 namespace kiln::runtime {
 namespace {
@@ -105,13 +108,17 @@ class BoundAttention {
   void take_inputs() {
     if (tensors_.input("offsets") == nullptr) reject("offsets must be given");
     const bool has_own = tensors_.input("kv_offsets") != nullptr;
-    if (!has_own && tensors_.input("kv_lengths") != nullptr) reject("kv_lengths needs kv_offsets");
+    args_.page_table = tensors_.input("page_table");
+    const bool is_paged = args_.page_table != nullptr;
+    if (has_own && is_paged) reject("kv_offsets and page_table cannot both be given");
+    if (!has_own) args_.kv_lengths = tensors_.input("kv_lengths");
     const auto structure = [&](const std::string& prefix) {
       return kiln_jagged_tensor{nullptr, tensors_.input(prefix + "offsets"),
                                 tensors_.input(prefix + "lengths"), options_.ragged_dim};
     };
     args_.query = over(structure(""), tensors_.input("query"));
-    args_.key = over(structure(has_own ? "kv_" : ""), tensors_.input("key"));
+    args_.key = over(is_paged ? kiln_jagged_tensor{} : structure(has_own ? "kv_" : ""),
+                     tensors_.input("key"));
     args_.value = over(args_.key, tensors_.input("value"));
     args_.sinks = tensors_.input("sinks");
   }
@@ -210,15 +217,41 @@ void add_captures(const AttentionCall& call, Example& example, AttentionOptions&
   }
 }
 
+// Replaces the keys' offsets, which come first, with a table of the smallest pages in random order.
+// Returns the number of pages and their size.
+Extents use_pages(std::vector<RandomInput>& inputs) {
+  const Extents offsets = std::move(inputs.front().elements);
+  Extents lengths;
+  std::int64_t pages = 0;
+  for (std::size_t i = 1; i < offsets.size(); ++i) {
+    lengths.push_back(offsets[i] - offsets[i - 1]);
+    pages += codegen::ceil_div(lengths.back(), device::kBandRows);
+  }
+  const std::int64_t width = codegen::ceil_div(std::ranges::max(lengths), device::kBandRows);
+  Extents order(pages);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, std::mt19937(1));
+  Extents table(lengths.size() * width);
+  for (std::size_t i = 0, next = 0; i < lengths.size(); ++i) {
+    for (std::int64_t page = 0; page * device::kBandRows < lengths[i]; ++page)
+      table[i * width + page] = order[next++];
+  }
+  const std::int64_t segments = std::ssize(lengths);
+  inputs.front() = {"kv_lengths", DType::kInt64, {segments}, Distribution::kGiven, 0, lengths};
+  inputs.push_back(
+      {"page_table", DType::kInt64, {segments, width}, Distribution::kGiven, 0, table});
+  return {pages, device::kBandRows};
+}
+
 Example example_of(const AttentionCall& call) {
   const codegen::AttentionForm& form = call.problem.form;
   codegen::require(call.heads >= 1 && call.kv_heads >= 0 && call.kv_rows >= 0,
                    "heads must be at least 1, and kv_heads and kv_rows at least 0");
   ExampleBatch queries = call.batch;
   ExampleBatch keys = call.batch;
-  if (call.kv_rows != 0) keys.rows = call.kv_rows;
-  if (form.decode && !call.has_few_queries()) queries.rows = queries.segments;
-  const bool has_own_keys = keys.rows != queries.rows;
+  keys.rows = call.key_rows();
+  queries.rows = call.query_rows();
+  const bool has_own_keys = keys.rows != queries.rows || form.paged;
   Example example = {{keys.rows == 1 ? keys.equal_offsets(1) : keys.offsets()}, {}, {}, {}};
   if (has_own_keys) {
     example.inputs[0].name = "kv_offsets";
@@ -227,16 +260,15 @@ Example example_of(const AttentionCall& call) {
         is_decode ? queries.equal_offsets(codegen::ceil_div(queries.rows, queries.segments))
                   : queries.offsets());
   }
-  const auto add = [&](const char* name, const ExampleBatch& batch, int heads, int size) {
+  const auto add = [&](const char* name, Extents shape, int heads, int size) {
+    shape.insert(shape.end(), {heads, size});
     example.inputs.push_back(
-        {name, form.dtype, {batch.rows, heads, size}, Distribution::kNormal, 1, {}, !form.aligned});
+        {name, form.dtype, shape, Distribution::kNormal, 1, {}, !form.aligned});
   };
   const int kv_heads = call.kv_heads != 0 ? call.kv_heads : call.heads;
   const int value_size = form.value_size != 0 ? form.value_size : form.head_size;
-  add("query", queries, call.heads, form.head_size);
-  add("key", keys, kv_heads, form.head_size);
-  add("value", keys, kv_heads, value_size);
-  if (call.grad || form.backward) add("grad_output", queries, call.heads, value_size);
+  add("query", {queries.rows}, call.heads, form.head_size);
+  if (call.grad || form.backward) add("grad_output", {queries.rows}, call.heads, value_size);
 
   AttentionOptions options;
   options.is_causal = call.is_causal;
@@ -246,6 +278,9 @@ Example example_of(const AttentionCall& call) {
   options.score_mod = call.problem.score_mod;
   options.mask_mod = call.problem.mask_mod;
   add_captures(call, example, options);
+  const Extents key_rows = form.paged ? use_pages(example.inputs) : Extents{keys.rows};
+  add("key", key_rows, kv_heads, form.head_size);
+  add("value", key_rows, kv_heads, value_size);
   if (form.backward) example.earlier_options = codegen::settings_of(options);
   options.grad = call.grad;
   options.backward = form.backward;
@@ -258,8 +293,8 @@ class AttentionOperator : public OperatorWith<AttentionCall, AttentionOptions> {
   std::string_view summary() const override { return "Attention within each segment"; }
 
   std::vector<std::string> input_names() const override {
-    return {"query",      "key",         "value",    "offsets", "lengths",    "kv_offsets",
-            "kv_lengths", "grad_output", "grad_lse", "out",     "statistics", "sinks"};
+    return {"query",       "key",      "value", "offsets",    "lengths", "kv_offsets", "kv_lengths",
+            "grad_output", "grad_lse", "out",   "statistics", "sinks",   "page_table"};
   }
 
   std::vector<std::string> inputs_named_by(const Settings& options) const override {
@@ -281,7 +316,13 @@ class AttentionOperator : public OperatorWith<AttentionCall, AttentionOptions> {
     return {{{{"head_size", "128"}}},
             {{{"head_size", "128"}, {"backward", "true"}}},
             {{{"head_size", "64"}, {"heads", "16"}}},
-            {{{"head_size", "64"}, {"heads", "16"}, {"backward", "true"}}}};
+            {{{"head_size", "64"}, {"heads", "16"}, {"backward", "true"}}},
+            {{{"paged", "true"},
+              {"heads", "32"},
+              {"kv_heads", "8"},
+              {"rows", "128"},
+              {"segments", "128"},
+              {"kv_rows", "512000"}}}};
   }
 };
 

@@ -4,13 +4,14 @@
 #include <utility>
 
 #include "codegen/arithmetic.h"
+#include "codegen/ops/jagged_attention/decode.h"
 #include "codegen/ops/jagged_attention/pass.h"
-#include "templates/common/matrix.h"
+#include "templates/ops/jagged_attention/arguments.h"
 
 namespace kiln::runtime {
 namespace {
 
-constexpr std::size_t kTicketBytes = 32;  // A word for each role.
+constexpr std::size_t kTicketBytes = 32;  // A word for each role that draws them.
 constexpr int kFragmentRows = 16;
 
 // As tile_number() in job.cuh counts them.
@@ -70,7 +71,38 @@ AttentionWorkspace lay_out(const AttentionSizes& sizes, bool is_fused, int split
   return layout;
 }
 
+AttentionWorkspace lay_out_decode(const AttentionSizes& sizes, int pieces) {
+  AttentionWorkspace layout = {.decodes = true, .max_pieces = pieces, .bytes = kTicketBytes};
+  const auto take = [&](std::size_t bytes) {
+    return std::exchange(layout.bytes,
+                         codegen::round_up<std::size_t>(layout.bytes + bytes, device::kLineBytes));
+  };
+  layout.first_jobs = take((sizes.segments + 1) * sizeof(device::i32));
+  layout.places = take(sizes.segments * sizeof(device::DecodePlace));
+  layout.split = take(sizeof(device::SplitSegments));
+  layout.split_numbers = take(sizes.segments * sizeof(device::u32));
+  // A plan in whole lines may serve the call.
+  const std::size_t words = codegen::round_up(sizes.form.value_size, 64) + 2;
+  layout.partials = take(words * pieces * kFragmentRows * sizeof(float));
+  return layout;
+}
+
+// As many as the keys could be cut into.
+int useful_pieces(const AttentionSizes& sizes) {
+  const std::int64_t heads = sizes.query_heads / sizes.key_heads;
+  const std::int64_t queries = std::min<std::int64_t>(sizes.query_rows, device::kDecodeRows);
+  const double pieces = (static_cast<double>(sizes.key_rows) / device::kFewestPieceRows + 1) *
+                        static_cast<double>(codegen::ceil_div(queries * heads, kFragmentRows)) *
+                        sizes.key_heads;
+  return static_cast<int>(std::min<double>(2 * pieces, codegen::kMaxDecodePieces));
+}
+
 }  // namespace
+
+std::int64_t AttentionSizes::decode_tiles() const {
+  const std::int64_t queries = std::min(query_rows, segments * device::kDecodeRows);
+  return queries * query_heads / kFragmentRows + std::min(segments, queries) * key_heads;
+}
 
 std::int64_t AttentionSizes::queries_per_key() const {
   return std::min(query_rows / std::max<std::int64_t>(segments, 1), window);
@@ -87,6 +119,15 @@ AttentionWorkspace AttentionWorkspace::within(std::size_t limit, const Attention
     for (const auto& [is_fused, count] : {std::pair(may_fuse, splits), {false, splits}}) {
       const AttentionWorkspace layout = lay_out(sizes, is_fused, count);
       if (layout.bytes <= limit) return layout;
+    }
+  }
+  // The decode pass's rows and jobs are counted in 32 bits.
+  if (sizes.form.cached && sizes.query_rows > 0 && sizes.segments > 0 && sizes.key_heads > 0 &&
+      sizes.query_heads <= 1 << 20 && sizes.decode_tiles() <= 1 << 30) {
+    for (int pieces = useful_pieces(sizes);; pieces /= 2) {
+      const AttentionWorkspace layout = lay_out_decode(sizes, pieces);
+      if (layout.bytes <= limit) return layout;
+      if (pieces == 0) break;
     }
   }
   return lay_out(sizes, /*is_fused=*/false, /*splits=*/1);

@@ -36,6 +36,7 @@ LinearPasses::LinearPasses(const LinearWork& work, const codegen::LinearSchedule
       classes_(arguments_.slots.valid_classes) {}
 
 void LinearPasses::enqueue() {
+  packs_input_ = !can_take_input_in_place();
   prepare();
   for (const LinearPass& pass : schedule_.passes()) {
     if (!pass.summarises && !std::exchange(has_scale_, true))
@@ -57,6 +58,30 @@ LinearWorkspace LinearPasses::buffers(const LinearPass& pass) const {
   return pass.borrows ? LinearWorkspace(work_.grad_classifier.data) : workspace_;
 }
 
+// With few rows, reading the classifier bounds the time, and it then need not wait for them to be
+// packed. An ignored row's logits go no further than its own summaries.
+bool LinearPasses::can_take_input_in_place() const {
+  constexpr int kMostRows = 256;
+  const codegen::CrossEntropyProblem& loss = work_.problem.loss;
+  if (loss.grad || loss.merge || sizes_.rows < 1 || sizes_.rows > kMostRows || classes_ == 0 ||
+      work_.kept != nullptr || sizes_.positions > 1 || arguments_.shift != 0 || sizes_.uses_blas ||
+      sizes_.converts_classifier)
+    return false;
+  const LinearPass& pass = schedule_.passes().front();
+  const Matrix input = input_in_place();
+  return pass.block_rows >= sizes_.rows && pass.block_classes >= sizes_.classes &&
+         arguments_.rows.extents[0] == arguments_.rows.rows && input.stride > 0 &&
+         (reinterpret_cast<std::uintptr_t>(input.data) | input.stride * size_of(loss.dtype)) %
+                 device::kWidestAccess ==
+             0;
+}
+
+Matrix LinearPasses::input_in_place() const {
+  return {arguments_.input.data,
+          sizes_.rows > 1 ? arguments_.input.strides[0] : codegen::round_up(arguments_.features, 8),
+          static_cast<int>(sizes_.rows), arguments_.features};
+}
+
 // Copies a per-class vector, one for each position, into the workspace as fp32.
 void LinearPasses::convert(codegen::LinearRole role, const ClassRows& from, int first_class,
                            const Region& to) {
@@ -72,7 +97,7 @@ void LinearPasses::convert(codegen::LinearRole role, const ClassRows& from, int 
 void LinearPasses::prepare() {
   if (arguments_.state == nullptr) {
     arguments_.state = workspace_.at<device::LinearState>(schedule_.state);
-    arguments_.order = workspace_.at<device::u32>(schedule_.order);
+    if (packs_input_) arguments_.order = workspace_.at<device::u32>(schedule_.order);
   }
   arguments_.correct =
       work_.problem.loss.sums_rows() ? workspace_.at<float>(schedule_.correct) : work_.accuracy;
@@ -90,7 +115,7 @@ void LinearPasses::prepare() {
   arguments_.summary_words = work_.problem.summary_words();
 
   launcher_.launch_if_planned(own(kDivisors), 1, arguments_.slots);
-  launcher_.launch_if_planned(own(kSelectRows), 1, arguments_);
+  if (packs_input_) launcher_.launch_if_planned(own(kSelectRows), 1, arguments_);
   launcher_.launch_if_planned(own(kSumGivenGradient), sizes_.slots, arguments_);
   convert(kConvertBias, work_.bias, 0, schedule_.bias);
   convert(kConvertClassWeights, work_.class_weights, arguments_.slots.class_start,
@@ -179,7 +204,7 @@ void LinearPasses::describe_position(std::int64_t position) {
 void LinearPasses::describe(const LinearPass& pass, const Block& block) {
   describe_position(block.position);
   arguments_.block_rows = {
-      &arguments_.state->active_rows, static_cast<int>(block.first_row),
+      packs_input_ ? &arguments_.state->active_rows : nullptr, static_cast<int>(block.first_row),
       static_cast<int>(std::min(pass.block_rows, sizes_.rows - block.first_row))};
   arguments_.first_class = static_cast<int>(block.first_class);
   arguments_.block_classes =
@@ -313,12 +338,14 @@ void LinearPasses::multiply_logits(const LinearPass& pass) {
   }
   launcher_.gemm_if_planned(
       own(pass.summarises ? kSummariseLogits : kLogitGradient),
-      {.a = {{}, arguments_.packed_input},
+      {.a = {{}, packs_input_ ? arguments_.packed_input : input_in_place()},
        .b = {{}, classifier_},
        .rows = sizes_.uses_blas ? exactly(arguments_.block_rows.most) : arguments_.block_rows,
        .columns = classifier_.rows,
        .depth = exactly(arguments_.features),
-       .mask = block_mask(skips_logits(pass))},
+       .mask = block_mask(skips_logits(pass)),
+       .early_tiles =
+           packs_input_ ? 0 : GemmLauncher::tiles_to_cover_a_launch(arguments_.features)},
       arguments_);
 }
 

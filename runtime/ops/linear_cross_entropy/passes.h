@@ -69,6 +69,9 @@ class LinearPasses {
   bool skips_logits(const Pass& pass) const;
   device::BlockMask block_mask(bool applies) const;
 
+  bool can_take_input_in_place() const;
+  device::Matrix input_in_place() const;
+
   void convert(codegen::LinearRole role, const ClassRows& from, int first_class,
                const codegen::Region& to);
   void sweep(const Pass& pass);
@@ -96,6 +99,7 @@ class LinearPasses {
   const int classes_;            // The valid ones, of which a shard may have none.
   device::Matrix classifier_{};  // The block's part, as the GEMMs take it.
   std::optional<Block> previous_;
+  bool packs_input_ = true;
   bool has_scale_ = false;
 };
 

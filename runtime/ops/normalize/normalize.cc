@@ -31,13 +31,6 @@ std::size_t partial_bytes(std::int64_t rows, std::int64_t columns, int gradients
   return max_groups(rows, columns) * columns * gradients * sizeof(float);
 }
 
-Shape leading_dimensions(const Tensor& rows) {
-  if (!rows) reject("{} must be given", rows.name());
-  if (rows.rank() == 0 || rows.width() < 1 || rows.width() > Problem::kMaxColumns)
-    rows.reject_shape("end in a dimension of 1 to 2^30 elements");
-  return rows.shape().first(rows.rank() - 1);
-}
-
 Problem problem_for(const Args& args, bool backward) {
   const int function = value_of(args.function);
   if (function < KILN_ROW_FUNCTION_SOFTMAX || function > KILN_ROW_FUNCTION_RMS_NORM)
@@ -59,7 +52,7 @@ class CheckedCall {
   CheckedCall(const Args& args, bool backward)
       : problem_(problem_for(args, backward)),
         input_(source_of(args, problem_)),
-        leading_(leading_dimensions(input_)),
+        leading_(leading_dimensions(input_, "elements")),
         rows_(count_rows(input_, leading_)),
         other_(backward ? like_input("grad_output", args.grad_output)
                         : like_input("residual", args.residual)),
@@ -203,7 +196,7 @@ void normalize(Runtime& runtime, const Args& args, const kiln_call& call, bool b
 WorkspaceBytes normalize_workspace_bytes(const Runtime* /*runtime*/, const Args& args,
                                          bool backward) {
   const Tensor source = source_of(args, problem_for(args, backward));
-  const std::int64_t rows = count_rows(source, leading_dimensions(source));
+  const std::int64_t rows = count_rows(source, leading_dimensions(source, "elements"));
   const int gradients = int{args.grad_weight != nullptr} + int{args.grad_bias != nullptr};
   return WorkspaceBytes::exactly(partial_bytes(rows, source.width(), backward ? gradients : 0));
 }

@@ -90,9 +90,8 @@ def _predictions(arguments: Arguments) -> Shape:
 
 def _top_k(arguments: Arguments) -> int:
     k: int = arguments["top_k"]
-    most = 256 if "logits" in arguments and arguments.get("class_start") is None else 32
-    if not 1 <= k <= most:
-        raise ArgumentError(f"top_k is {k}, but must be from 1 to {most}")
+    if not 1 <= k <= 256:
+        raise ArgumentError(f"top_k is {k}, but must be from 1 to 256")
     return k
 
 

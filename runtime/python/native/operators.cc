@@ -181,6 +181,69 @@ std::vector<Function> declared_functions() {
                            kiln_normalize_workspace_bytes);
   }
   {
+    using Args = kiln_sample_args;
+    const Fields fields = {
+        KILN_FIELD(Args, logits, kInput),
+        KILN_FIELD(Args, valid_classes, kInput),
+        KILN_FIELD(Args, softcap, kInput),
+        KILN_FIELD(Args, penalty_classes, kInput),
+        KILN_FIELD(Args, penalty_factors, kInput),
+        KILN_FIELD(Args, penalty_addends, kInput),
+        KILN_FIELD(Args, allowed, kInput),
+        KILN_FIELD(Args, temperature, kInput),
+        KILN_FIELD(Args, top_k, kInput),
+        KILN_FIELD(Args, row_top_k, kInput),
+        KILN_FIELD(Args, top_p, kInput),
+        KILN_FIELD(Args, min_p, kInput),
+        KILN_FIELD(Args, seed, kInput),
+        KILN_FIELD(Args, row_seed, kInput),
+        KILN_FIELD(Args, seed_offset, kInput),
+        KILN_FIELD(Args, row_seed_offset, kInput),
+        KILN_FIELD(Args, batch_invariant, kInput),
+        KILN_FIELD(Args, class_start, kInput),
+        KILN_FIELD(Args, token, kOutput),
+        KILN_FIELD(Args, log_prob, kOutput),
+        KILN_FIELD(Args, top_classes, kOutput),
+        KILN_FIELD(Args, top_log_probs, kOutput),
+        KILN_FIELD(Args, lse, kOutput),
+        KILN_FIELD(Args, score, kOutput),
+    };
+    functions.emplace_back("sample", fields, kiln_sample, kiln_sample_workspace_bytes);
+  }
+  {
+    using Args = kiln_linear_sample_args;
+    const Fields fields = {
+        KILN_FIELD(Args, input, kInput),
+        KILN_FIELD(Args, linear_weight, kInput),
+        KILN_FIELD(Args, linear_bias, kInput),
+        KILN_FIELD(Args, valid_classes, kInput),
+        KILN_FIELD(Args, softcap, kInput),
+        KILN_FIELD(Args, penalty_classes, kInput),
+        KILN_FIELD(Args, penalty_factors, kInput),
+        KILN_FIELD(Args, penalty_addends, kInput),
+        KILN_FIELD(Args, allowed, kInput),
+        KILN_FIELD(Args, temperature, kInput),
+        KILN_FIELD(Args, top_k, kInput),
+        KILN_FIELD(Args, row_top_k, kInput),
+        KILN_FIELD(Args, top_p, kInput),
+        KILN_FIELD(Args, min_p, kInput),
+        KILN_FIELD(Args, seed, kInput),
+        KILN_FIELD(Args, row_seed, kInput),
+        KILN_FIELD(Args, seed_offset, kInput),
+        KILN_FIELD(Args, row_seed_offset, kInput),
+        KILN_FIELD(Args, batch_invariant, kInput),
+        KILN_FIELD(Args, class_start, kInput),
+        KILN_FIELD(Args, token, kOutput),
+        KILN_FIELD(Args, log_prob, kOutput),
+        KILN_FIELD(Args, top_classes, kOutput),
+        KILN_FIELD(Args, top_log_probs, kOutput),
+        KILN_FIELD(Args, lse, kOutput),
+        KILN_FIELD(Args, score, kOutput),
+    };
+    functions.emplace_back("linear_sample", fields, kiln_linear_sample,
+                           kiln_linear_sample_workspace_bytes);
+  }
+  {
     using Args = kiln_scale_args;
     const Fields fields = {
         KILN_FIELD(Args, input, kInput),
@@ -306,6 +369,8 @@ std::vector<Function> declared_functions() {
         KILN_FIELD(Args, sinks, kInput),
         KILN_FIELD(Args, grad_sinks, kOutput),
         KILN_FIELD(Args, nondeterministic, kInput),
+        KILN_FIELD(Args, page_table, kInput),
+        KILN_FIELD(Args, kv_lengths, kInput),
     };
     functions.emplace_back("jagged_attention", fields, kiln_jagged_attention,
                            kiln_jagged_attention_workspace_bytes);

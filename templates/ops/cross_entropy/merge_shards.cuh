@@ -24,7 +24,8 @@ struct MergeShards {
     const ShardSummary<Spec> shards(arguments, row);
     const RowSummary<Spec> summary = shards.merge(inverse_temperature<Spec>(arguments, row, false));
     const RowOutputs<Spec> outputs(arguments, row, summary);
-    if constexpr (Spec::kTopK) outputs.write_top(lane_index(), shards.merge_top());
+    if constexpr (Spec::kTopK)
+      shards.merge_top([&](int place, Ranked entry) { outputs.write_top(place, entry); });
     for (int i = lane_index(); Spec::kGivenClasses && i < arguments.given_count; i += kWarpSize)
       outputs.write_given(i, shards.merge_given(i));
     const IndexTarget<Spec> index(arguments, row);

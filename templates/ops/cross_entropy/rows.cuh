@@ -16,6 +16,7 @@
 #include "templates/softmax/given_classes.cuh"
 #include "templates/softmax/row_outputs.cuh"
 #include "templates/softmax/shard_summary.cuh"
+#include "templates/softmax/slice_strips.cuh"
 #include "templates/softmax/top_k.cuh"
 
 namespace kiln::device {
@@ -43,6 +44,7 @@ class CrossEntropyRows {
   using Logit = typename Spec::Logit;
   using Group = ThreadGroup<Spec::kThreads, Spec::kThreadsPerRow>;
   using Slice = RowSlice<Spec, Logit>;
+  using Strips = SliceStrips<Spec, Logit>;
   using Summary = RowSummary<Spec>;
   using Reduction = GroupReduction<Group, Summary>;
 
@@ -124,10 +126,10 @@ class CrossEntropyRows {
     });
 
     if (active_) target_.template prefetch<Group>(classes());
-    RowTopK<Group> top(arguments_.top_k);
+    Strips strips(slice_);
     const auto preview = [&](float max) {
       summary.sums.expect(softcap_(max));
-      top.note(max);
+      if constexpr (Spec::kTopK) strips.note(max);
     };
     slice_.for_each(preview, [&]<int kCount>(const Chunk<kCount>& chunk) {
       const auto q =
@@ -137,27 +139,27 @@ class CrossEntropyRows {
     });
     summary = reduction.finish(summary);
     if constexpr (Spec::kSummarisesShard) {
-      write_shard(summary, top);
+      write_shard(summary, strips);
     } else {
-      write_outputs(summary, top);
+      write_outputs(summary, strips);
     }
     check_target();
   }
 
-  KILN_DEVICE void write_shard(const Summary& summary, const RowTopK<Group>& top) const {
+  KILN_DEVICE void write_shard(const Summary& summary, const Strips& strips) const {
     const ShardSummary<Spec> shard(arguments_, row_);
     if constexpr (Spec::kTopK) {
-      top.finish(slice_, [&](int place, Ranked entry) {
+      TopK<Group>(arguments_.top_k, strips).for_each([&](int place, Ranked entry) {
         if (active_) shard.store_top(place, entry);
       });
     }
     if (leads()) shard.store(summary);
   }
 
-  KILN_DEVICE void write_outputs(const Summary& summary, const RowTopK<Group>& top) const {
+  KILN_DEVICE void write_outputs(const Summary& summary, const Strips& strips) const {
     const RowOutputs<Spec> outputs(arguments_, row_, summary);
     if constexpr (Spec::kTopK) {
-      top.finish(slice_, [&](int place, Ranked entry) {
+      TopK<Group>(arguments_.top_k, strips).for_each([&](int place, Ranked entry) {
         if (active_) outputs.write_top(place, entry);
       });
     }

@@ -8,18 +8,19 @@
 // Q is [query rows, query heads, kHeadSize], K is [key rows, key heads, kHeadSize], and V is the
 // same with kValueSize. Scores exist only in registers, one tile at a time. One warp's arithmetic
 // on them is in forward.cuh and backward.cuh, and the main loops are in warpgroup_forward.cuh,
-// warpgroup_backward.cuh, fused_backward.cuh and portable_passes.cuh.
+// warpgroup_backward.cuh, fused_backward.cuh, portable_passes.cuh and decode.cuh.
 //
 // A pass keeps one tile of its *resident* operands in shared memory, and *streams* the rest past
 // it.
 //
 //   Pass      Resident    Streamed    Results
 //   forward   Q           K, V        out
+//   decode    Q           K, V        out, for the segments with few queries
 //   queries   Q, dOut     K, V        dQ
 //   keys      K, V        Q, dOut     dK, dV
 //   fused     K, V        Q, dOut     dK, dV and terms of dQ
 //
-// Each result of the first three has one writer. The fused pass's jobs take turns at dQ.
+// The fused pass's jobs take turns at dQ. Every other result has one writer.
 #pragma once
 
 #include "templates/segments/arguments.h"
@@ -71,6 +72,48 @@ struct HeadSplits {
   u64* arrivals;  // Two for each warp's rows. They start as 0.
 };
 
+// A paged cache of keys and values; see bands.cuh. Their grids' batch axis is the pages. Their
+// Segments have only lengths, with `rows` for the most that a row of the table can name.
+struct Pages {
+  Indices table;
+  i64 table_stride;
+  int shift;          // log2 of a page's rows.
+  int rows_apart[2];  // For TMA, which sees each operand's pages as packed rows.
+};
+
+// The smallest page, and the most queries of a segment that the decode pass takes.
+inline constexpr int kBandRows = 16;
+inline constexpr int kDecodeRows = 16;
+
+// The decode pass cuts a segment's keys into pieces of at least this many.
+inline constexpr int kFewestPieceRows = 128;
+
+struct DecodePlace {
+  u32 pieces;
+  u32 first_partial;
+};
+
+// The merge gives a warp to each head of a segment with 2 to kFewPieces pieces, and a block to each
+// head of one with more.
+inline constexpr int kFewPieces = 32;
+
+struct SplitSegments {
+  u32 few;
+  u32 many;
+};
+
+// What decode_schedule.cuh leaves in the workspace. Jobs and partials are counted for one key head.
+struct DecodeSchedule {
+  int max_rows;         // kDecodeRows, or 0 if the call has no decode pass.
+  u32 max_partials;     // For all the heads.
+  i32* first_jobs;      // [segments + 1]
+  DecodePlace* places;  // [segments]
+  SplitSegments* split;
+  u32* split_numbers;  // [segments]: those with few pieces from the front, and the rest from the
+                       // back.
+  float* partials;
+};
+
 struct AttentionArguments {
   GridOperand resident[2];
   GridOperand streamed[2];
@@ -96,6 +139,8 @@ struct AttentionArguments {
   u32 blocks;    // In the grid.
   Fault* fault;
   Capture captures[kMaxCaptures];
+  Pages pages;
+  DecodeSchedule decode;
 };
 
 // Bytes of shared memory: for each query's row stats in a stage of the keys pass, for the warpgroup

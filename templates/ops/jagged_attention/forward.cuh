@@ -13,6 +13,7 @@
 // Without Spec::kSoftmax, P = silu(S) and nothing is normalised, as in HSTU.
 #pragma once
 
+#include "templates/ops/jagged_attention/query_total.cuh"
 #include "templates/ops/jagged_attention/score_block.cuh"
 #include "templates/ops/jagged_attention/silu.cuh"
 #include "templates/ops/jagged_attention/tiles.cuh"
@@ -88,22 +89,30 @@ class TileSoftmax {
     write_result<Spec>(out, buffer, arguments.results[0], job, row);
   }
 
+  // Turns O into the output, and writes the statistics and the log-sum-exp.
+  KILN_DEVICE void normalise(const AttentionArguments& arguments, const Job& job, int row,
+                             Out& out) const {
+    // A row's four lanes take the two rows alternately.
+    const int half = lane_index() % 2;
+    const float pair_sum =
+        (half == 0 ? sums_[0] : sums_[1]) + shuffle_xor(half == 0 ? sums_[1] : sums_[0], 1);
+    const QueryTotal<Spec> total(
+        arguments, query_in_row<Spec>(arguments, FragmentCoord{row}.own_row(half), job.head),
+        half == 0 ? references_[0] : references_[1], pair_sum + shuffle_xor(pair_sum, 2));
+    if (lane_index() % 4 < 2) total.write_statistics(job.resident);
+    const float own = total.factor();
+    const float other = shuffle_xor(own, 1);
+    scale_rows(out, half == 0 ? own : other, half == 0 ? other : own);
+  }
+
+  // A row's m and l, for a job that has only some of its keys.
+  KILN_DEVICE FloatPair state(int half) const {
+    return {references_[half], sum_lanes<4>(sums_[half])};
+  }
+
  private:
   // How far the max may rise above the reference, in base 2. Weights then fit in fp16.
   static constexpr float kSlack = 4;
-
-  // From here on, an offset's rounding error would show in the results.
-  static constexpr float kHuge = kSame<typename Spec::Element, float> ? 0 : 256;
-
-  KILN_DEVICE static bool is_huge(float reference, float unit) {
-    return !(magnitude(reference * unit) < kHuge);
-  }
-  KILN_DEVICE static float shift_of(float reference, float unit) {
-    return is_huge(reference, unit) ? reference : 0;
-  }
-  KILN_DEVICE static float offset_of(float reference, float unit) {
-    return is_huge(reference, unit) ? 0 : reference * unit;
-  }
 
   // In several chains, as one would wait for each comparison.
   KILN_DEVICE static float top_of(Scores& scores, int half) {
@@ -134,62 +143,15 @@ class TileSoftmax {
       const float reference = is_far(half, top, unit) ? top : references_[half];
       factors[half] = fast_exp2((references_[half] - reference) * unit);
       references_[half] = reference;
-      offsets_[half] = offset_of(reference, unit);
+      offsets_[half] = Reference<Spec>{reference, unit}.offset();
       sums_[half] *= factors[half];
     }
     scale_rows(out, factors[0], factors[1]);
-    is_shifted_ = is_huge(references_[0], unit) || is_huge(references_[1], unit);
+    const Reference<Spec> rows[] = {{references_[0], unit}, {references_[1], unit}};
+    is_shifted_ = rows[0].is_huge() || rows[1].is_huge();
     if (ballot(is_shifted_) == 0) return;
 #pragma unroll
-    for (int i = 0; i < 2 * Scores::kPerRow; ++i)
-      scores.sums[i] -= shift_of(references_[i / 2 % 2], unit);
-  }
-
-  KILN_DEVICE void normalise(const AttentionArguments& arguments, const Job& job, int row,
-                             Out& out) const {
-    // A row's four lanes take the two rows alternately.
-    const int half = lane_index() % 2;
-    const float pair_sum =
-        (half == 0 ? sums_[0] : sums_[1]) + shuffle_xor(half == 0 ? sums_[1] : sums_[0], 1);
-    const float sum = pair_sum + shuffle_xor(pair_sum, 2);
-    const float unit = to_log2<Spec>(arguments);
-    const float reference = half == 0 ? references_[0] : references_[1];
-    const float shift = sum == 0 ? 0 : shift_of(reference, unit);
-    float offset = offset_of(reference, unit) + fast_log2(sum);
-    float own = sum == 0 ? 0 : arguments.weight_scale * fast_reciprocal(sum);
-    if (arguments.sinks != nullptr)
-      own *= add_term(offset, sink_exponent(arguments.sinks[job.head], shift, unit));
-    if (lane_index() % 4 < 2)
-      write_statistics(arguments, job, FragmentCoord{row}.own_row(half), shift, offset);
-    const float other = shuffle_xor(own, 1);
-    scale_rows(out, half == 0 ? own : other, half == 0 ? other : own);
-  }
-
-  // Adds 2^exponent to the sum whose log2 is `total`. Returns the old sum's share of the new one.
-  KILN_DEVICE static float add_term(float& total, float exponent) {
-    if (exponent == -infinity()) return 1;
-    const float top = maximum(total, exponent);
-    const float old_part = fast_exp2(total - top);
-    const float sum = old_part + fast_exp2(exponent - top);
-    total = top + fast_log2(sum);
-    return old_part * fast_reciprocal(sum);
-  }
-
-  // A row with no weights gets an offset of +inf, so that the backward call finds them to be 0.
-  KILN_DEVICE static void write_statistics(const AttentionArguments& arguments, const Job& job,
-                                           int position, float shift, float offset) {
-    const Rows rows = job.resident;
-    const int head = job.head;
-    if (position >= rows.span) return;
-    const auto write = [&](const MatrixGrid& grid, int column, float value, float blank) {
-      if (grid.data == nullptr) return;
-      *address_in<float>(grid, {column, rows.start + position, 0, head}) =
-          position < rows.length ? value : blank + blank_value(rows.bad);
-    };
-    const float unit = Spec::kRawScores ? arguments.to_log2 * kLn2 : 1;
-    write(arguments.lse, 0, multiply_add(shift, unit, offset * kLn2), 0);
-    write(arguments.statistics, 0, shift, 0);
-    write(arguments.statistics, 1, offset == -infinity() ? infinity() : offset, infinity());
+    for (int i = 0; i < 2 * Scores::kPerRow; ++i) scores.sums[i] -= rows[i / 2 % 2].shift();
   }
 
   float references_[2] = {-kLargestFloat, -kLargestFloat};  // Not -inf, as -inf - -inf is NaN.

@@ -38,6 +38,40 @@ struct Job {
   }
 };
 
+KILN_DEVICE Rows spoilt(const Rows& rows) { return {rows.start, 0, rows.span, true}; }
+
+KILN_DEVICE Rows paged_rows_at(const Segments& segments, int number, Fault* fault) {
+  if (number < 0 || number == segments.count) return {};
+  const i64 length = read(segments.lengths, number);
+  if (length >= 0 && length <= segments.rows) return Rows::of({0, length, length, false});
+  report_bad_data(fault, FaultKind::kLength, number, length);
+  return spoilt({});
+}
+
+// What all the jobs of a segment or a margin have in common.
+template <class Spec>
+KILN_DEVICE Job segment_job(const AttentionArguments& arguments, int number) {
+  Rows resident = rows_at(arguments.resident_segments, number, arguments.fault);
+  const Rows streamed = Spec::kPaged
+                            ? paged_rows_at(arguments.streamed_segments, number, arguments.fault)
+                            : rows_at(arguments.streamed_segments, number, arguments.fault);
+  if (streamed.bad) resident = spoilt(resident);
+  return {number, 0, 0, resident, streamed.start, streamed.length};
+}
+
+struct Query {
+  int position;
+  int head;
+};
+
+// With Spec::kPacksHeads, a tile has a row for each query of each head of a group, from `head` on.
+template <class Spec>
+KILN_DEVICE Query query_in_row(const AttentionArguments& arguments, int row, int head) {
+  if constexpr (!Spec::kPacksHeads) return {row, head};
+  const int position = static_cast<int>(static_cast<u32>(row) / arguments.group);
+  return {position, head + row - position * arguments.group};
+}
+
 // A number that no other tile of the same side has, from 0 to rows / kRows + segments.
 template <int kRows>
 KILN_DEVICE u32 tile_number(int segment, int start, int position) {
@@ -59,11 +93,12 @@ class JobFinder {
                                           : arguments.query_heads;
     if (ticket >= arguments.max_jobs) return false;
     const Segments& resident = arguments.resident_segments;
-    const SegmentTiles tiles =
-        cursor_.seek(ticket / heads, resident.count, static_cast<int>(resident.rows),
-                     [&](int number) { return note(arguments, segment(arguments, number)); });
+    const SegmentTiles tiles = cursor_.seek(
+        ticket / heads, resident.count, static_cast<int>(resident.rows),
+        [&](int number) { return note(arguments, segment_job<Spec>(arguments, number)); },
+        Spec::kIsForward ? arguments.decode.max_rows : 0);
     if (tiles.count == 0) return false;
-    job = segment(arguments, tiles.segment);
+    job = segment_job<Spec>(arguments, tiles.segment);
     if (Spec::kIsFused && ballot(first_bad_ < tiles.segment) != 0)
       job.resident = spoilt(job.resident);
 
@@ -97,8 +132,6 @@ class JobFinder {
     return min<u64>(max<u64>(width, 1), heads);
   }
 
-  KILN_DEVICE static Rows spoilt(const Rows& rows) { return {rows.start, 0, rows.span, true}; }
-
   // Queries after bad offsets may overlap earlier ones, to whose dQ the fused pass would then add.
   KILN_DEVICE Rows note(const AttentionArguments& arguments, const Job& job) {
     if (Spec::kIsFused && job.resident.bad) {
@@ -107,13 +140,6 @@ class JobFinder {
         first_bad_ = min(first_bad_, job.segment);
     }
     return job.resident;
-  }
-
-  KILN_DEVICE static Job segment(const AttentionArguments& arguments, int number) {
-    Rows resident = rows_at(arguments.resident_segments, number, arguments.fault);
-    const Rows streamed = rows_at(arguments.streamed_segments, number, arguments.fault);
-    if (streamed.bad) resident = spoilt(resident);
-    return {number, 0, 0, resident, streamed.start, streamed.length};
   }
 
   TileCursor<Spec::kTileRows> cursor_;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "templates/ops/jagged_attention/backward.cuh"
+#include "templates/ops/jagged_attention/bands.cuh"
 #include "templates/ops/jagged_attention/forward.cuh"
 
 namespace kiln::device {
@@ -134,12 +135,13 @@ class PortablePass {
     for (Job job;;) {
       if (thread_index() == 0) shared().ticket = ticket;
       sync_block();  // Thread 0 has written the ticket, and all are done with the last job.
-      if (!finder.find(arguments, shared().ticket, job)) return;
+      if (!finder.find(arguments, shared().ticket, job)) break;
       Slab slab(arguments, job);
       stream(arguments, job, slab);
       ticket = draw();  // Early, so that writing the results hides its latency.
       slab.finish(reinterpret_cast<WarpBuffer*>(&shared().resident)[warp_index()]);
     }
+    if constexpr (Spec::kIsForward) pdl_wait();  // It may have started beside the decode pass.
   }
 
  private:
@@ -163,7 +165,7 @@ class PortablePass {
     int stage = 0;
 #pragma unroll 1
     do {
-      const Step next = steps.next();
+      Step next = steps.next();
       const RowStats row_stats = fetch_streamed(arguments, job, next, stage ^ 1);
       if (step.has(Step::kMet, warp_index()))
         slab.take(step, shared().resident, shared().streamed[stage], shared().row_stats[stage]);
@@ -184,10 +186,16 @@ class PortablePass {
   }
 
   // In a keys pass, it returns the row stats of this thread's query, to be staged once they arrive.
-  KILN_DEVICE static RowStats fetch_streamed(const Arguments& arguments, const Job& job,
-                                             const Step& step, int stage) {
+  KILN_DEVICE static RowStats fetch_streamed(const Arguments& arguments, const Job& job, Step& step,
+                                             int stage) {
     static_assert(!Spec::kKeysResident || Spec::kStepRows <= Spec::kThreads);
     if (!step.has(Step::kExists)) return {};
+    if constexpr (Spec::kPaged) {
+      Bands<Spec> bands(arguments, job, step.position, job.streamed_length);
+      step.flags |= bands.check(arguments, job);
+      bands.copy(arguments, job, shared().streamed[stage]);
+      return {};
+    }
     const TileView view = streamed_view<Spec>(job, step);
     copy_tile<Spec>(shared().streamed[stage].first, arguments.streamed[0].grid, view);
     copy_tile<Spec>(shared().streamed[stage].second, arguments.streamed[1].grid, view);

@@ -21,10 +21,11 @@ class ScoreBlock {
         coord_{row, step.position},
         head_(step.query_head),
         has_shifts_(step.has(Step::kShifted)),
-        is_whole_(step.has(Step::kWhole, slab)) {
+        is_whole_(step.has(Step::kWhole, slab)),
+        is_spoilt_(Spec::kPaged && step.has(Step::kSpoilt)) {
     if (is_whole_) return;
-    visible_[0] = in_window(coord_.own_row(0));
-    visible_[1] = in_window(coord_.own_row(1));
+    visible_[0] = in_window(resident(0).position);
+    visible_[1] = in_window(resident(1).position);
     if (Spec::MaskMod::kIsUsed && !step.has(Step::kUnmasked)) apply_mask_mod();
   }
 
@@ -47,8 +48,12 @@ class ScoreBlock {
                                       visit);
   }
 
-  // Overwrites the masked scores with `value`.
+  // Overwrites the masked scores with `value`, and after a bad page the others with NaN.
   KILN_DEVICE void hide(Scores& scores, float value) const {
+    if (is_spoilt_) {
+#pragma unroll
+      for (float& score : scores.sums) score = not_a_number();
+    }
     if (is_whole_) return;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -61,6 +66,13 @@ class ScoreBlock {
 
  private:
   static_assert(Scores::kPerRow <= 32);
+
+  // An expression computes what depends on the head alone once for each part.
+  static constexpr int kParts = Spec::kPacksHeads ? 2 : 1;
+
+  KILN_DEVICE Query resident(int half) const {
+    return query_in_row<Spec>(arguments_, coord_.own_row(half), head_);
+  }
 
   KILN_DEVICE bool is_visible(int half, int j) const { return (visible_[half] >> j & 1) != 0; }
 
@@ -89,8 +101,8 @@ class ScoreBlock {
     const u32 visible = half == 0 ? visible_[0] : visible_[1];
     return {arguments_,
             job_,
-            head_,
-            coord_.own_row(half),
+            resident(half).head,
+            resident(half).position,
             coord_.own_column(j),
             score,
             Spec::kRawScores ? 1 : arguments_.scale,
@@ -111,15 +123,19 @@ class ScoreBlock {
         context.maybe_bad_index = &maybe_bad_index;
       return context;
     };
-    Expression::apply(watched(block_context()), [&](auto compute) {
 #pragma unroll
-      for (int i = 0; i < 2 * Scores::kPerRow; ++i) {
-        const int half = i / 2 % 2;
-        const int j = i / 4 * 2 + i % 2;
-        compute(watched(context_at(half, j, score_at(half, j))),
-                [&](auto... values) { return visit(half, j, values...); });
-      }
-    });
+    for (int part = 0; part < kParts; ++part) {
+      Expression::apply(watched(part_context(part)), [&](auto compute) {
+#pragma unroll
+        for (int i = 0; i < 2 * Scores::kPerRow; ++i) {
+          const int half = i / 2 % 2;
+          const int j = i / 4 * 2 + i % 2;
+          if (half % kParts != part) continue;
+          compute(watched(context_at(half, j, score_at(half, j))),
+                  [&](auto... values) { return visit(half, j, values...); });
+        }
+      });
+    }
     if constexpr (Spec::kIsForward) {
       if (maybe_bad_index) bad_index = find_bad_index<Expression>();
     }
@@ -129,11 +145,12 @@ class ScoreBlock {
     }
   }
 
-  // The context for values that are invariant over the block. It is visible if any of this thread's
-  // scores is.
-  KILN_DEVICE Context block_context() const {
-    Context context = context_at(visible_[0] == 0, 0, 0);
-    context.is_visible = (visible_[0] | visible_[1]) != 0;
+  // The context for values that are invariant over a part. It is visible if any of this thread's
+  // scores there is.
+  KILN_DEVICE Context part_context(int part) const {
+    const u32 visible = kParts == 1 ? visible_[0] | visible_[1] : visible_[part];
+    Context context = context_at(kParts == 1 ? visible_[0] == 0 : part, 0, 0);
+    context.is_visible = visible != 0;
     return context;
   }
 
@@ -144,11 +161,14 @@ class ScoreBlock {
       context.bad_index = &bad_index;
       return context;
     };
-    Expression::apply(watched(block_context()), [&](auto compute) {
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) {
+      Expression::apply(watched(part_context(part)), [&](auto compute) {
 #pragma unroll 1
-      for (int i = 0; i < 2 * Scores::kPerRow; ++i)
-        compute(watched(context_at(i % 2, i / 2, 0)), [](auto... /*values*/) {});
-    });
+        for (int i = part; i < 2 * Scores::kPerRow; i += kParts)
+          compute(watched(context_at(i % 2, i / 2, 0)), [](auto... /*values*/) {});
+      });
+    }
     return bad_index;
   }
 
@@ -158,6 +178,7 @@ class ScoreBlock {
   int head_;
   bool has_shifts_;
   bool is_whole_;
+  bool is_spoilt_;
   u32 visible_[2] = {~0U, ~0U};  // A bit mask over j for each of this thread's two rows.
 };
 

@@ -16,6 +16,7 @@ struct alignas(8) Step {
   static constexpr u32 kLast = 1 << 17;
   static constexpr u32 kExists = 1 << 18;
   static constexpr u32 kShifted = 1 << 19;  // In a backward pass, some query has a shift.
+  static constexpr u32 kSpoilt = 1 << 20;   // It has a bad page.
 
   int position;  // Of its first row.
   int query_head;
@@ -48,6 +49,7 @@ class StepIterator {
       heads_ = start_of(job.split + 1) - start_of(job.split);
       seen.begin -= static_cast<u32>(seen.begin) % Spec::kStepRows;
     }
+    if constexpr (Spec::kPaged) seen.begin &= -kBandRows;
     const u32 tiles = static_cast<u32>(seen.end - seen.begin - 1) / Spec::kStepRows + 1;
     place_ = {seen.begin + static_cast<int>(Spec::kKeysResident ? tiles - 1 : 0) * Spec::kStepRows};
     left_ = tiles * heads_;

@@ -17,7 +17,9 @@ class WarpgroupForward {
   using Arguments = AttentionArguments;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
-    Pipeline::run(arguments, [&](int group) { consume(arguments, group); }, [](int /*warp*/) {});
+    // It may start beside the decode pass, and must not end before that does.
+    Pipeline::run(
+        arguments, [&](int group) { consume(arguments, group); }, [](int /*warp*/) { pdl_wait(); });
   }
 
  private:

@@ -11,7 +11,7 @@
 #pragma once
 
 #include "templates/gemm/warpgroup_pipeline.cuh"
-#include "templates/ops/jagged_attention/tiles.cuh"
+#include "templates/ops/jagged_attention/bands.cuh"
 
 namespace kiln::device {
 
@@ -120,6 +120,12 @@ class AttentionPipeline {
         // Early, so that the wait for room hides its latency.
         if (step.has(Step::kLast)) ticket = draw();
         Load load = {streamed_view<Spec>(note.job, step), stage, exists};
+        if constexpr (Spec::kPaged) {
+          Bands<Spec> bands(arguments, note.job, step.position,
+                            step.has(Step::kExists) ? note.job.streamed_length : 0);
+          step.flags |= bands.check(arguments, note.job);
+          load.view = bands.view(note.job);
+        }
         if (!step.has(Step::kExists)) load.view.end_row = 0;
 
         // In the order in which their room comes free. The forward pass holds V a step longer.
@@ -180,8 +186,16 @@ class AttentionPipeline {
     Slot& slot = shared().streamed_slots[load.at.stage][kNumber];
     auto& tile = tile_of<kNumber>(shared().streamed[load.at.stage]);
     slot.await_room(load.at.parity);
-    if (lane_index() == 0 && load.exists)
-      tma_load_tile</*kPacked=*/true>(tile, arguments.streamed[kNumber], load.view, &slot.full);
+    // With pages, each band is a box of its own.
+    if (lane_index() < (Spec::kPaged ? Bands<Spec>::kCount : 1) && load.exists) {
+      TileView view = load.view;
+      const int page_start =
+          Spec::kPaged ? view.corner.batch * arguments.pages.rows_apart[kNumber] : 0;
+      view.corner.row += page_start;
+      view.end_row += page_start;
+      tma_load_tile</*kPacked=*/true>(tile, arguments.streamed[kNumber], view, &slot.full,
+                                      Spec::kPaged ? lane_index() * kBandRows : 0);
+    }
     write_beside();
     slot.publish(load.exists ? sizeof tile : 0);
   }

@@ -21,6 +21,7 @@ struct Access {
   static constexpr int kCount = kItems;
   static constexpr bool kWalks = kMoves;
   static constexpr bool kIsTable = kHow == Addressing::kTable || kHow == Addressing::kJaggedTable;
+  static constexpr bool kIsGathered = kIsTable && !kWritten && kItems > 1;
   static constexpr bool kIsFetched = !kWritten && !kIsTable && kHow != Addressing::kNumber;
 };
 
@@ -151,6 +152,8 @@ struct Fetched {
 
 template <class... All>
 struct Cursors : Cursor<All>... {
+  static constexpr bool kGathers = (All::kIsGathered || ...);
+
   // What one step reads, apart from tables.
   struct Inputs : Fetched<All>... {};
 

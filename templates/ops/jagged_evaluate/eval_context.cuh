@@ -13,11 +13,21 @@ class EvalContext {
                           const typename All::Inputs& inputs, int ahead, int step)
       : coord_(coord), cursors_(cursors), inputs_(inputs), ahead_(ahead), step_(step) {}
 
+  // In a rehearsal a gather only prefetches, and nothing is written or reported. The compiler drops
+  // all else that the stage computes.
+  KILN_DEVICE EvalContext rehearsal() const {
+    EvalContext copy = *this;
+    copy.rehearses_ = true;
+    return copy;
+  }
+
   KILN_DEVICE auto batch() const { return uniform<i64>(coord_.chunk.number); }
   KILN_DEVICE auto position() const { return uniform(row_in_segment()); }
   KILN_DEVICE auto length() const { return uniform(coord_.chunk.segment.length); }
-  KILN_DEVICE auto flat_index() const { return numbered(coord_.walk.flat_index); }
-  KILN_DEVICE auto reduced_index() const { return numbered(coord_.walk.reduced_index); }
+  KILN_DEVICE auto flat_index() const { return numbered<Spec::kVector>(coord_.walk.flat_index); }
+  KILN_DEVICE auto reduced_index() const {
+    return numbered<Spec::kFoldsVector ? Spec::kVector : 1>(coord_.walk.reduced_index);
+  }
 
   KILN_DEVICE auto count() const {
     const i64 rows = Spec::kScope == Scope::kSegment ? coord_.chunk.segment.length : 1;
@@ -38,6 +48,7 @@ class EvalContext {
 
   template <class A, class Given>
   KILN_DEVICE void store(const Given& values) const {
+    if (rehearses_) return;
     A::Vector::narrow(values).template store<Spec::kStreams>(cursor<A>().address(ahead_));
   }
 
@@ -98,15 +109,17 @@ class EvalContext {
     return coord_.chunk.position + (Spec::kScope == Scope::kRow ? 0 : step_);
   }
 
+  template <int kCount>
   KILN_DEVICE auto numbered(const Numbering& numbering) const {
     const i64 first = coord_.offset(numbering.strides, coord_.chunk.segment.start) +
                       step_ * numbering.strides.step;
-    return generate<Spec::kVector>([&](int i) { return first + i * numbering.item; });
+    return generate<kCount>([&](int i) { return first + i * numbering.item; });
   }
 
   // Counts a negative subscript from the end. Returns whether it is then in range.
   KILN_DEVICE bool wrap(i64& subscript, i64 extent) const {
     if (subscript < (coord_.walk.strict_subscripts ? 0 : -extent) || subscript >= extent) {
+      if (rehearses_) return false;
       report_bad_data(coord_.walk.fault, FaultKind::kSubscript,
                       coord_.chunk.segment.start + row_in_segment(), subscript);
       return false;
@@ -118,7 +131,7 @@ class EvalContext {
   // The address of one item of the vector in a table, or null.
   template <class A, class... Given>
   KILN_DEVICE typename A::Element* locate(int item, bool wanted, Given... given) const {
-    if (!wanted) return nullptr;
+    if (!wanted || (rehearses_ && !A::kIsGathered)) return nullptr;
     const Operand& table = cursor<A>().operand();
     i64 subscripts[] = {given...};
     auto* address = cursor<A>().address(ahead_) + (A::kCount > 1 ? item : 0);
@@ -130,7 +143,8 @@ class EvalContext {
       if (!wrap(subscripts[dim], range.length)) return nullptr;
       address += (range.start + subscripts[dim]) * table.subscripts[dim].stride;
     }
-    return address;
+    if (rehearses_) prefetch_nearby(address);
+    return rehearses_ ? nullptr : address;
   }
 
   const ChunkCoord<Spec>& coord_;
@@ -138,6 +152,7 @@ class EvalContext {
   const typename All::Inputs& inputs_;
   int ahead_;  // How many of this thread's steps the vector lies past the cursors.
   int step_;
+  bool rehearses_ = false;
 };
 
 }  // namespace kiln::device

@@ -204,6 +204,14 @@ class Evaluate {
             if (first + i * lanes < chunk.steps) cursors.prefetch_all(i);
           }
         }
+        // A gather's checks are branches, so its loads would otherwise wait for one another.
+#pragma unroll
+        for (int i = 1; All::kGathers && i < kUnroll; ++i) {
+          const int step = first + i * lanes;
+          States unused = states;
+          if (step < chunk.steps)
+            run(EvalContext<Spec, All>(coord, cursors, inputs[i], i, step).rehearsal(), unused);
+        }
 #pragma unroll
         for (int i = 0; i < kUnroll; ++i) {
           const int step = first + i * lanes;

@@ -121,7 +121,8 @@ struct LinearArguments {
   const float* class_weights;
 
   LinearState* state;
-  u32* order;  // Every row, the active ones first and in their own order.
+  u32* order;  // Every row, the active ones first and in their own order. If null, all count as
+               // active.
   Extent block_rows;
   int first_class;
   int block_classes;

@@ -10,6 +10,7 @@
 
 #include "templates/ops/linear_cross_entropy/logit_moments.cuh"
 #include "templates/ops/linear_cross_entropy/slot_outputs.cuh"
+#include "templates/ops/linear_cross_entropy/tile_strips.cuh"
 #include "templates/softmax/given_classes.cuh"
 #include "templates/softmax/shard_summary.cuh"
 
@@ -21,12 +22,14 @@ class FinishRows {
   using Arguments = LinearArguments;
 
   KILN_DEVICE static void run(const Arguments& arguments) {
-    pdl_prologue();
+    pdl_launch_dependents();
+    if (arguments.order != nullptr) pdl_wait();
     const int index = static_cast<int>(Group::index());
     if (index >= arguments.block_rows.most) return;
     const u32 row = row_in_block(arguments, index);
     if (is_shifted_out(arguments, row)) return;
     const FinishRows group(arguments, row, index);
+    pdl_wait();  // With no order to wait for, the target is on its way already.
     if constexpr (Spec::kSummarisesShard) {
       group.write_shard();
     } else {
@@ -51,7 +54,7 @@ class FinishRows {
     const PackedRow packed = arguments_.packed_rows[index_];
     const SlotOutputs<Spec> outputs(slot_, merge_tiles(packed), packed.scale);
     if constexpr (LogitMoments<Spec>::kWanted) write_moments(packed.scale, outputs.statistics());
-    if constexpr (Spec::kTopK) outputs.write_top(Group::member(), find_top());
+    for_each_top(packed, [&](int place, Ranked entry) { outputs.write_top(place, entry); });
     for_each_given([&](int place, float logit) { outputs.write_given(place, logit); });
     if (Group::member() != 0) return;
     outputs.write();
@@ -67,10 +70,7 @@ class FinishRows {
     const PackedRow packed = arguments_.packed_rows[index_];
     Summary summary = merge_tiles(packed);
     if (packed.target < 0) summary.target_logit = 0;
-    if constexpr (Spec::kTopK) {
-      const Ranked entry = find_top();
-      if (Group::member() < slots_.top_k) shard.store_top(Group::member(), entry);
-    }
+    for_each_top(packed, [&](int place, Ranked entry) { shard.store_top(place, entry); });
     for_each_given([&](int place, float logit) { shard.given()[place] = logit; });
     if (Group::member() == 0) shard.store(summary);
   }
@@ -117,28 +117,11 @@ class FinishRows {
     if (Group::member() == 0) moments.write(arguments_, slot_.row.number(), scale, statistics);
   }
 
-  // Member i < k gets the i-th best class.
-  KILN_DEVICE Ranked find_top() const {
-    constexpr int kVector = 4;
-    const float* logits =
-        static_cast<const float*>(arguments_.logits.data) + index_ * arguments_.logits.stride;
-    TopK<Group> top(slots_.top_k);
-    const auto load = [&](int column) {
-      return column < slots_.valid_classes ? Pack<float, kVector>::load(logits + column)
-                                           : Pack<float, kVector>{};
-    };
-    int column = Group::member() * kVector;
-    auto next = load(column);
-#pragma unroll 1
-    for (int first = 0; first < slots_.valid_classes;
-         first += Group::kSize * kVector, column += Group::kSize * kVector) {
-      const Floats<kVector> z = next.unpack();
-      next = load(column + Group::kSize * kVector);
-      top.add(Chunk<kVector>{column < slots_.valid_classes, column, z.generate([&](int i) {
-                               return column + i >= slots_.valid_classes ? not_a_number() : z[i];
-                             })});
-    }
-    return top.finish();
+  template <class Visit>
+  KILN_DEVICE void for_each_top(const PackedRow& packed, Visit visit) const {
+    if constexpr (Spec::kTopK)
+      TopK<Group>(slots_.top_k, TileStrips<Spec>(arguments_, index_, packed.target))
+          .for_each(visit);
   }
 
   // A warp computes each given class's logit, and its first lane calls visit(place, logit).

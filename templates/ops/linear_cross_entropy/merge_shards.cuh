@@ -27,7 +27,8 @@ struct MergeSlotShards {
     RowSummary<Spec> others = shards.merge(scale);
     if (!slot.index.usable()) others.target_logit = -infinity();
     const SlotOutputs<Spec> outputs(slot, others, scale);
-    if constexpr (Spec::kTopK) outputs.write_top(lane_index(), shards.merge_top());
+    if constexpr (Spec::kTopK)
+      shards.merge_top([&](int place, Ranked entry) { outputs.write_top(place, entry); });
     for (int i = lane_index(); Spec::kGivenClasses && i < slots.given_count; i += kWarpSize)
       outputs.write_given(i, shards.merge_given(i));
     if (lane_index() == 0) outputs.write();

@@ -3,7 +3,8 @@
 //   packed_input[i, :] = X[order[first + i], :], and zeros in the rows that pad them
 //
 // The warp also fills in the row's PackedRow for the epilogues: the target's logit, as a dot
-// product, and with kFromStatistics the gradient factors.
+// product, and with kFromStatistics the gradient factors. With no `order`, that is all it does for
+// a row, and it stands in for select_rows.cuh.
 #pragma once
 
 #include "templates/common/thread_group.cuh"
@@ -29,16 +30,18 @@ class PackRows {
     // 0.
     PackedRow packed{
         .target = -1, .target_logit = -infinity(), .scale = 1, .reference = kLargestFloat};
+    const bool packs = arguments.order != nullptr;
+    if (!packs && index == 0 && lane_index() == 0) arguments.state->gemms = {};
     if (index < active) {
       const u32 row = row_in_block(arguments, index);
       const Element* input = RowIndex(arguments.rows, row).in<const Element>(arguments.input);
       for_each_vector<kVector, kWarpSize>(
-          lane_index(), arguments.features, [&]<int kCount>(int first, Count<kCount>) {
+          lane_index(), packs ? arguments.features : 0, [&]<int kCount>(int first, Count<kCount>) {
             Pack<Element, kCount>::load_anywhere(input + first).store(copy + first);
           });
       const Slot<Spec> slot(arguments, slot_of(arguments, row, arguments.position));
       if (!slot.index.ignored()) describe(slot, input, packed);
-    } else {
+    } else if (packs) {
       fill_with_zeros<Warp>(copy, arguments.features);
     }
     if (lane_index() == 0) arguments.packed_rows[index] = packed;

@@ -28,7 +28,7 @@ KILN_DEVICE RowIndex slot_of(const LinearArguments& arguments, u32 row, u32 posi
 
 // The row at `index` in the launch's block, which must be below block_rows.most.
 KILN_DEVICE u32 row_in_block(const LinearArguments& arguments, int index) {
-  return arguments.order[arguments.block_rows.first + index];
+  return arguments.order == nullptr ? index : arguments.order[arguments.block_rows.first + index];
 }
 
 // Whether the GEMMs read the row at `index` in the launch's block, be it active or padding.

@@ -24,7 +24,6 @@ class SlotOutputs {
   KILN_DEVICE const SlotStatistics& statistics() const { return statistics_; }
 
   KILN_DEVICE void write_top(int place, Ranked entry) const {
-    if (place >= slots_.top_k) return;
     slots_.top_classes[number_ * slots_.top_k + place] = entry.column();
     slots_.top_log_probs[number_ * slots_.top_k + place] = log_probability(entry.value());
   }

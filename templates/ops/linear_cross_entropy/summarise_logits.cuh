@@ -139,7 +139,7 @@ class SummaryEpilogue : public LogitTile<Spec> {
     if constexpr (Spec::kArgmax) summary.best = best_class(logits, half);
     this->hide_target_and_padding(logits, half);
     const float max = Base::peak(logits, half);
-    if constexpr (Spec::kFilters || Spec::kEntropy) note_peak(logits, half, max);
+    if constexpr (Spec::kFilters || Spec::kEntropy || Spec::kTopK) note_peak(logits, half, max);
     summary.sums.expect(
         reference_of_tile<typename Spec::Element>(max, row.target_logit, this->scale(half)));
     if constexpr (Spec::kRank) {

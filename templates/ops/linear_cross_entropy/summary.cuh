@@ -64,8 +64,8 @@ class StoredSummary {
     return word(words_of<Spec>() + (Spec::kMeanLogit ? 1 : 0));
   }
 
-  // Only for filtering and the entropy: the largest logit. A forward call that filters has its
-  // column in the tile too.
+  // Only for filtering, top-k and the entropy: the largest logit. A forward call that filters has
+  // its column in the tile too.
   KILN_DEVICE float& peak() const { return word(words_ - 1); }
   KILN_DEVICE float& peak_offset() const { return word(words_ - 2); }
 

@@ -37,7 +37,10 @@ kernel_test(
         "edges_test.cc",
         "sweep_test.cc",
     ],
-    guests = ["//tests/ops/normalize"],
+    guests = [
+        "//tests/ops/normalize",
+        "//tests/ops/sample",
+    ],
     deps = [":random_case"],
 )
 

@@ -49,7 +49,7 @@ Factors loss_option_factors() {
           {"softcap", {"", "5"}},
           {"z_loss", {"", "0.01"}},
           {"padding", {"", "11"}},
-          {"top_k", {"", "1", "20", "32"}},
+          {"top_k", {"", "1", "20", "100"}},
           {"lse", either},
           {"entropy", either},
           {"argmax", either},

@@ -20,8 +20,14 @@ cc_library(
 cc_library(
     name = "attention_case",
     testonly = True,
-    srcs = ["attention_case.cc"],
-    hdrs = ["attention_case.h"],
+    srcs = [
+        "attention_case.cc",
+        "pages.cc",
+    ],
+    hdrs = [
+        "attention_case.h",
+        "pages.h",
+    ],
     deps = [
         ":mods",
         ":reference",
@@ -30,7 +36,10 @@ cc_library(
 
 kernel_test(
     name = "jagged_attention",
-    srcs = ["attention_test.cc"],
+    srcs = [
+        "attention_test.cc",
+        "decode_test.cc",
+    ],
     deps = [":attention_case"],
 )
 

@@ -178,11 +178,16 @@ void AttentionCall::expect(std::int64_t batch, std::int64_t head, const std::vec
   }
 }
 
-void AttentionCall::check(Runtime& runtime, const Call& backward_options) {
+void AttentionCall::check(Runtime& runtime, const Call& options) {
   const std::vector<bool> kept = dropout_p ? find_kept(runtime) : std::vector<bool>();
   const jagged::AttentionArgs args = arguments();
-  jagged::attention(runtime, args);
-  jagged::attention_backward(runtime, args, backward_options);
+  if (page_size == 0) {
+    jagged::attention(runtime, args, options);
+  } else {
+    const Pages paged = pages();
+    jagged::attention(runtime, paged.in_place_of_keys(args), options);
+  }
+  jagged::attention_backward(runtime, args, options);
   runtime.check_faults(device_id());
   for (std::int64_t b = 0; b < queries_.count(); ++b) {
     for (int head = 0; head < heads(); ++head) expect(b, head, kept);

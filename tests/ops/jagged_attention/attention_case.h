@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tests/ops/jagged_attention/mods.h"
+#include "tests/ops/jagged_attention/pages.h"
 #include "tests/ops/jagged_attention/reference.h"
 #include "tests/segments/mirror.h"
 
@@ -29,6 +30,7 @@ struct AttentionCase {
   std::optional<float> scale = {};
   bool sinks = false;
   bool nondeterministic = false;
+  int page_size = 0;  // If not 0, the forward call has its keys in pages.
 
   template <class Self, class Visit>
   static void fields(Self& self, Visit&& visit) {
@@ -50,6 +52,7 @@ struct AttentionCase {
     visit("scale", self.scale, "");
     visit("sinks", self.sinks, "");
     visit("nondeterministic", self.nondeterministic, "");
+    visit("page_size", self.page_size, "");
   }
 };
 
@@ -60,7 +63,10 @@ class AttentionCall : AttentionCase {
   // For either direction.
   jagged::AttentionArgs arguments() const;
 
-  void check(Runtime& runtime, const Call& backward_options = {});
+  void check(Runtime& runtime, const Call& options = {});
+
+  // The keys and values in pages of page_size.
+  Pages pages() const { return {keys_, key_, value_, dtype, layout, page_size}; }
 
   const Mirror& value() const { return value_; }
   const Mirror& grad_output() const { return grad_output_; }

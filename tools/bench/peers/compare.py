@@ -16,6 +16,7 @@ import torch
 
 import attention
 import cross_entropy
+import decoding
 import distillation
 import filtering
 import jagged
@@ -47,6 +48,9 @@ SUITES = {
     "attention": attention.cases,
     "scores": attention.score_cases,
     "portable_attention": attention.portable_cases,
+    "decoding": decoding.attention_cases,
+    "head": decoding.head_cases,
+    "ragged": jagged.width_cases,
     "step": step.cases,
 }
 

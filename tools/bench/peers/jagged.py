@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from harness import Case, Contender, copy_of
-from kiln.torch import jagged
+from kiln.torch import jagged, packed
 
 SEGMENTS, ROWS, WIDTH = 2048, 485763, 256
 
@@ -158,3 +158,34 @@ def cases() -> Iterator[Case]:
         batch = Batch(name, _scaled(skewed, ROWS * WIDTH // width), width)
         for operation in _operations(batch):
             yield _case(batch, operation, typical=False)
+
+
+def width_cases() -> Iterator[Case]:
+    """The same lengths' proportions and number of elements, at other widths."""
+    for width in (8, 100, 384, 4096):
+        batch = Batch(f"width {width}", _scaled(_typical_shares(), ROWS * WIDTH // width), width)
+        yield from _width_cases(batch)
+
+
+def _width_cases(batch: Batch) -> Iterator[Case]:
+    values, offsets = batch.values, batch.offsets
+    leaf, upstream = values.detach().requires_grad_(), torch.randn_like(values)
+    ids = torch.randint(len(values), (len(values),), device="cuda")
+    results = batch.vectors.nbytes
+    for task, work, moved_bytes in (
+        ("softmax", lambda: packed.softmax(values, offsets), 2 * values.nbytes),
+        (
+            "softmax and its gradient",
+            lambda: torch.autograd.grad(packed.softmax(leaf, offsets), leaf, upstream),
+            5 * values.nbytes,
+        ),
+        ("sum", lambda: packed.sum(values, offsets), values.nbytes + results),
+        ("maximum with indices", lambda: packed.max(values, offsets), values.nbytes + 5 * results),
+        (
+            "embedding bag",
+            lambda: packed.embedding_bag(ids, offsets, values, mode="sum"),
+            values.nbytes + ids.nbytes + results,
+        ),
+    ):
+        contenders = [Contender("copy", copy_of(moved_bytes)), Contender("Kiln", work)]
+        yield Case(f"jagged: {task}", batch.name, contenders)

@@ -17,6 +17,7 @@ from kiln.torch._normalize import (
     rms_norm,
     softmax,
 )
+from kiln.torch._sample import linear_sample, sample
 
 __all__ = [
     "CrossEntropyLoss",
@@ -33,9 +34,11 @@ __all__ = [
     "layer_norm",
     "linear_cross_entropy",
     "linear_divergence",
+    "linear_sample",
     "log_softmax",
     "packed",
     "raise_on_faults",
     "rms_norm",
+    "sample",
     "softmax",
 ]

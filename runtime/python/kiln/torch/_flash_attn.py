@@ -15,7 +15,7 @@ def flash_attn_varlen_func(
     k: Tensor,
     v: Tensor,
     cu_seqlens_q: Tensor,
-    cu_seqlens_k: Tensor,
+    cu_seqlens_k: Tensor | None = None,
     max_seqlen_q: int | None = None,
     max_seqlen_k: int | None = None,
     dropout_p: float = 0.0,
@@ -42,7 +42,11 @@ def flash_attn_varlen_func(
     if q.ndim != 3:
         raise ArgumentError(f"q has shape {list(q.shape)}, but must be [rows, heads, size]")
     if block_table is not None:
-        raise ArgumentError("block_table is given, but Kiln has no paged keys")
+        if seqused_k is None and cu_seqlens_k is not None:
+            seqused_k = cu_seqlens_k.diff()
+        cu_seqlens_k = None
+    elif cu_seqlens_k is None:
+        raise ArgumentError("cu_seqlens_k must be given, unless there is a block_table")
     if return_attn_probs and dropout_p:
         raise ArgumentError("return_attn_probs needs a dropout_p of 0, as Kiln stores no weights")
     if not isinstance(window_size, tuple | list) or len(window_size) != 2:
@@ -56,6 +60,7 @@ def flash_attn_varlen_func(
         *(q, k, v, cu_seqlens_q, cu_seqlens_k),
         lengths=seqused_q,
         kv_lengths=seqused_k,
+        page_table=block_table,
         score_mod=score_mod,
         captures=captures,
         scale=softmax_scale,

@@ -250,12 +250,19 @@ class _Forward(_Loss):
 class _CrossEntropy(_Forward):
     differentiable: tuple[str, ...] = ("logits", "target", "temperature")
 
+    def keep(self, context: Context, outputs: Tensors) -> None:
+        soft = [name for name in context.wanted if name != "logits"]
+        if soft and (self.is_jagged or context.options.get("process_group") is not None):
+            raise ArgumentError(
+                f"{self.name}: {soft[0]} requires a gradient, which it cannot have in a jagged or "
+                f"a sharded loss; pass {soft[0]}.detach()"
+            )
+        super().keep(context, outputs)
+
     def _gradients(
         self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
     ) -> Tensors:
         soft = [name for name in wanted if name != "logits"]
-        if soft and (self.is_jagged or saved.get("process_group") is not None):
-            raise NotImplementedError(f"{soft[0]} has no gradient in a jagged or a sharded loss")
         gradients = {}
         # First, as the logits' gradient may overwrite them.
         if soft and list(upstream) == ["loss"]:

@@ -1,7 +1,7 @@
 """Attention within each segment, on [rows, heads, size] or [rows, size]. See docs/attention.md."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import torch
 from torch import Tensor
@@ -56,11 +56,12 @@ def _call(arguments: Arguments, of_queries: Sequence[str], of_keys: Sequence[str
     get = arguments.get
     queries = get("offsets"), get("lengths"), 1
     keys = queries if get("kv_offsets") is None else (get("kv_offsets"), get("kv_lengths"), 1)
-    call: Arguments = {
-        "query": (in_rows(arguments["query"]), *queries),
-        "key": (in_rows(arguments["key"]), *keys),
-        "value": (in_rows(arguments["value"]), *keys),
-    }
+    call: Arguments = {"query": (in_rows(arguments["query"]), *queries)}
+    if get("page_table") is None:
+        call["key"] = in_rows(arguments["key"]), *keys
+        call["value"] = in_rows(arguments["value"]), *keys
+    else:
+        call |= {name: arguments[name] for name in ("key", "value", "page_table", "kv_lengths")}
     for names, structure in ((of_queries, queries), (of_keys, keys)):
         for name in names:
             if get(name) is not None:
@@ -94,6 +95,8 @@ class _Forward(Operator):
     def backward(
         self, context: Context, saved: Arguments, upstream: Tensors, wanted: list[str]
     ) -> Tensors:
+        if saved.get("page_table") is not None:
+            raise NotImplementedError("attention with a page_table has no gradient")
         out = saved["out"] if self.saves("out", saved) else saved.pop("out")
         saved["grad_lse"] = upstream.get("lse")
         saved["grad_output"] = upstream.get("out")
@@ -128,6 +131,7 @@ class _Backward(Operator):
 
 _PARAMETERS = dict.fromkeys(_OPERANDS, TENSOR)
 _PARAMETERS |= dict.fromkeys(("offsets", "lengths", "kv_offsets", "kv_lengths"), ROWS) | _OPTIONS
+_PARAMETERS["page_table"] = ROWS
 _forward = _Forward("jagged_attention", _PARAMETERS, has_operands=True)
 _backward = _Backward(
     "jagged_attention_backward",
@@ -136,9 +140,17 @@ _backward = _Backward(
 )
 
 
+class Pages(NamedTuple):
+    """Keys in a paged cache."""
+
+    values: Tensor
+    table: Tensor
+    lengths: Tensor
+
+
 def attention(
     query: Parts,
-    key: Parts,
+    key: Parts | Pages,
     value: Tensor,
     score_mod: str | None,
     mask_mod: str | None,
@@ -181,7 +193,9 @@ def attention(
         arguments["sinks"] = sinks.float()
     if not (deterministic or torch.are_deterministic_algorithms_enabled()):
         arguments["nondeterministic"] = True
-    if not key.shares(query.offsets, query.lengths):
+    if isinstance(key, Pages):
+        arguments |= {"page_table": key.table, "kv_lengths": key.lengths}
+    elif not key.shares(query.offsets, query.lengths):
         arguments |= {"kv_offsets": key.offsets, "kv_lengths": key.lengths}
     if dropout_p:
         random_state = torch.randint(2**62, (2,), device=value.device)

@@ -12,7 +12,7 @@ from kiln.torch._jagged_ops import attention as _attention
 from kiln.torch._jagged_ops import embedding as _embedding
 from kiln.torch._jagged_ops import losses
 from kiln.torch._jagged_ops import matmul as _matmul
-from kiln.torch._jagged_ops.attention import Options
+from kiln.torch._jagged_ops.attention import Options, Pages
 from kiln.torch._jagged_ops.parts import Parts
 from kiln.torch._schema import check_tensor
 from kiln.torch.packed._arguments import operand, parts
@@ -95,6 +95,7 @@ def attention(
     *,
     lengths: Tensor | None = ...,
     kv_lengths: Tensor | None = ...,
+    page_table: Tensor | None = ...,
     score_mod: str | None = ...,
     mask_mod: str | None = ...,
     return_lse: Literal[False] = ...,
@@ -110,6 +111,7 @@ def attention(
     *,
     lengths: Tensor | None = ...,
     kv_lengths: Tensor | None = ...,
+    page_table: Tensor | None = ...,
     score_mod: str | None = ...,
     mask_mod: str | None = ...,
     return_lse: Literal[True],
@@ -124,17 +126,29 @@ def attention(
     *,
     lengths: Tensor | None = None,
     kv_lengths: Tensor | None = None,
+    page_table: Tensor | None = None,
     score_mod: str | None = None,
     mask_mod: str | None = None,
     return_lse: bool = False,
     **options: Unpack[Options],
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """On [rows, heads, size]. With no `kv_offsets`, the keys have the queries' segments."""
+    """On [rows, heads, size]. With no `kv_offsets`, the keys have the queries' segments.
+
+    With `page_table` and `kv_lengths`, the keys and values are [pages, page size, heads, size].
+    """
     queries = parts(query, offsets, lengths)
-    if kv_offsets is None:
-        kv_offsets, kv_lengths = offsets, lengths if kv_lengths is None else kv_lengths
     check_tensor("value", value)
-    keys = parts(key, kv_offsets, kv_lengths)
+    keys: Parts | Pages
+    if page_table is not None:
+        if kv_offsets is not None or kv_lengths is None:
+            raise ArgumentError("attention: page_table needs kv_lengths, and no kv_offsets")
+        for name, each in (("key", key), ("page_table", page_table), ("kv_lengths", kv_lengths)):
+            check_tensor(name, each)
+        keys = Pages(key, page_table, kv_lengths)
+    elif kv_offsets is None:
+        keys = parts(key, offsets, lengths if kv_lengths is None else kv_lengths)
+    else:
+        keys = parts(key, kv_offsets, kv_lengths)
     results = _attention.attention(queries, keys, value, score_mod, mask_mod, return_lse, **options)
     return (results["out"], results["lse"]) if return_lse else results["out"]
 
