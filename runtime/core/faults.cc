@@ -101,7 +101,7 @@ void throw_if_set(const kiln_fault& fault) {
     case KILN_FAULT_TARGET:
       return fail("target", fault.value, "one of the classes, or ignore_index");
     case KILN_FAULT_CLASS:
-      return fail("given_classes or penalty_classes", fault.value, "one of the classes");
+      return fail("penalty_classes or given_classes", fault.value, "one of the classes");
     case KILN_FAULT_TEMPERATURE:
       return fail("temperature", real, "finite and at least 2^-126, or 0 to sample greedily");
     case KILN_FAULT_PROBABILITY:

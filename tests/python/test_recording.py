@@ -24,7 +24,24 @@ def divergence(b):
     return F.kl_div(student, teacher.detach(), reduction="sum", log_target=True)
 
 
+def best_log_prob(draw):
+    return lambda b: draw(b, temperature=0, top_p=0.5, returns="log_prob") + 0 * b.x.sum()
+
+
 ALL = CASES | {
+    "dense_softmax": (lambda b: K.softmax(b.x, -1), lambda b: b.x.softmax(-1)),
+    "dense_layer_norm": (
+        lambda b: K.layer_norm(b.x, (WIDTH,), b.table[0]),
+        lambda b: F.layer_norm(b.x, (WIDTH,), b.table[0]),
+    ),
+    "sample": (
+        best_log_prob(lambda b, **options: K.sample(b.x, **options)),
+        lambda b: b.x.detach().log_softmax(1).amax(1),
+    ),
+    "linear_sample": (
+        best_log_prob(lambda b, **options: K.linear_sample(b.x, b.table, **options)),
+        lambda b: (b.x @ b.table.T).detach().log_softmax(1).amax(1),
+    ),
     "dense_cross_entropy": (
         lambda b: K.cross_entropy(b.x, b.ids, reduction="sum"),
         lambda b: F.cross_entropy(b.x, b.ids, reduction="sum"),

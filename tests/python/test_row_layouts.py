@@ -4,7 +4,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from kiln.torch import cross_entropy
+import kiln
+from kiln.torch import cross_entropy, packed
 from reference import assert_agree, exact, labels, leaf
 
 
@@ -102,3 +103,10 @@ def test_targets_and_temperatures_have_gradients(device, reduction, soft, rows):
         torch.autograd.grad(actual, leaves, upstream), answers, strict=True
     ):
         torch.testing.assert_close(gradient.double(), answer, rtol=1e-4, atol=1e-5)
+
+
+def test_a_jagged_loss_refuses_a_learned_temperature_at_once(device):
+    logits, offsets = torch.randn(4, 8, device=device), torch.tensor([0, 4], device=device)
+    temperature = torch.ones((), device=device, requires_grad=True)
+    with pytest.raises(kiln.ArgumentError, match=r"pass temperature.detach\(\)"):
+        packed.cross_entropy(logits, offsets, offsets.repeat(2), temperature=temperature)

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 import kiln
-from kiln.torch import cross_entropy, linear_cross_entropy, linear_sample, sample
+from kiln.torch import check_faults, cross_entropy, linear_cross_entropy, linear_sample, sample
 
 CLASSES = 200
 
@@ -82,6 +82,26 @@ def test_it_compiles_whole(device):
         assert torch.equal(compiled(hidden, offset), step(hidden, offset))
 
 
+@pytest.mark.parametrize("penalty", [{"penalty_factors": 0.0}, {"penalty_addends": torch.inf}])
+def test_a_penalty_does_not_revive_an_excluded_class(device, penalty):
+    hidden, weight = head(device)
+    allowed = torch.full((2, 3, 7), -2, dtype=torch.int32, device=device)
+    options = {"allowed": allowed, "seed": seeds(device)}
+    expected = linear_sample(hidden, weight, **options)
+    options |= penalty | {"penalty_classes": torch.zeros_like(allowed[..., :1])}
+    assert torch.equal(linear_sample(hidden, weight, **options), expected)
+    assert torch.equal(sample(hidden @ weight.T, **options), expected)
+
+
+def test_a_shard_may_be_all_padding_and_take_neutral_settings(device, poisoned):
+    hidden, weight = head(device)
+    options = {"class_start": 200, "valid_classes": 190, "top_p": 1.0, "min_p": 0.0, "seed": 1}
+    options["returns"] = ("token", "score", "lse")
+    for token, *rest in (linear_sample(hidden, weight, **options), sample(hidden, **options)):
+        assert (token == -1).all() and (torch.stack(rest) == -torch.inf).all()
+    check_faults(device)
+
+
 def test_no_rows_give_no_tokens(device):
     hidden, weight = head(device)
     assert linear_sample(hidden[:0], weight, top_p=0.5).shape == (0, 3)
@@ -109,6 +129,7 @@ def test_a_recorded_call_serves_any_batch_with_the_jit_off(device, arch, use_run
         ({"seed": torch.zeros(4).long()}, kiln.ArgumentError, r"seed has shape \[4\]"),
         ({"top_p": 1.5}, kiln.ArgumentError, "top_p is 1.5"),
         ({"allowed": torch.ones(3, 7, dtype=torch.bool)}, kiln.ArgumentError, "allowed"),
+        ({"allowed": torch.ones(3, CLASSES).int()}, kiln.ArgumentError, "a bit for each class"),
     ],
 )
 def test_bad_options_are_refused(cpu, options, error, message):

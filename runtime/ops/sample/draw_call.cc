@@ -44,7 +44,11 @@ DrawCall::DrawCall(const kiln_sample_args& args, std::int64_t rows, std::int64_t
   bind_penalties();
   bind_settings(args);
   bind_outputs();
-  const bool truncates = args.top_k > 0 || top_k_ || top_p_.passed() || min_p_.passed();
+  // The kernels follow from which options are passed. A shard has only one kind to follow.
+  const auto counts = [&](const ScalarArgument& option, float neutral) {
+    return arguments.is_shard ? option.tensor() || option.value() != neutral : option.passed();
+  };
+  const bool truncates = args.top_k > 0 || top_k_ || counts(top_p_, 1) || counts(min_p_, 0);
   const bool takes_loss = args.batch_invariant && log_prob_;
   if (arguments.is_shard && (truncates || takes_loss)) {
     reject(
@@ -78,17 +82,20 @@ void DrawCall::bind_classes(const kiln_sample_args& args, std::int64_t columns) 
     reject("class_start is {}, but the shard must lie within the first 2^30 classes", start);
   arguments.is_shard = args.class_start != nullptr;
   const std::int64_t valid = args.valid_classes != nullptr ? *args.valid_classes : start + columns;
-  if (valid <= start || (!arguments.is_shard && valid > columns))
-    reject("valid_classes is {}, but must be from {} to the number of classes", valid, start + 1);
+  if (valid < 1 || (!arguments.is_shard && valid > columns))
+    reject("valid_classes is {}, but must be from 1 to the number of classes", valid);
   arguments.class_start = static_cast<int>(start);
-  arguments.classes = static_cast<int>(std::min(valid - start, columns));
+  arguments.classes = static_cast<int>(std::clamp<std::int64_t>(valid - start, 0, columns));
   arguments.penalty_limit = arguments.is_shard ? kMaxClasses : columns;
   if (!allowed_) return;
   if (start % 32 != 0)
     reject("class_start is {}, but with allowed must be a multiple of 32", start);
-  const std::int64_t words = codegen::ceil_div(start + arguments.classes, 32);
-  if (allowed_.require_rows({&rows_, 1}) < words)
-    allowed_.reject_shape(fmt::format("have at least {} words in a row", words));
+  const std::int64_t least = codegen::ceil_div(std::min(valid, start + columns), 32);
+  const std::int64_t words = allowed_.require_rows({&rows_, 1});
+  if (words < least) allowed_.reject_shape(fmt::format("have at least {} words in a row", least));
+  // That would be an element for each class, of which only every 32nd could then be drawn.
+  if (!arguments.is_shard && words > 1 && words >= valid)
+    allowed_.reject_shape(fmt::format("be packed, with a bit for each class in {} words", least));
   allowed_.require_contiguous_rows();
   arguments.allowed = {allowed_.data(), allowed_.stride(0), 0, 0};
 }

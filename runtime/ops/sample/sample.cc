@@ -137,7 +137,7 @@ class Sampling {
         draw_(source_.draw()),
         problem_(source_.problem(draw_)),
         rows_(draw_.arguments.rows),
-        layout_(rows_, draw_.arguments.classes, problem_.stores_logits()) {}
+        layout_(rows_, std::max(draw_.arguments.classes, 1), problem_.stores_logits()) {}
 
   WorkspaceBytes workspace_bytes(const Runtime* runtime) {
     if (!draw_.problem.batch_invariant) return layout_.bytes({});
@@ -194,13 +194,19 @@ class Sampling {
     device::SampleArguments& arguments = draw_.arguments;
     arguments.first_row = static_cast<int>(first);
     arguments.rows = static_cast<int>(rows);
+    if (arguments.classes > 0) summarise_strips(kernels);  // A shard may be all padding.
+    kernels.launch(kDraw, rows, arguments);
+  }
+
+  void summarise_strips(GemmLauncher& kernels) {
+    device::SampleArguments& arguments = draw_.arguments;
+    const std::int64_t rows = arguments.rows;
     source_.enqueue(kernels, arguments);
     if (const codegen::Launch* summarise = kernels.find(kSummarise)) {
       kernels.enqueue(*summarise,
                       rows * codegen::ceil_div(arguments.classes, summarise->tiles.columns),
                       &arguments);
     }
-    kernels.launch(kDraw, rows, arguments);
   }
 
   DLTensor temperatures_at(float* data) {

@@ -68,6 +68,7 @@ class SummariseStrips {
   }
 
   KILN_RARE static float penalised(const Arguments& arguments, int row, u32 entry, float z) {
+    if (z == -infinity()) return z;  // An excluded class stays so, even with a factor of 0.
     const Penalties& penalties = arguments.penalties;
     const i64 place = (i64{arguments.first_row} + row) * penalties.count + entry;
     if (penalties.factors != nullptr)
