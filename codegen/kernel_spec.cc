@@ -24,6 +24,7 @@ void KernelSpec::set_enum(std::string_view name, std::string_view enumerator) {
 
 // Each kernel has a namespace, so that the sources of a plan can be compiled as one file.
 std::string emit_source(const KernelSpec& spec) {
+  if (!spec.source.empty()) return spec.source;
   return fmt::format(R"(#include "templates/{header}"
 
 namespace kiln::device::{entry_point}_source {{
@@ -49,6 +50,13 @@ std::span<const Header> embedded_headers() {
   static const auto headers = std::to_array<Header>({
 #include "templates/embedded.inc"
   });
+  return headers;
+}
+
+std::vector<Header> headers_with(const SourceFiles* files) {
+  std::vector<Header> headers(embedded_headers().begin(), embedded_headers().end());
+  if (files == nullptr) return headers;
+  for (const SourceFile& file : *files) headers.push_back({file.path, file.text});
   return headers;
 }
 

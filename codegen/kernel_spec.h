@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -8,6 +9,13 @@
 #include "codegen/dtype.h"
 
 namespace kiln::codegen {
+
+struct SourceFile {
+  std::string path;
+  std::string text;
+};
+
+using SourceFiles = std::vector<SourceFile>;
 
 // One kernel: a template, the constants that specialise it and the resources of a launch.
 struct KernelSpec {
@@ -20,6 +28,10 @@ struct KernelSpec {
   int dynamic_shared_bytes = 0;
   std::size_t argument_bytes = 0;
   std::vector<std::string> declarations = {};
+
+  // A user's kernel has its whole source in place of a template, and files of its own to include.
+  std::string source = {};
+  std::shared_ptr<const SourceFiles> files = nullptr;
 
   void set_type(std::string_view name, DType dtype);
   void set_flag(std::string_view name, bool value);
@@ -36,7 +48,10 @@ struct Header {
   std::string_view text;
 };
 
-// The files of templates/, which are all that a kernel's source can include.
+// The files of templates/.
 std::span<const Header> embedded_headers();
+
+// Those and any `files`, which are all that a kernel's source can include.
+std::vector<Header> headers_with(const SourceFiles* files);
 
 }  // namespace kiln::codegen

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "codegen/arithmetic.h"
@@ -40,6 +41,10 @@ struct Launch {
   int role = 0;  // For an operator that launches its kernels one by one.
   TileShape tiles = {};
   ChunkSizes chunks = {};
+
+  // For a user's kernel: its own rule for the grid, and the values that it was planned with.
+  std::string grid = {};
+  std::vector<std::int64_t> values = {};
 
   std::int64_t blocks(std::int64_t rows) const {
     rows = std::max<std::int64_t>(rows, fewest_rows);

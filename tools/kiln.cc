@@ -310,8 +310,11 @@ void check_subcommands(const CLI::App& app, std::span<const std::string> words,
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands(nullptr)) names.push_back(command->get_name());
   if (names.empty() || words.empty() || words[0].starts_with('-')) return;
-  if (std::ranges::find(names, words[0]) == names.end())
+  if (std::ranges::find(names, words[0]) == names.end()) {
+    // It may be one whose declaration has a fault, which this reports.
+    if (kind == "operator") runtime::find_operator(words[0]);
     codegen::reject_unknown(kind, words[0], names);
+  }
   check_subcommands(*app.get_subcommand(words[0]), words.subspan(1),
                     words[0] == "cache" ? "command" : "operator");
 }
@@ -341,21 +344,21 @@ int main(std::span<char*> given) {
   app.get_formatter()->column_width(40);
   app.set_version_flag("--version", kiln_version());
   app.require_subcommand(1);
-  add_run(app);
-  add_emit(app);
-  add_prewarm(app);
-  add_check(app);
-  add_tune(app);
-  add_merge(app);
-  add_explain(app);
-  add_bench(app);
-  add_cache(app);
-  add_info(app);
   app.footer(
       "`kiln COMMAND --help` and `kiln COMMAND OPERATOR --help` say more.\n"
       "The exit status is 0, 2 for bad input or usage, and 1 for any other failure.\n"
       "KILN_CACHE_DIR moves the cache, and KILN_LOG=info shows each compilation.");
   try {
+    add_run(app);
+    add_emit(app);
+    add_prewarm(app);
+    add_check(app);
+    add_tune(app);
+    add_merge(app);
+    add_explain(app);
+    add_bench(app);
+    add_cache(app);
+    add_info(app);
     const std::vector<std::string> words = join_truth_values(given);
     check_subcommands(app, words, "command");
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));

@@ -131,6 +131,7 @@ constexpr auto kFunctions = std::to_array<Function>({
 // Where a function has a corner, its branches are ordered to give PyTorch's derivative there.
 constexpr auto kDefinitions = std::to_array<Definition>({
     {"sign", 1, "(a > 0) - (a < 0)"},
+    {"ceil_div", 2, "-(-a // b)"},
     {"rsqrt", 1, "1 / sqrt(a)"},
     {"_over_square", 2, "where(b == 0, 0, a / b / b)"},
     {"isnan", 1, "a != a"},

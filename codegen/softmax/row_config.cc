@@ -148,14 +148,15 @@ RowConfig summed_rows(const RowWork& work, const DeviceProfile& profile, int vec
   RowConfig config{.vector = vector};
   config.cluster =
       std::min(profile.max_cluster, power_of_two_above(ceil_div(vectors, kSteps * 256)));
-  config.threads_per_row = threads_for(ceil_div(vectors, config.cluster), kSteps, 512);
+  config.threads_per_row =
+      threads_for(ceil_div(vectors, config.cluster), vectors <= 128 ? 1 : kSteps, 512);
   return config;
 }
 
 RowConfig heuristic(const RowWork& work, DeviceProfile profile) {
   if (work.strided) return strided_rows(work);
   const int vector = kWidestAccess / size_of(work.dtype);
-  const bool is_narrow = work.columns <= 4 * kWarpSize * vector;
+  const bool is_narrow = work.columns <= (work.sums_columns ? 2 : 4) * kWarpSize * vector;
   // For batch invariance, all that affects the order of sums is chosen as for a loss over many
   // rows, and with no cluster, which a device might refuse for one call and not for another.
   RowWork shape = work;
@@ -181,7 +182,10 @@ RowConfig heuristic(const RowWork& work, DeviceProfile profile) {
     // Shared memory has little latency to hide, and unrolling costs compile time.
     if (!work.batch_invariant) config.unroll = 1;
   }
-  if (work.sums_columns) config.resident_blocks = std::max(1, 512 / block_threads(config));
+  if (work.sums_columns) {
+    const int resident_threads = !is_narrow && steps(work, config) == 1 ? 1024 : 512;
+    config.resident_blocks = std::max(1, resident_threads / block_threads(config));
+  }
   return config;
 }
 

@@ -6,6 +6,7 @@ cc_library(
     visibility = ["//runtime:internal"],
     deps = [
         "//runtime/core",
+        "//runtime/custom",
         "//runtime/ops",
         "//runtime/prewarm",
         "@fmt",

@@ -7,10 +7,13 @@
 
 #include "kiln/runtime.h"
 #include "runtime/core/runtime.h"
+#include "runtime/ops/catalog.h"
 #include "runtime/support/reject.h"
 
 struct kiln_runtime : kiln::runtime::Runtime {
   using Runtime::Runtime;
+
+  kiln::runtime::Catalog catalog{options()};
 };
 
 namespace kiln::runtime {

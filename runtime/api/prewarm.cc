@@ -24,7 +24,8 @@ std::vector<std::string> strings_in(const char* const* list) {
 kiln_status kiln_prewarm(kiln_runtime* runtime, const kiln_prewarm_args* args) {
   return guarded([&] {
     const kiln_prewarm_args given = read_struct("args", &required("args", args));
-    const Manifest manifest = read_manifest(&required("manifest", given.manifest));
+    const Manifest manifest =
+        read_manifest(&required("manifest", given.manifest), required("runtime", runtime).catalog);
     const auto profiles = profiles_of(strings_in(given.archs), strings_in(given.gpus));
     const auto progress = [&](std::size_t done, std::size_t total) {
       if (given.progress != nullptr) given.progress(given.progress_context, done, total);
@@ -37,7 +38,8 @@ kiln_status kiln_prewarm(kiln_runtime* runtime, const kiln_prewarm_args* args) {
 kiln_status kiln_load(kiln_runtime* runtime, const char* manifest, DLDevice device,
                       const kiln_call* call) {
   return guarded([&] {
-    const Manifest problems = read_manifest(&required("manifest", manifest));
+    const Manifest problems =
+        read_manifest(&required("manifest", manifest), required("runtime", runtime).catalog);
     const Stream stream = read_struct("call", call).stream;
     Executor& executor = required("runtime", runtime).executor(canonical(device), stream);
     throw_if_any(preload(executor, problems), problems);

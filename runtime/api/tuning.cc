@@ -48,13 +48,18 @@ std::vector<std::string> command_for(const kiln_tune_args& args, const fs::path&
   return words;
 }
 
+std::string joined(const std::vector<fs::path>& paths) {
+  std::string list;
+  for (const fs::path& path : paths) list += path.string() + ':';
+  return list;
+}
+
 std::map<std::string, std::string> variables_for(const Options& options) {
   if (options.cache_dir.empty()) reject("tuning needs a cache directory; set KILN_CACHE_DIR");
   if (options.tuning && options.tuning->empty()) reject("tuning needs a table to write to");
-  std::string layers;
-  for (const fs::path& layer : options.cache_path) layers += layer.string() + ':';
   return {{"KILN_CACHE_DIR", options.cache_dir},
-          {"KILN_CACHE_PATH", layers},
+          {"KILN_CACHE_PATH", joined(options.cache_path)},
+          {"KILN_OPERATOR_PATH", joined(options.operator_path)},
           {"KILN_CACHE_MAX_BYTES", std::to_string(options.cache_max_bytes)},
           {"KILN_CACHE_TRUST", options.cache_trust.accounts()},
           {"KILN_TUNING", options.tuning.value_or("")},
@@ -90,7 +95,7 @@ kiln_status kiln_tune(const kiln_runtime_options* options, const kiln_tune_args*
     const Options resolved = Options::resolve(read_struct("options", options));
     const Log log(resolved.log_level, resolved.log);
     const Document manifest = read_document("manifest", &required("manifest", given.manifest));
-    parse_manifest(manifest);
+    parse_manifest(manifest, Catalog(resolved));
     // A copy, as the text may be too long for a command line, and a pipe is read only once.
     const TemporaryDirectory folder;
     AtomicFile copy(folder.path() / "manifest");

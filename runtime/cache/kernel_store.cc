@@ -53,7 +53,7 @@ void KernelStore::prebuild(const Recipe& recipe) {
 
 Compiled KernelStore::compile(const Recipe& recipe) {
   const auto start = std::chrono::steady_clock::now();
-  Compiled compiled = recipe.compiler->compile(recipe.source);
+  Compiled compiled = recipe.compiler->compile(recipe.source, recipe.files.get());
   const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start;
   ++counters_.compiled;
   counters_.compile_ns += elapsed.count();

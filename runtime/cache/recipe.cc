@@ -10,6 +10,8 @@ Recipe::Recipe(const codegen::KernelSpec& spec, const Compiler& compiler, std::s
     : compiler(&compiler),
       label(fmt::format("{} for {}", spec.entry_point, arch)),
       source(emit_source(spec)),
-      key(Digest::of({SourceDigests::for_arch(arch).of(source).hex(), compiler.identity()})) {}
+      files(spec.files),
+      key(Digest::of(
+          {SourceDigests::for_arch(arch).of(source, files.get()).hex(), compiler.identity()})) {}
 
 }  // namespace kiln::runtime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,7 @@ struct Recipe {
   const Compiler* compiler;
   std::string label;
   std::string source;
+  std::shared_ptr<const codegen::SourceFiles> files;
   Digest key;  // Of the code in the source and its headers, the architecture and the flags.
 };
 

@@ -88,7 +88,8 @@ const SourceDigests& SourceDigests::for_arch(std::string_view arch) {
   return arch == "host" ? *host : *gpu;
 }
 
-SourceDigests::File SourceDigests::read(std::string_view text) const {
+SourceDigests::File SourceDigests::read(std::string_view text,
+                                        std::span<const codegen::SourceFile> own) const {
   constexpr std::string_view kInclude = "#include";
   File file;
   // A raw string may hold what looks like a comment.
@@ -101,8 +102,9 @@ SourceDigests::File SourceDigests::read(std::string_view text) const {
     if (!line.starts_with(kInclude)) continue;
     const std::string_view rest = std::string_view(line).substr(kInclude.size());
     const bool is_usual = rest.size() > 2 && rest.starts_with(" \"") && rest.ends_with('"');
-    const auto named = std::ranges::find(headers_, is_usual ? rest.substr(2, rest.size() - 3) : "",
-                                         &codegen::Header::path);
+    const std::string_view path = is_usual ? rest.substr(2, rest.size() - 3) : "";
+    if (std::ranges::count(own, path, &codegen::SourceFile::path) > 0) continue;
+    const auto named = std::ranges::find(headers_, path, &codegen::Header::path);
     for (auto header = headers_.begin(); header != headers_.end(); ++header) {
       if (header == named || named == headers_.end())
         file.includes.push_back(header - headers_.begin());
@@ -120,11 +122,17 @@ void SourceDigests::mark_reached(const File& file, std::vector<const File*>& rea
   }
 }
 
-Digest SourceDigests::of(std::string_view source) const {
-  const File main = read(source);
+Digest SourceDigests::of(std::string_view source, const codegen::SourceFiles* files) const {
+  const auto own = files != nullptr ? std::span(*files) : std::span<const codegen::SourceFile>();
+  const File main = read(source, own);
   std::vector<const File*> reached(headers_.size());
   mark_reached(main, reached);
   std::string all = main.code.hex();
+  for (const auto& [path, text] : own) {
+    const File file = read(text, own);
+    mark_reached(file, reached);
+    all.append(path).append((is_host_ ? Digest::of({text}) : file.code).hex());
+  }
   for (std::size_t i = 0; i < headers_.size(); ++i) {
     if (reached[i] != nullptr) all.append(headers_[i].path).append(reached[i]->code.hex());
   }

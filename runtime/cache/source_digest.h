@@ -27,7 +27,8 @@ class SourceDigests {
   // Over the embedded headers.
   static const SourceDigests& for_arch(std::string_view arch);
 
-  Digest of(std::string_view source) const;
+  // `files` are a user's. On the host their comments count too, as its reports give lines.
+  Digest of(std::string_view source, const codegen::SourceFiles* files = nullptr) const;
 
  private:
   struct File {
@@ -35,7 +36,7 @@ class SourceDigests {
     std::vector<std::size_t> includes;
   };
 
-  File read(std::string_view text) const;
+  File read(std::string_view text, std::span<const codegen::SourceFile> own = {}) const;
   void mark_reached(const File& file, std::vector<const File*>& reached) const;
 
   std::span<const codegen::Header> headers_;

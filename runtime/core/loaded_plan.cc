@@ -44,11 +44,14 @@ const codegen::Launch& Launcher::require_role(int role) const {
 }
 
 void Launcher::enqueue(const codegen::Launch& launch, std::int64_t blocks, const void* arguments) {
-  if (blocks == 0) return;
+  enqueue_grid(launch, checked_grid(launch, blocks), arguments);
+}
+
+void Launcher::enqueue_grid(const codegen::Launch& launch, Grid grid, const void* arguments) {
+  if (grid.blocks() == 0) return;
   const Kernel& kernel = *plan_.kernels_[&launch - plan_.plan_.launches.data()];
   // Only a kernel of this call may be overlapped. The caller's might still be writing an input.
-  kernel.launch(checked_grid(launch, blocks), arguments, stream_,
-                launch.overlaps_previous && follows_own_kernel_);
+  kernel.launch(grid, arguments, stream_, launch.overlaps_previous && follows_own_kernel_);
   follows_own_kernel_ = true;
 }
 

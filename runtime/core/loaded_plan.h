@@ -61,6 +61,8 @@ class Launcher {
   // over, and one past CUDA's limit is refused.
   void enqueue(const codegen::Launch& launch, std::int64_t blocks, const void* arguments);
 
+  void enqueue_grid(const codegen::Launch& launch, Grid grid, const void* arguments);
+
   // In order with the kernels.
   void multiply(const Blas& blas, const BlasGemm& gemm) {
     blas.multiply(gemm, stream_);

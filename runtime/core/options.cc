@@ -74,6 +74,8 @@ Options Options::resolve(const kiln_runtime_options& given, std::string_view def
   }
   if (const char* accounts = given_or_variable(given.cache_trust, "KILN_CACHE_TRUST"))
     options.cache_trust = Trust(accounts);
+  if (const char* list = given_or_variable(given.operator_path, "KILN_OPERATOR_PATH"))
+    options.operator_path = split_path(list);
   if (const char* jit = given_or_variable(given.jit, "KILN_JIT"))
     codegen::parse("jit (KILN_JIT)", jit, options.jit);
   if (const char* gemm = given_or_variable(given.gemm, "KILN_GEMM"))

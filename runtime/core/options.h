@@ -34,6 +34,7 @@ struct Options {
   std::vector<std::filesystem::path> cache_path = {};
   std::uint64_t cache_max_bytes = std::uint64_t{1} << 30;
   Trust cache_trust = {};
+  std::vector<std::filesystem::path> operator_path = {};
   Jit jit = Jit::kOn;
   codegen::GemmRoute gemm = codegen::GemmRoute::kAuto;
   std::filesystem::path record = {};

@@ -29,7 +29,8 @@ inline DLDevice canonical(DLDevice device) {
 // The types that an argument may have.
 class DTypes {
  public:
-  constexpr DTypes(std::initializer_list<DType> dtypes) {
+  constexpr DTypes(std::initializer_list<DType> dtypes) : DTypes(std::span<const DType>(dtypes)) {}
+  constexpr explicit DTypes(std::span<const DType> dtypes) {
     for (const DType dtype : dtypes) bits_ |= 1U << static_cast<unsigned>(dtype);
   }
 

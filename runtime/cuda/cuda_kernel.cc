@@ -12,11 +12,10 @@ constexpr unsigned kPortableCluster = 8;
 // A launch configuration with the attributes that it points to.
 class LaunchConfig {
  public:
-  LaunchConfig(unsigned blocks, unsigned threads, unsigned cluster, unsigned shared_bytes,
-               Stream stream)
-      : config_{blocks,
-                1,
-                1,
+  LaunchConfig(Grid grid, unsigned threads, unsigned cluster, unsigned shared_bytes, Stream stream)
+      : config_{grid.x,
+                grid.y,
+                grid.z,
                 threads,
                 1,
                 1,
@@ -118,10 +117,9 @@ void CudaKernel::check_cluster_fits() const {
   }
 }
 
-void CudaKernel::launch(std::uint32_t blocks, const void* arguments, Stream stream,
-                        bool overlap) const {
+void CudaKernel::launch(Grid grid, const void* arguments, Stream stream, bool overlap) const {
   const ContextScope scope(driver_, context_);
-  LaunchConfig config(blocks, threads_, cluster_, shared_bytes_, stream);
+  LaunchConfig config(grid, threads_, cluster_, shared_bytes_, stream);
   if (overlap) config.overlap_previous();
   void* parameter = const_cast<void*>(arguments);
   driver_.check(driver_.cuLaunchKernelEx(config.get(), function_, &parameter, nullptr),

@@ -15,8 +15,7 @@ class CudaKernel : public Kernel {
   CudaKernel(const Driver& driver, CUcontext context, const codegen::KernelSpec& spec,
              std::string_view cubin);
 
-  void launch(std::uint32_t blocks, const void* arguments, Stream stream,
-              bool overlap) const override;
+  void launch(Grid grid, const void* arguments, Stream stream, bool overlap) const override;
 
  private:
   void load(const codegen::KernelSpec& spec, std::string_view cubin);

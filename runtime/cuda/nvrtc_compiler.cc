@@ -25,10 +25,11 @@ std::string variant_of(const Nvrtc& nvrtc) {
 
 class Program {
  public:
-  Program(Nvrtc nvrtc, const std::string& source) : nvrtc_(std::move(nvrtc)) {
+  Program(Nvrtc nvrtc, const std::string& source, const codegen::SourceFiles* files)
+      : nvrtc_(std::move(nvrtc)) {
     std::vector<const char*> texts;
     std::vector<const char*> paths;
-    for (const codegen::Header& header : codegen::embedded_headers()) {
+    for (const codegen::Header& header : codegen::headers_with(files)) {
       texts.push_back(header.text.data());
       paths.push_back(header.path.data());
     }
@@ -98,6 +99,13 @@ NvrtcCompiler::NvrtcCompiler(const std::string& arch, int driver)
       flags_{"--gpu-architecture=" + arch, "--std=c++20", "--fmad=false",
              "--device-as-default-execution-space"} {}
 
+// A user's kernel has its multiplications and additions fused, as nvcc would.
+std::vector<std::string> NvrtcCompiler::flags_for(const codegen::SourceFiles* files) const {
+  std::vector<std::string> flags = flags_;
+  if (files != nullptr) std::erase(flags, "--fmad=false");
+  return flags;
+}
+
 std::string NvrtcCompiler::identity() const {
   return fmt::format("nvrtc {}", fmt::join(flags_, " "));
 }
@@ -108,15 +116,17 @@ std::string NvrtcCompiler::version() const try {
   return "";
 }
 
-Compiled NvrtcCompiler::compile(const std::string& source) const {
-  Program program(nvrtc_for(arch_, driver_), source);
-  program.compile(flags_);
+Compiled NvrtcCompiler::compile(const std::string& source,
+                                const codegen::SourceFiles* files) const {
+  Program program(nvrtc_for(arch_, driver_), source, files);
+  program.compile(flags_for(files));
   return program.cubin();
 }
 
-Compiled NvrtcCompiler::compile_to_ptx(const std::string& source) const {
-  Program program(nvrtc_for(arch_, driver_), source);
-  program.compile(flags_);
+Compiled NvrtcCompiler::compile_to_ptx(const std::string& source,
+                                       const codegen::SourceFiles* files) const {
+  Program program(nvrtc_for(arch_, driver_), source, files);
+  program.compile(flags_for(files));
   return program.ptx();
 }
 

@@ -19,15 +19,17 @@ class NvrtcCompiler : public Compiler {
   bool can_stand_for(std::string_view variant) const override;
 
   // The log has ptxas's report of registers and shared memory.
-  Compiled compile(const std::string& source) const override;
+  Compiled compile(const std::string& source, const codegen::SourceFiles* files) const override;
 
   // The same, with PTX in place of the cubin.
-  Compiled compile_to_ptx(const std::string& source) const;
+  Compiled compile_to_ptx(const std::string& source, const codegen::SourceFiles* files) const;
 
   // NVRTC's version and file. Throws KILN_UNAVAILABLE if there is none.
   static std::string describe();
 
  private:
+  std::vector<std::string> flags_for(const codegen::SourceFiles* files) const;
+
   std::string arch_;
   int driver_;
   std::vector<std::string> flags_;

@@ -17,9 +17,9 @@ HostCompiler::HostCompiler()
 
 std::string HostCompiler::version() const { return fmt::format("llvm-{}", jit_.llvm_version); }
 
-Compiled HostCompiler::compile(const std::string& source) const {
+Compiled HostCompiler::compile(const std::string& source, const codegen::SourceFiles* files) const {
   std::vector<kiln_jit_header> headers;
-  for (const codegen::Header& header : codegen::embedded_headers()) {
+  for (const codegen::Header& header : codegen::headers_with(files)) {
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): both end in a NUL.
     headers.push_back({header.path.data(), header.text.data()});
   }

@@ -18,7 +18,7 @@ class HostCompiler : public Compiler {
 
   // The binary is the object, and then a digest of it and the identity.
   std::string version() const override;
-  Compiled compile(const std::string& source) const override;
+  Compiled compile(const std::string& source, const codegen::SourceFiles* files) const override;
 
   // Throws BinaryRejected if the binary is damaged or another compiler's. No linker can tell, and
   // running it could take the process down.

@@ -22,8 +22,9 @@ HostKernel::HostKernel(codegen::KernelSpec spec, std::string_view object, std::u
   }
 }
 
-void HostKernel::launch(std::uint32_t blocks, const void* arguments, Stream /*stream*/,
+void HostKernel::launch(Grid grid, const void* arguments, Stream /*stream*/,
                         bool /*overlap*/) const {
+  const auto blocks = static_cast<std::uint32_t>(grid.blocks());
   if (blocks == 0 || blocks % spec_.cluster != 0) {
     throw Error(KILN_DEVICE_ERROR, fmt::format("cannot launch {} with {} blocks in clusters of {}",
                                                spec_.entry_point, blocks, spec_.cluster));
@@ -35,7 +36,8 @@ void HostKernel::launch(std::uint32_t blocks, const void* arguments, Stream /*st
              .cluster_blocks = spec_.cluster,
              .block_threads = spec_.threads,
              .dynamic_shared_bytes = static_cast<std::size_t>(spec_.dynamic_shared_bytes),
-             .order_seed = order_seed_});
+             .order_seed = order_seed_,
+             .grid = {grid.x, grid.y, grid.z}});
 }
 
 }  // namespace kiln::runtime

@@ -16,8 +16,7 @@ class HostKernel : public Kernel {
   HostKernel(codegen::KernelSpec spec, std::string_view object, std::uint64_t order_seed);
 
   // Returns when the kernel has ended. Throws KILN_DEVICE_ERROR if it breaks a rule of the GPU's.
-  void launch(std::uint32_t blocks, const void* arguments, Stream stream,
-              bool overlap) const override;
+  void launch(Grid grid, const void* arguments, Stream stream, bool overlap) const override;
 
  private:
   codegen::KernelSpec spec_;

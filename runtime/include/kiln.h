@@ -7,6 +7,7 @@
 #define KILN_H_
 
 #include "kiln/attention.h"
+#include "kiln/custom.h"
 #include "kiln/jagged.h"
 #include "kiln/losses.h"
 #include "kiln/matmul.h"

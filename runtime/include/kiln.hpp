@@ -6,6 +6,7 @@
 
 #include "kiln.h"
 #include "kiln/attention.hpp"
+#include "kiln/custom.hpp"
 #include "kiln/jagged.hpp"
 #include "kiln/losses.hpp"
 #include "kiln/matmul.hpp"

@@ -6,5 +6,8 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = ["//runtime:internal"],
-    deps = ["//runtime/registry"] + ["//runtime/ops/" + name for name in OPERATORS],
+    deps = [
+        "//runtime/custom",
+        "//runtime/registry",
+    ] + ["//runtime/ops/" + name for name in OPERATORS],
 )

@@ -9,18 +9,17 @@ std::vector<const Operator*> listed_operators() {
   for (const Operator* op : all_operators()) {
     if (!op->summary().empty()) listed.push_back(op);
   }
+  for (const Operator* op : Catalog::of_environment().all()) listed.push_back(op);
   return listed;
 }
 
-const Operator& find_operator(std::string_view name, const codegen::Settings& fields) {
+const Operator& find_operator(std::string_view name, const codegen::Settings& fields,
+                              const Catalog& catalog) {
   const Operator* found = nullptr;
   for (const Operator* op : all_operators()) {
     if (op->name() == name && (found == nullptr || op->claims(fields))) found = op;
   }
-  if (found != nullptr) return *found;
-  std::vector<std::string> names;
-  for (const Operator* op : all_operators()) names.emplace_back(op->name());
-  codegen::reject_unknown("operator", name, names);
+  return found != nullptr ? *found : catalog.at(name);
 }
 
 }  // namespace kiln::runtime

@@ -114,14 +114,15 @@ Request request_for(int line, const Operator& op, Choices fields) {
   return request;
 }
 
-void add_requests(int line, Choices record, Budget& budget, std::vector<Request>& requests) {
+void add_requests(int line, Choices record, const Catalog& catalog, Budget& budget,
+                  std::vector<Request>& requests) {
   const auto names = record.extract("op");
   if (!names)
     reject(R"(there is no "op", which must name an operator such as "{}")",
            all_operators()[0]->name());
   for (const std::string& name : names.mapped()) {
     const Settings first = first_combination(record);
-    const Operator& op = find_operator(name, first);
+    const Operator& op = find_operator(name, first, catalog);
     Choices fields = record;
     add_absent_options(op, fields);
     const std::size_t combinations = budget.spend_combinations(fields);
@@ -144,7 +145,7 @@ void add_items(const Request& request, std::vector<Manifest::Item>& items) {
 
 }  // namespace
 
-Manifest parse_manifest(const Document& document) {
+Manifest parse_manifest(const Document& document, const Catalog& catalog) {
   Manifest manifest{document.name, {}};
   Budget budget;
   try {
@@ -152,7 +153,7 @@ Manifest parse_manifest(const Document& document) {
     std::vector<Request> requests;
     for_each_record(document.text, [&](int line, Choices record) {
       take_version(record);
-      add_requests(line, std::move(record), budget, requests);
+      add_requests(line, std::move(record), catalog, budget, requests);
     });
     for (const Request& request : requests) {
       on_behalf_of(fmt::format("line {}: {}", request.line, request.op->name()),
@@ -165,8 +166,8 @@ Manifest parse_manifest(const Document& document) {
   return manifest;
 }
 
-Manifest read_manifest(const std::string& source) {
-  return parse_manifest(read_document("manifest", source));
+Manifest read_manifest(const std::string& source, const Catalog& catalog) {
+  return parse_manifest(read_document("manifest", source), catalog);
 }
 
 }  // namespace kiln::runtime

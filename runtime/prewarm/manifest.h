@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/any_problem.h"
+#include "runtime/ops/catalog.h"
 #include "runtime/prewarm/document.h"
 
 namespace kiln::runtime {
@@ -25,7 +26,9 @@ struct Manifest {
 };
 
 // Both throw std::invalid_argument with the name and the line.
-Manifest parse_manifest(const Document& document);
-Manifest read_manifest(const std::string& source);
+Manifest parse_manifest(const Document& document,
+                        const Catalog& catalog = Catalog::of_environment());
+Manifest read_manifest(const std::string& source,
+                       const Catalog& catalog = Catalog::of_environment());
 
 }  // namespace kiln::runtime

@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "codegen/kernel_spec.h"
+
 namespace kiln::runtime {
 
 struct Compiled {
@@ -28,8 +30,8 @@ class Compiler {
   // is no device to try it on.
   virtual bool can_stand_for(std::string_view /*variant*/) const { return true; }
 
-  // Throws KILN_UNAVAILABLE, or KILN_COMPILE_FAILED with the log.
-  virtual Compiled compile(const std::string& source) const = 0;
+  // `files` are a user's, or null. Throws KILN_UNAVAILABLE, or KILN_COMPILE_FAILED with the log.
+  virtual Compiled compile(const std::string& source, const codegen::SourceFiles* files) const = 0;
 };
 
 }  // namespace kiln::runtime

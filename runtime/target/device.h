@@ -42,13 +42,23 @@ class ClusterRefused : public Error {
   int cluster_;
 };
 
+// In blocks. Kiln's own kernels have one dimension.
+struct Grid {
+  Grid(std::uint32_t x, std::uint32_t y = 1, std::uint32_t z = 1) : x(x), y(y), z(z) {}
+
+  std::int64_t blocks() const { return std::int64_t{x} * y * z; }
+
+  std::uint32_t x;
+  std::uint32_t y;
+  std::uint32_t z;
+};
+
 class Kernel {
  public:
   virtual ~Kernel() = default;
 
   // Copies the argument struct. With `overlap`, it may start before the previous kernel ends.
-  virtual void launch(std::uint32_t blocks, const void* arguments, Stream stream,
-                      bool overlap) const = 0;
+  virtual void launch(Grid grid, const void* arguments, Stream stream, bool overlap) const = 0;
 };
 
 // One CUDA context, or the host. Any number of threads may use one at once.

@@ -96,13 +96,15 @@ bool TuningEntry::has_subject_of(const TuningEntry& other) const {
 std::string version_of(const codegen::Plan& plan, const codegen::DeviceProfile& profile) {
   constexpr std::size_t kDigits = 16;
   std::string text;
+  const codegen::SourceFiles* files = nullptr;  // A plan that has any has one kernel.
   for (const codegen::Launch& launch : plan.launches) {
+    files = launch.kernel.files.get();
     const std::array grid = {launch.kernel.cluster, launch.blocks_per_group, launch.rows_per_group,
                              launch.fewest_rows, launch.overlaps_previous ? 1 : 0};
     text += emit_source(launch.kernel) + numbers_in(grid) + numbers_in(launch.tiles) +
-            numbers_in(launch.chunks);
+            numbers_in(launch.chunks) + (files != nullptr ? '"' + launch.grid + '"' : "");
   }
-  return SourceDigests::for_arch(profile.arch).of(text).hex().substr(0, kDigits);
+  return SourceDigests::for_arch(profile.arch).of(text, files).hex().substr(0, kDigits);
 }
 
 std::string version_of(const codegen::AnyProblem& problem, const codegen::DeviceProfile& profile) {

@@ -30,6 +30,7 @@ enum class Service {
   kDefer,
   kCommit,
   kTakeDue,
+  kAccess,
 };
 
 struct Identity {
@@ -45,6 +46,8 @@ struct Port {
   void* request;
   void* other_stack;
   void (*swap_stacks)(void** other_stack);
+  const void* arguments;  // The kernel's.
+  u32 grid[3];
 };
 
 // Ends the launch with an error. `cause` has a {} for each value that it shows.
@@ -95,6 +98,17 @@ struct CheckShared {
   static constexpr Service kService = Service::kCheckShared;
   const void* address;
   u64 bytes;
+};
+
+// The compiler passes the first two by number.
+enum class Use { kRead = 0, kWrite = 1, kAtomic = 2 };
+
+// Of a user's kernel, and to none of its tensors. Fails if it is not to shared memory, or races.
+struct Access {
+  static constexpr Service kService = Service::kAccess;
+  const void* address;
+  u64 bytes;
+  Use use;
 };
 
 struct RemoteShared {

@@ -125,7 +125,7 @@ class Nvrtc : public testing::Test {
          find_operator(sample.op).plan(sample.problem, profile, {}).launches) {
       const std::string source = emit_source(launch.kernel);
       if (!seen.insert(profile.arch + source).second) continue;
-      const Compiled compiled = NvrtcCompiler(profile.arch).compile(source);
+      const Compiled compiled = NvrtcCompiler(profile.arch).compile(source, nullptr);
       ASSERT_EQ(compiled.variant, "nvrtc-" + version());
       EXPECT_THAT(compiled.binary, testing::StartsWith("\177ELF"));
       // Serialised wgmma is a "Potential Performance Loss".

@@ -2,6 +2,7 @@
 # ordinary build, so that it cannot fall behind the code.
 FUZZED = {
     "cache_entry": "//runtime/cache",
+    "declaration": "//runtime/custom",
     "expression": "//codegen/ops/jagged_evaluate",
     "manifest": "//runtime/prewarm",
     "modifiers": "//codegen/ops/jagged_attention",

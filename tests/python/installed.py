@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import kiln
+import tutorial
 
 package = Path(kiln.__file__).parent
 assert package.is_relative_to(sys.prefix), package
@@ -45,10 +46,23 @@ compilers = {entry.name.split(".")[0] for entry in Path.home().glob(".cache/kiln
 assert compilers == {"nvrtc-12"}, compilers
 assert subprocess.run([command, "run"], capture_output=True).returncode == 2
 
+operators = kiln.Runtime(operator_path=Path(sys.argv[1], "operators"))
+operators.prewarm({"op": ["swiglu", "swiglu_backward", "l2_normalize"]}, archs="sm_90a")
+assert operators.counters().compiled == 6  # Each for aligned tensors, and for any.
+
 if os.environ.get("KILN_LLVM_PREFIX") == "none":
-    print("skipped: a call on the CPU, which needs the host target")
+    print("skipped: calls on the CPU and the tutorial, which need the host target")
 else:
     loss = kiln.cross_entropy(np.zeros((2, 1000), np.float32), np.array([1, 2]))
     assert abs(loss - np.log(1000)) < 1e-5
+
+    kiln.set_runtime(operators)
+    gate, up = np.random.default_rng(0).normal(size=(2, 3, 100)).astype(np.float32)
+    out, _ = kiln.custom("l2_normalize", kiln.custom("swiglu", gate, up))
+    expected = gate * up / (1 + np.exp(-gate.astype(np.float64)))
+    np.testing.assert_allclose(out, expected / np.linalg.norm(expected, axis=1)[:, None], rtol=1e-5)
+
+    os.environ["PATH"] = f"{command.parent}:{os.environ['PATH']}"
+    tutorial.follow()
 
 subprocess.check_call([sys.executable, Path(__file__).with_name("exit_amid_calls.py")])

@@ -46,8 +46,10 @@ Words Probe::run(const Words& input, std::size_t output_words) const {
                                  .cluster = cluster,
                                  .dynamic_shared_bytes = dynamic_shared_bytes,
                                  .argument_bytes = sizeof arguments};
-  const auto kernel = device.load(
-      spec, device.compiler().compile(fmt::format(kDefinition, body) + emit_source(spec)).binary);
+  const auto kernel =
+      device.load(spec, device.compiler()
+                            .compile(fmt::format(kDefinition, body) + emit_source(spec), nullptr)
+                            .binary);
   kernel->launch(blocks, &arguments, nullptr, /*overlap=*/false);
   device.copy(output.data(), out.get(), output.size() * sizeof(Words::value_type), nullptr);
   device.synchronize(nullptr);

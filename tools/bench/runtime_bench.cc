@@ -67,6 +67,38 @@ class SmallCall {
   Call call_;
 };
 
+// A user's operator with three tensors, whose kernel does nothing.
+class CustomCall {
+ public:
+  static void declare(Runtime& runtime) {
+    constexpr const char* kDeclaration = R"json({
+      "version": 1, "name": "idle", "types": {"name": "dtype", "choices": "bf16"},
+      "fields": [{"name": "a", "type": "dtype", "shape": ["...rows", "width"]},
+                 {"name": "b", "type": "dtype", "shape": ["...rows", "width"]},
+                 {"name": "out", "type": "dtype", "shape": ["...rows", "width"], "use": "output"}],
+      "specialize": ["width", "aligned"], "arguments": ["a", "b", "out", "rows"],
+      "grid": "ceil_div(rows * width, 1024)", "block": 128, "example": {"rows": 1, "width": 1}})json";
+    register_operator(
+        runtime, kDeclaration,
+        {{"kernel.cu", "__global__ void idle(const void*, const void*, void*, int) {}"}});
+  }
+
+  explicit CustomCall(runtime::Device& device) : tensors_(device) {
+    const auto tensor = [&](const char* name) -> jagged::Operand {
+      return {name, *tensors_.output(name, DType::kBFloat16, {64, 1024})};
+    };
+    args_ = {"idle", {tensor("a"), tensor("b")}, {tensor("out")}};
+  }
+
+  void enqueue(Runtime& runtime, CUstream stream) const {
+    custom(runtime, args_, {.stream = stream});
+  }
+
+ private:
+  runtime::TensorSet tensors_;
+  CustomArgs args_;
+};
+
 // An empty kernel with one pointer for an argument, launched with nothing of Kiln's in between.
 class BareLaunch {
  public:
@@ -75,7 +107,7 @@ class BareLaunch {
     const codegen::KernelSpec spec = empty_kernel();
     CUlibrary library = nullptr;
     CUkernel kernel = nullptr;
-    const std::string cubin = compiler.compile(emit_source(spec)).binary;
+    const std::string cubin = compiler.compile(emit_source(spec), nullptr).binary;
     driver.check(
         driver.cuLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
         "load a kernel");
@@ -100,9 +132,9 @@ class BareLaunch {
   PFN_cuLaunchKernel_v4000 launch_ = KILN_DRIVER_FUNCTION(Driver::get(), cuLaunchKernel, 4000);
 };
 
+template <class MakeCall>
 Cost warm_call(runtime::Executor& executor, Runtime& runtime, const BareLaunch& bare,
-               SmallCall::Mode mode, int threads) {
-  const int launches = std::max(1, static_cast<int>(mode));
+               const MakeCall& make_call, int launches, int threads) {
   std::vector<double> calls(static_cast<std::size_t>(threads) * kBatches);
   std::vector<double> bare_calls(calls.size());
   std::barrier together(threads);
@@ -111,7 +143,7 @@ Cost warm_call(runtime::Executor& executor, Runtime& runtime, const BareLaunch& 
     const std::shared_ptr<void> leave(nullptr, [&](void*) { together.arrive_and_drop(); });
     const runtime::ContextScope context(Driver::get(), context_of(executor));
     const OwnedStream stream = make_stream();
-    SmallCall call(executor.device(), mode, 64, 1024);
+    auto call = make_call();
     const auto time_batch = [&](const auto& enqueue) {
       executor.device().synchronize(stream.get());
       together.arrive_and_wait();
@@ -162,12 +194,18 @@ std::vector<Cost> measure_warm_calls(runtime::Runtime& runtime, DLDevice gpu) {
   const runtime::ContextScope context(Driver::get(), context_of(executor));
   const BareLaunch bare(executor.device().compiler());
   Runtime warm;
+  CustomCall::declare(warm);
   std::vector<Cost> costs;
   for (const int threads : {1, 8}) {
     for (const auto mode :
          {SmallCall::Mode::kLosses, SmallCall::Mode::kMean, SmallCall::Mode::kMeanAndGradient}) {
-      costs.push_back(warm_call(executor, warm, bare, mode, threads));
+      const auto make_call = [&] { return SmallCall(executor.device(), mode, 64, 1024); };
+      costs.push_back(
+          warm_call(executor, warm, bare, make_call, std::max(1, static_cast<int>(mode)), threads));
     }
+    costs.push_back(
+        warm_call(executor, warm, bare, [&] { return CustomCall(executor.device()); }, 1, threads));
+    costs.back().name += ", of a custom operator";
   }
   return costs;
 }

@@ -11,6 +11,8 @@ namespace kiln::cli {
 namespace {
 
 std::string describe_grid(const codegen::Launch& launch) {
+  if (!launch.grid.empty())
+    return fmt::format("{} blocks of {} threads", launch.grid, launch.kernel.threads);
   const std::string blocks =
       fmt::format("{} block(s) of {} threads", launch.blocks_per_group, launch.kernel.threads);
   return launch.rows_per_group == 0
@@ -43,7 +45,8 @@ void print_kernel(const codegen::Launch& launch, const EmitArguments& arguments,
              kernel.dynamic_shared_bytes);
   try {
     if (arch != "host") {
-      const runtime::Compiled compiled = runtime::NvrtcCompiler(arch).compile_to_ptx(text);
+      const runtime::Compiled compiled =
+          runtime::NvrtcCompiler(arch).compile_to_ptx(text, kernel.files.get());
       print_resources(compiled.log);
       if (arguments.ptx) text = compiled.binary;
     }

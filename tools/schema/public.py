@@ -171,7 +171,7 @@ def cpp_header(header: Header, operators: Sequence[Operator]) -> str:
 
 
 def umbrellas(headers: Sequence[Header]) -> Iterator[tuple[str, str]]:
-    names = ["runtime", "tuning", *(header.name for header in headers)]
+    names = ["custom", "runtime", "tuning", *(header.name for header in headers)]
     about = """/* Kiln's C API. docs/api.md explains the conventions.
  *
  * Zero a struct, set its struct_size to its sizeof, and fill in what you need: zero or NULL is

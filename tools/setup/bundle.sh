@@ -28,6 +28,7 @@ bundle() {
   install -D -t "$out/tests/pytorch" tests/pytorch/*.py
   install -D -m 644 -t "$out/tests/python" tests/python/*.py
   install -D -m 644 -t "$out/examples" examples/*.py
+  cp -r examples/operators "$out/examples/"
 
   size=$(du -sm "$out" | cut -f1)
   ((size < bundle_limit_mib)) || die "$out is $size MiB; the limit is $bundle_limit_mib"

@@ -18,7 +18,7 @@ select_files() {
   for file in "${files[@]}"; do
     [[ -f $file ]] || continue # Deleted, but still in the index.
     case /$file in
-      *.cc | *.h | *.hpp | *.c | *.cuh) cpp_files+=("$file") ;;
+      *.cc | *.h | *.hpp | *.c | *.cu | *.cuh) cpp_files+=("$file") ;;
       */BUILD | */WORKSPACE | *.bzl | *.bazel) bazel_files+=("$file") ;;
       *.py | *.pyi) python_files+=("$file") ;;
       *.sh) shell_files+=("$file") ;;

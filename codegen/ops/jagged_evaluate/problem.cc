@@ -129,7 +129,7 @@ EvaluateConfig heuristic(const Workload& work) {
     // Large thread groups keep few chunks in hand at once, so the second pass finds them in the L2
     // cache.
     config.threads = traversal.folds_vector ? 512 : 256;
-    config.steps = 32;
+    config.steps = traversal.folds_vector ? 16 : 32;
     config.whole_tiles = traversal.folds_vector ? 4 : 8;
   }
   return config;

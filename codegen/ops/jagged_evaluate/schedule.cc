@@ -169,7 +169,9 @@ class Scheduler {
       const int shift = schedule_.step_shift + std::max(0, steps_shift - columns_shift);
       return std::max(shift, merges() ? fewest_rows_shift(columns) : 0);
     };
-    const int vectors_shift = log2_below(sizes_.segments.rows * columns.kept * columns.folded);
+    // A count just above a power of two would get chunks that leave a long tail.
+    const int vectors_shift =
+        log2_below(sizes_.segments.rows * columns.kept * columns.folded / 4 * 3);
     const int share_shift = std::max(kFewestStepsShift + 1, vectors_shift - kSharingThreadsShift);
     const int steps_shift = log2_below(chunks_.steps);
     const int shift = rows_in(std::min(steps_shift, share_shift - 1));

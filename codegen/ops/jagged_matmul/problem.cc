@@ -32,6 +32,9 @@ struct MatmulConfig {
 MatmulConfig heuristic(const MatmulProblem& problem, const DeviceProfile& profile) {
   if (!profile.has_warpgroups() || problem.dtype == DType::kFloat32 || !problem.aligned) return {};
   if (problem.width > kSmallWidth && problem.columns > kNarrowestTile) return {Tiling::k128x256};
+  // Tiles that it fills read the input half as often.
+  if (problem.form != MatmulForm::kContracted && problem.columns % kSmallWidth == 0)
+    return {Tiling::k128x256};
   // A small GEMM is bound by memory, and gains most from writing one tile during the next.
   return {Tiling::kPingPong128x128, 1};
 }

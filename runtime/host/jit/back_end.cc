@@ -11,9 +11,10 @@
 #include <memory>
 #include <stdexcept>
 
-#include "runtime/host/jit/alignment_checks.h"
+#include "runtime/host/jit/access_checks.h"
 #include "runtime/host/jit/call_sites.h"
 #include "runtime/host/jit/native_target.h"
+#include "runtime/host/jit/shared_variables.h"
 
 // LLVM's C API serves here, as its C++ headers for passes take half a minute to compile.
 namespace kiln::jit {
@@ -92,9 +93,10 @@ std::string emit_object(llvm::Module& module) {
   const auto machine = make_machine();
   const Complaints complaints(module.getContext());
 
+  place_shared_variables(module);
   mark_all_for_inlining(module);
   run_passes(module, kInlining, machine.get());
-  check_vector_accesses(module);
+  check_accesses(module);
   name_call_sites(module);
   llvm::StripDebugInfo(module);
   run_passes(module, kOptimising, machine.get());

@@ -14,12 +14,14 @@ namespace {
 // The frames inside a primitive say nothing that its name does not.
 std::string describe(const llvm::DILocation* frame) {
   std::string text;
-  for (; frame != nullptr && frame->getFilename().contains("templates/host/");
+  for (; frame != nullptr && frame->getFilename().contains(kEmulationFolder);
        frame = frame->getInlinedAt()) {
     text = frame->getScope()->getSubprogram()->getName().split('<').first;
   }
   const char* separator = text.empty() ? "the code at " : " at ";
-  for (; frame != nullptr; frame = frame->getInlinedAt()) {
+  // A user's kernel is called from a line that stands for its declaration.
+  for (; frame != nullptr && !frame->getFilename().ends_with(".json");
+       frame = frame->getInlinedAt()) {
     text += separator + llvm::sys::path::filename(frame->getFilename()).str() + ":" +
             std::to_string(frame->getLine());
     separator = ", from ";

@@ -11,6 +11,8 @@ namespace kiln::jit {
 // Declared in templates/host/machine.cuh, and defined nowhere.
 inline constexpr const char* kCallSite = "kiln_call_site";
 
+inline constexpr const char* kEmulationFolder = "templates/host/";
+
 // Marks each function for inlining, as on a GPU, so that every path to a call gets its own copy.
 void mark_all_for_inlining(llvm::Module& module);
 

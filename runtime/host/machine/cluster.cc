@@ -35,6 +35,7 @@ Cluster::Cluster(const Launch& launch)
 void Cluster::reset(std::uint32_t index) {
   barrier = Barrier(static_cast<int>(threads.size()));
   shared.poison();
+  races.clear();
   for (Block& block : blocks) {
     block.index = index * launch.cluster_blocks + block.rank;
     block.meeting = {Barrier(launch.block_threads)};
@@ -44,7 +45,7 @@ void Cluster::reset(std::uint32_t index) {
     thread.identity.block = thread.block->index;
     thread.wait = {};
     thread.has_exited = false;
-    thread.has_seen_cluster_start = false;
+    thread.cluster_waits = 0;
     thread.cluster_arrival.reset();
     for (DeferredQueue& queue : thread.queues) queue.clear();
   }

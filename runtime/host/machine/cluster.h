@@ -14,6 +14,7 @@
 #include "runtime/host/machine/deferred_queue.h"
 #include "runtime/host/machine/fiber.h"
 #include "runtime/host/machine/launch.h"
+#include "runtime/host/machine/races.h"
 #include "runtime/host/machine/shared_memory.h"
 #include "templates/host/port.h"
 
@@ -60,7 +61,7 @@ struct Thread {
   device::host::Site site = nullptr;  // Of its latest request.
   Wait wait;
   bool has_exited = false;
-  bool has_seen_cluster_start = false;
+  Barrier::Phase cluster_waits = 0;               // The first shows that every block has started.
   std::optional<Barrier::Phase> cluster_arrival;  // Until it waits for that phase.
   std::array<DeferredQueue, static_cast<std::size_t>(device::host::Queue::kBackground)> queues;
 };
@@ -87,6 +88,7 @@ struct Cluster {
   std::vector<Thread> threads;
   Barrier barrier;
   SharedMemory shared;
+  Races races;
   std::deque<BackgroundOperation> background;
 };
 

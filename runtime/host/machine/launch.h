@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -16,7 +17,8 @@ struct Launch {
   int cluster_blocks;
   int block_threads;
   std::size_t dynamic_shared_bytes;
-  std::uint64_t order_seed;  // Shuffles the order of threads. 0 runs the lowest first.
+  std::uint64_t order_seed;           // Shuffles the order of threads. 0 runs the lowest first.
+  std::array<std::uint32_t, 3> grid;  // Its product is `blocks`.
 };
 
 // Runs the clusters on all cores, and returns when they have ended. If the kernel has a bug, throws

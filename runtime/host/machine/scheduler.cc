@@ -13,7 +13,10 @@
 
 namespace kiln::runtime::host {
 
-Scheduler::Scheduler(const Launch& launch) : cluster_(launch), warp_order_(cluster_.warps.size()) {}
+Scheduler::Scheduler(const Launch& launch) : cluster_(launch), warp_order_(cluster_.warps.size()) {
+  stack_.port().arguments = launch.arguments;
+  std::ranges::copy(launch.grid, stack_.port().grid);
+}
 
 void Scheduler::run_cluster(std::uint32_t index) {
   start(index);

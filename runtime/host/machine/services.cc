@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace kiln::runtime::host {
@@ -52,7 +54,7 @@ class Services {
     if (!thread_.cluster_arrival) fail("a wait at the cluster's barrier, with no arrival");
     thread_.wait = {"its cluster arrives", &cluster_.barrier, *thread_.cluster_arrival};
     thread_.cluster_arrival.reset();
-    thread_.has_seen_cluster_start = true;
+    ++thread_.cluster_waits;
     return Turn::kEnds;
   }
 
@@ -73,13 +75,42 @@ class Services {
     return Turn::kContinues;
   }
 
+  Turn serve(const Access& request) const {
+    static constexpr std::array kVerbs = {"reads", "writes", "updates"};
+    const char* const verb = kVerbs[static_cast<std::size_t>(request.use)];
+    const auto owner = std::ranges::find_if(cluster_.blocks, [&](const Block& block) {
+      return cluster_.shared.holds(block.rank, request.address, request.bytes);
+    });
+    if (owner == cluster_.blocks.end())
+      fail("out of bounds: it {} {} bytes that are in no tensor or shared array", verb,
+           request.bytes);
+    if (owner->has_exited())
+      fail("remote shared memory of block {}, which has exited", owner->index);
+    const Visit visit = {thread_.site,
+                         request.use,
+                         thread_.block->index,
+                         thread_.identity.thread,
+                         thread_.block->meeting.barrier.phase(),
+                         thread_.warp->meeting.barrier.phase(),
+                         thread_.cluster_waits + (thread_.cluster_arrival ? 1 : 0),
+                         thread_.cluster_waits};
+    if (const auto other = cluster_.races.note(visit, request.address, request.bytes)) {
+      cluster_.fail(thread_,
+                    fmt::format("race: it {} shared memory in {}. With no barrier between, "
+                                "thread {} of block {} {} the same in {}",
+                                verb, visit.site, other->thread, other->block,
+                                kVerbs[static_cast<std::size_t>(other->use)], other->site));
+    }
+    return Turn::kContinues;
+  }
+
   Turn serve(RemoteShared& request) const {
     serve(CheckShared{request.local, request.bytes});
     if (request.rank < 0 || request.rank >= cluster_.launch.cluster_blocks) {
       fail("there is no rank {} in a cluster of {}", request.rank, cluster_.launch.cluster_blocks);
     }
     const Block& owner = cluster_.blocks[request.rank];
-    if (request.rank != rank() && !thread_.has_seen_cluster_start) {
+    if (request.rank != rank() && thread_.cluster_waits == 0) {
       fail("remote shared memory of block {}, which no cluster_wait has shown to have started",
            owner.index);
     }
@@ -158,6 +189,8 @@ Turn serve(Cluster& cluster, Thread& thread, const Port& port) {
       return services.serve(*static_cast<CheckShared*>(port.request));
     case Service::kRemoteShared:
       return services.serve(*static_cast<RemoteShared*>(port.request));
+    case Service::kAccess:
+      return services.serve(*static_cast<Access*>(port.request));
     case Service::kDefer:
       return services.serve(*static_cast<Defer*>(port.request));
     case Service::kCommit:

@@ -69,6 +69,9 @@ typedef struct kiln_runtime_options {
 
   /* KILN_GEMM: what multiplies matrices: auto (the default), portable or cublas. */
   const char* gemm;
+
+  /* KILN_OPERATOR_PATH: folders of your own operators, colon-separated, trusted as caches are. */
+  const char* operator_path;
 } kiln_runtime_options;
 
 /* `options` may be NULL. Neither the driver nor a compiler is opened until a call needs it. */

@@ -42,6 +42,7 @@ struct RuntimeOptions {
   std::optional<std::string> tuning = {};
   std::optional<std::string> cache_trust = {};
   std::optional<std::string> gemm = {};
+  std::optional<std::string> operator_path = {};
 };
 
 struct PrewarmArgs {
@@ -86,7 +87,8 @@ inline kiln_runtime_options to_c(const RuntimeOptions& options, Logger& log) {
           .log_context = &log,
           .tuning = to_c(options.tuning),
           .cache_trust = to_c(options.cache_trust),
-          .gemm = to_c(options.gemm)};
+          .gemm = to_c(options.gemm),
+          .operator_path = to_c(options.operator_path)};
 }
 
 }  // namespace detail

@@ -5,6 +5,7 @@
 
 from kiln import _native
 from kiln._command import get_prefix
+from kiln._custom import custom
 from kiln._errors import (
     ArgumentError,
     BadDataError,
@@ -30,6 +31,7 @@ __all__ = [
     "TuneResult",
     "TuningWarning",
     "cross_entropy",
+    "custom",
     "get_prefix",
     "get_runtime",
     "linear_cross_entropy",

@@ -50,16 +50,17 @@ class Runtime:
         cache_trust: str | Iterable[str] | None = None,
         jit: Literal["on", "off", "background"] | None = None,
         gemm: Literal["auto", "portable", "cublas"] | None = None,
+        operator_path: Path | Iterable[Path] | None = None,
         record: Path | None = None,
         tuning: Path | None = None,
         log_level: Literal["debug", "info", "warn", "error", "off"] | None = None,
     ) -> None:
         load_from_wheels()
-        layers = None if cache_path is None else b":".join(map(os.fsencode, _each(cache_path)))
         self._handle = _native.create_runtime(
             {
                 "cache_dir": None if cache_dir is None else os.fsencode(cache_dir),
-                "cache_path": layers,
+                "cache_path": join_paths(cache_path),
+                "operator_path": join_paths(operator_path),
                 "cache_max_bytes": cache_max_bytes,
                 "cache_trust": None if cache_trust is None else ",".join(_each(cache_trust)),
                 "jit": jit,
@@ -77,6 +78,20 @@ class Runtime:
         """
         refuse_tracing(function)
         _native.call(self._handle, function, arguments, False, False)
+
+    def register_operator(
+        self, source: Path | Mapping[str, Any], files: Mapping[str, str] | None = None
+    ) -> str:
+        """Adds an operator of your own, in place of any with its name, which it returns.
+
+        `source` is its folder. With `files`, which are texts by their paths, it is the declaration.
+        """
+        if files is None and not isinstance(source, Mapping):
+            return _native.register_operator(self._handle, {"folder": os.fsencode(source)})
+        texts = tuple(part for pair in (files or {}).items() for part in pair)
+        return _native.register_operator(
+            self._handle, {"declaration": encode_document(source), "files": texts}
+        )
 
     def workspace_bytes(self, function: str, /, **arguments: Any) -> tuple[int, int]:
         """The least workspace that this call can use, and the size that it prefers."""
@@ -129,6 +144,10 @@ class Runtime:
 def _each(one_or_many: Any) -> tuple[Any, ...]:
     is_one = isinstance(one_or_many, str | bytes | os.PathLike | Mapping)
     return (one_or_many,) if is_one else tuple(one_or_many)
+
+
+def join_paths(paths: Path | Iterable[Path] | None) -> bytes | None:
+    return None if paths is None else b":".join(map(os.fsencode, _each(paths)))
 
 
 def encode_document(document: Document) -> bytes:

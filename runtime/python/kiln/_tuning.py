@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from kiln._command import PROGRAM, environment_for_program
 from kiln._errors import ArgumentError, Error
-from kiln._runtime import Document, Path, encode_document
+from kiln._runtime import Document, Path, encode_document, join_paths
 
 BAD_INPUT = 2
 
@@ -37,6 +37,7 @@ def tune(
     device: str = "cuda",
     table: Path | None = None,
     cache_dir: Path | None = None,
+    operator_path: Path | Iterable[Path] | None = None,
     budget: float | None = None,
     timeout: float | None = None,
     shard: tuple[int, int] | str | None = None,
@@ -64,6 +65,8 @@ def tune(
     environment = environment_for_program()
     if cache_dir is not None:
         environment["KILN_CACHE_DIR"] = os.fsdecode(cache_dir)
+    if (folders := join_paths(operator_path)) is not None:
+        environment["KILN_OPERATOR_PATH"] = os.fsdecode(folders)
 
     with (
         tempfile.NamedTemporaryFile(prefix="manifest-") as copy,

@@ -5,11 +5,21 @@
 #include <string>
 #include <string_view>
 
+#include "kiln/custom.h"
+
 namespace kiln::python {
 namespace {
 
 const std::vector<Function>& all_functions() {
-  static const std::vector<Function> functions = declared_functions();
+  static const std::vector<Function> functions = [] {
+    using Args = kiln_custom_args;
+    std::vector<Function> all = declared_functions();
+    all.emplace_back("custom",
+                     Fields{KILN_FIELD(Args, op, kInput), KILN_FIELD(Args, inputs, kInput),
+                            KILN_FIELD(Args, outputs, kOutput)},
+                     kiln_custom);
+    return all;
+  }();
   return functions;
 }
 

@@ -3,6 +3,7 @@
 #include <new>
 #include <span>
 
+#include "kiln/custom.h"
 #include "runtime/python/native/calls.h"
 #include "runtime/python/native/pytorch.h"
 
@@ -42,7 +43,7 @@ Reference create_runtime(Arguments arguments) {
       KILN_FIELD(Options, cache_path, kInput), KILN_FIELD(Options, cache_max_bytes, kInput),
       KILN_FIELD(Options, jit, kInput),        KILN_FIELD(Options, record, kInput),
       KILN_FIELD(Options, tuning, kInput),     KILN_FIELD(Options, cache_trust, kInput),
-      KILN_FIELD(Options, gemm, kInput)};
+      KILN_FIELD(Options, gemm, kInput),       KILN_FIELD(Options, operator_path, kInput)};
   Reader reader;
   const auto options = read_struct<Options>(reader, "Runtime", fields, arguments[0]);
   kiln_runtime* runtime = nullptr;
@@ -108,6 +109,28 @@ Reference prewarm(Arguments arguments) {
   return none();
 }
 
+Reference register_operator(Arguments arguments) {
+  using Source = kiln_operator_source;
+  static const Fields fields = {KILN_FIELD(Source, folder, kInput),
+                                KILN_FIELD(Source, declaration, kInput),
+                                KILN_FIELD(Source, files, kInput)};
+  Reader reader;
+  const auto source = read_struct<Source>(reader, "register_operator", fields, arguments[1]);
+  const char* name = nullptr;
+  call_unlocked(kiln_register_operator, runtime_of(arguments[0]), &source, &name);
+  return own(PyUnicode_FromString(name));
+}
+
+Reference describe_operator(Arguments arguments) {
+  Reader reader;
+  reader.name = "name";
+  const char* name = nullptr;
+  read(reader, arguments[1], name);
+  const char* description = nullptr;
+  check(kiln_describe_operator(runtime_of(arguments[0]), name, &description));
+  return own(PyUnicode_FromString(description));
+}
+
 Reference wait_for_compiles(Arguments arguments) {
   call_unlocked(kiln_wait_for_compiles, runtime_of(arguments[0]));
   return none();
@@ -165,6 +188,8 @@ PyMODINIT_FUNC PyInit__native() {
                                method<check_faults, 3>("check_faults"),
                                method<load, 3>("load"),
                                method<prewarm, 3>("prewarm"),
+                               method<register_operator, 2>("register_operator"),
+                               method<describe_operator, 2>("describe_operator"),
                                method<wait_for_compiles, 1>("wait_for_compiles"),
                                method<counters, 1>("counters"),
                                method<metrics, 1>("metrics"),

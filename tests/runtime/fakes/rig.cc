@@ -14,7 +14,7 @@ namespace {
 using namespace runtime;
 
 class IdleKernel : public Kernel {
-  void launch(std::uint32_t, const void*, Stream, bool) const override {}
+  void launch(Grid, const void*, Stream, bool) const override {}
 };
 
 // It has no memory, which no plan needs until it is launched.
@@ -25,7 +25,7 @@ class FakeDevice : public Device, Compiler {
  private:
   std::string identity() const override { return machine_.profile.arch + machine_.flags; }
 
-  Compiled compile(const std::string& source) const override {
+  Compiled compile(const std::string& source, const codegen::SourceFiles*) const override {
     machine_.on_compile(source);
     return {machine_.compiler + std::string(machine_.padding_bytes, ' ') + identity() + source,
             machine_.compiler, ""};

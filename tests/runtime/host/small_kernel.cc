@@ -38,7 +38,7 @@ SmallKernel::SmallKernel(std::string_view body, Shape shape)
             .threads = shape.threads,
             .cluster = shape.cluster,
             .dynamic_shared_bytes = shape.shared_bytes},
-      binary_(runtime::HostCompiler().compile(source_of(body)).binary) {}
+      binary_(runtime::HostCompiler().compile(source_of(body), nullptr).binary) {}
 
 Words SmallKernel::run(std::uint64_t order_seed, Words words) const {
   words.resize(static_cast<std::size_t>(blocks_) * spec_.threads);

@@ -3,6 +3,7 @@ load("//tests/support:kernel_test.bzl", "kernel_test")
 kernel_test(
     name = "serving",
     srcs = [
+        "custom_test.cc",
         "embedding_test.cc",
         "soak_test.cc",
         "traffic.cc",

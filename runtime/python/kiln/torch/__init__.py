@@ -2,6 +2,7 @@
 
 from kiln.torch import jagged, packed
 from kiln.torch._chunking import LinearCrossEntropyOptions
+from kiln.torch._custom import custom_operator
 from kiln.torch._divergence import linear_divergence
 from kiln.torch._faults import check_faults, raise_on_faults
 from kiln.torch._flash_attn import flash_attn_varlen_func
@@ -29,6 +30,7 @@ __all__ = [
     "Softmax",
     "check_faults",
     "cross_entropy",
+    "custom_operator",
     "flash_attn_varlen_func",
     "jagged",
     "layer_norm",

@@ -1,0 +1,78 @@
+#include "runtime/host/jit/access_checks.h"
+
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/DebugInfoMetadata.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/Module.h>
+
+#include "runtime/host/jit/call_sites.h"
+
+namespace kiln::jit {
+namespace {
+
+constexpr unsigned kVectorBytes = 16;
+
+struct Access {
+  llvm::Value* address;
+  llvm::Value* bytes;
+  llvm::MaybeAlign alignment;
+  bool writes;
+};
+
+llvm::SmallVector<Access, 2> accesses_of(llvm::Instruction& instruction) {
+  llvm::SmallVector<Access, 2> accesses;
+  if (llvm::Value* address = llvm::getLoadStorePointerOperand(&instruction)) {
+    const std::uint64_t bytes = instruction.getModule()->getDataLayout().getTypeStoreSize(
+        llvm::getLoadStoreType(&instruction));
+    accesses.push_back(
+        {address, llvm::ConstantInt::get(llvm::Type::getInt64Ty(instruction.getContext()), bytes),
+         llvm::getLoadStoreAlignment(&instruction), llvm::isa<llvm::StoreInst>(instruction)});
+  }
+  if (const auto* copy = llvm::dyn_cast<llvm::MemTransferInst>(&instruction))
+    accesses.push_back({copy->getSource(), copy->getLength(), copy->getSourceAlign(), false});
+  if (const auto* write = llvm::dyn_cast<llvm::MemIntrinsic>(&instruction))
+    accesses.push_back({write->getDest(), write->getLength(), write->getDestAlign(), true});
+  return accesses;
+}
+
+// Whether it may be to a local, or to a table or a string of the kernel's own.
+bool is_private(const Access& access) {
+  llvm::SmallVector<const llvm::Value*> objects;
+  llvm::getUnderlyingObjects(access.address, objects);
+  return llvm::any_of(objects, [](const llvm::Value* object) {
+    return llvm::isa<llvm::AllocaInst, llvm::GlobalValue>(object);
+  });
+}
+
+bool is_emulation(const llvm::Instruction& instruction) {
+  const llvm::DILocation* const place = instruction.getDebugLoc();
+  return place == nullptr || place->getFilename().contains(kEmulationFolder);
+}
+
+}  // namespace
+
+void check_accesses(llvm::Module& module) {
+  llvm::Function* const check = module.getFunction("kiln_check_alignment");
+  llvm::Function* const note = module.getFunction("kiln_note_access");
+  if (check == nullptr) return;
+  for (llvm::Function& function : module) {
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      for (const Access& access : accesses_of(instruction)) {
+        const std::uint64_t alignment = access.alignment.valueOrOne().value();
+        const bool is_noted = note != nullptr && !is_emulation(instruction);
+        if ((alignment < kVectorBytes && !is_noted) || is_private(access)) continue;
+        llvm::IRBuilder<> builder(&instruction);
+        llvm::Value* const site =
+            builder.CreateCall(module.getOrInsertFunction(kCallSite, builder.getPtrTy()));
+        builder.CreateCall(check, {site, access.address, builder.getInt64(alignment)});
+        if (!is_noted) continue;
+        builder.CreateCall(
+            note, {site, access.address, access.bytes, builder.getInt32(access.writes ? 1 : 0)});
+      }
+    }
+  }
+}
+
+}  // namespace kiln::jit
