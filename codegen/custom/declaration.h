@@ -74,11 +74,12 @@ struct Constant {
   std::vector<std::int64_t> choices;  // What the tuner may give it instead.
 };
 
-// What a parameter of the kernel gets. Just one member is set.
+// What a parameter of the kernel gets. Just one of the first three is set.
 struct Argument {
   std::optional<int> tensor = {};
   std::optional<int> scalar = {};
   std::optional<Formula> formula = {};
+  bool is_int32 = false;  // For a formula.
 };
 
 struct Declaration {

@@ -17,9 +17,9 @@ namespace fs = std::filesystem;
 
 // What kernels usually want from these is in templates/custom/cuda.cuh, which comes first.
 constexpr auto kBuiltInHeaders = std::to_array<std::string_view>(
-    {"assert.h", "cassert", "cfloat", "cmath", "cstddef", "cstdint", "cstdio", "cuda.h",
-     "cuda_bf16.h", "cuda_fp16.h", "cuda_runtime.h", "float.h", "math.h", "stddef.h", "stdint.h",
-     "stdio.h"});
+    {"assert.h", "cassert", "cfloat", "climits", "limits.h", "cmath", "cstddef", "cstdint",
+     "cstdio", "cuda.h", "cuda_bf16.h", "cuda_fp16.h", "cuda_runtime.h", "float.h", "math.h",
+     "stddef.h", "stdint.h", "stdio.h"});
 
 bool take_prefix(std::string_view& text, std::string_view prefix) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
@@ -51,9 +51,12 @@ class Gatherer {
     const fs::path path = given.lexically_normal();
     if (path.is_absolute() || path.native().find_first_of("\"\\\n") != std::string::npos)
       return std::nullopt;
-    const std::string known_as = (fs::path(name_) / path).lexically_normal();
+    const bool is_sibling = path.native().starts_with("../");
+    const std::string known_as =
+        is_sibling ? "sibling-folders" + path.native().substr(2) : name_ + '/' + path.native();
     if (std::ranges::count(files_, known_as, &SourceFile::path) > 0) return known_as;
-    std::optional<std::string> text = known_as.starts_with("..") ? std::nullopt : read_(path);
+    std::optional<std::string> text =
+        path.native().starts_with("../..") ? std::nullopt : read_(path);
     if (!text) return std::nullopt;
     bytes_ += text->size();
     require(files_.size() < kMaxFiles && bytes_ <= kMaxSourceBytes,
@@ -111,7 +114,7 @@ std::string constants_of(const Declaration& declaration, const Values& values) {
 
 std::string type_of(const Declaration& declaration, const Argument& argument,
                     const Values& values) {
-  if (argument.formula) return "long long";
+  if (argument.formula) return argument.is_int32 ? "int" : "long long";
   if (argument.scalar) return std::string(cuda_type(declaration.symbols[*argument.scalar].dtype));
   const TensorField& tensor = declaration.tensors[*argument.tensor];
   return fmt::format("{}{}*", tensor.is_output ? "" : "const ", cuda_type(tensor.dtype_in(values)));
@@ -131,11 +134,14 @@ std::string source_of(const Declaration& declaration, const Values& values,
   for (const Argument& argument : declaration.arguments) {
     members += fmt::format("    alignas(8) {} word{};\n", type_of(declaration, argument, values),
                            arguments.size());
-    arguments.push_back(fmt::format("arguments.word{}", arguments.size()));
+    // In braces, a number cannot be narrowed.
+    const std::string word = fmt::format("arguments.word{}", arguments.size());
+    arguments.push_back(argument.tensor ? word : '{' + word + '}');
   }
   return fmt::format(
       R"(#include "templates/custom/cuda.cuh"
 
+#line 1 "{name}/operator.json"
 namespace spec {{
 {constants}}}
 
@@ -144,7 +150,7 @@ namespace kiln::device {{
 struct Launch {{
   static constexpr int kThreads = {threads};
   static constexpr int kResidentBlocks = 1;
-  static constexpr int kBlock[] = {{{block}}};
+  static constexpr u32 kBlock[] = {{{block}}};
   static constexpr int kCluster = {cluster};
 }};
 
@@ -162,6 +168,7 @@ KILN_KERNEL({entry_point}, Entry, Launch)
 #include "templates/custom/keywords.cuh"
 #include "{file}"
 
+#pragma nv_diag_error 2361 // Narrowing.
 #line 1 "{name}/operator.json"
 template <class Spec> KILN_DEVICE void kiln::device::Entry<Spec>::run(const Arguments& arguments) {{ ::{kernel}({arguments}); }}
 )",

@@ -193,6 +193,11 @@ device::CustomArguments CustomCall::arguments() const {
   }
   std::ranges::transform(op_.arguments, packed.words, [&](const Argument& argument) -> device::u64 {
     if (argument.tensor) return packed.tensors[*argument.tensor].start;
+    if (argument.is_int32) {
+      using Limits = std::numeric_limits<std::int32_t>;
+      return op_.within(argument.formula->text(), *argument.formula, values_, Limits::min(),
+                        Limits::max());
+    }
     return argument.scalar ? values_[*argument.scalar] : (*argument.formula)(values_);
   });
   return packed;

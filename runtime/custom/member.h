@@ -19,6 +19,7 @@ class Member {
   explicit Member(const nlohmann::json& root) : value_(&root) {}
 
   explicit operator bool() const { return value_ != nullptr; }
+  bool is_object() const { return value_ != nullptr && value_->is_object(); }
   bool is_list() const { return value_ != nullptr && value_->is_array(); }
 
   // It must be an object with no members but these.

@@ -323,6 +323,10 @@ class Reader {
   }
 
   Argument argument_for(const Member& item) const {
+    if (item.is_object()) {
+      item.allow({"int32"});
+      return {.formula = formula(item["int32"]), .is_int32 = true};
+    }
     const std::string text = item.text();
     if (const auto tensor = find_tensor(text)) return {.tensor = tensor};
     const std::optional<int> symbol = find_symbol(text);

@@ -28,32 +28,46 @@ struct alignas(4) Float16Pair {
 };
 
 // As templates they take no conversions, so with a float on either side the result is a float.
-#define KILN_FLOAT16_OPERATOR(symbol, name)                                        \
-  template <class T>                                                               \
-  KILN_DEVICE Float16<T> operator symbol(Float16<T> a, Float16<T> b) {             \
-    return static_cast<float>(a) symbol static_cast<float>(b);                     \
-  }                                                                                \
-  template <class T>                                                               \
-  KILN_DEVICE Float16<T>& operator symbol##=(Float16<T>& a, float b) {             \
-    return a = static_cast<float>(a) symbol b;                                     \
-  }                                                                                \
-  template <class T>                                                               \
-  KILN_DEVICE Float16Pair<T> operator symbol(Float16Pair<T> a, Float16Pair<T> b) { \
-    return {a.x symbol b.x, a.y symbol b.y};                                       \
-  }                                                                                \
-  template <class T>                                                               \
-  KILN_DEVICE Float16<T> name(Float16<T> a, Float16<T> b) {                        \
-    return a symbol b;                                                             \
-  }                                                                                \
-  template <class T>                                                               \
-  KILN_DEVICE Float16Pair<T> name##2(Float16Pair<T> a, Float16Pair<T> b) {         \
-    return a symbol b;                                                             \
+#define KILN_FLOAT16_OPERATOR(symbol, name)                                             \
+  template <class T>                                                                    \
+  KILN_DEVICE Float16<T> operator symbol(Float16<T> a, Float16<T> b) {                  \
+    return static_cast<float>(a) symbol static_cast<float>(b);                          \
+  }                                                                                     \
+  template <class T>                                                                    \
+  KILN_DEVICE Float16<T>& operator symbol##=(Float16<T>& a, float b) {                  \
+    return a = static_cast<float>(a) symbol b;                                          \
+  }                                                                                     \
+  template <class T>                                                                    \
+  KILN_DEVICE Float16Pair<T> operator symbol(Float16Pair<T> a, Float16Pair<T> b) {      \
+    return {a.x symbol b.x, a.y symbol b.y};                                            \
+  }                                                                                     \
+  template <class T>                                                                    \
+  KILN_DEVICE Float16Pair<T>& operator symbol##=(Float16Pair<T>& a, Float16Pair<T> b) { \
+    return a = a symbol b;                                                              \
+  }                                                                                     \
+  template <class T>                                                                    \
+  KILN_DEVICE Float16<T> name(Float16<T> a, Float16<T> b) {                             \
+    return a symbol b;                                                                  \
+  }                                                                                     \
+  template <class T>                                                                    \
+  KILN_DEVICE Float16Pair<T> name##2(Float16Pair<T> a, Float16Pair<T> b) {              \
+    return a symbol b;                                                                  \
   }
 
 KILN_FLOAT16_OPERATOR(+, __hadd)
 KILN_FLOAT16_OPERATOR(-, __hsub)
 KILN_FLOAT16_OPERATOR(*, __hmul)
 KILN_FLOAT16_OPERATOR(/, __hdiv)
+
+template <class T>
+KILN_DEVICE Float16<T> __hfma(Float16<T> a, Float16<T> b, Float16<T> c) {
+  return multiply_add(a, b, c);
+}
+
+template <class T>
+KILN_DEVICE Float16Pair<T> __hfma2(Float16Pair<T> a, Float16Pair<T> b, Float16Pair<T> c) {
+  return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)};
+}
 
 template <class T>
 KILN_DEVICE float __low2float(Float16Pair<T> pair) {
@@ -90,3 +104,26 @@ using nv_bfloat162 = __nv_bfloat162;
 
 KILN_FLOAT16_FUNCTIONS(__half, half)
 KILN_FLOAT16_FUNCTIONS(__nv_bfloat16, bfloat16)
+
+#ifdef KILN_HOST
+// Its atomics and __ldg take any type.
+#else
+#define KILN_FLOAT16_ACCESSES(T, Word)                                                  \
+  KILN_DEVICE T __ldg(const T* address) {                                               \
+    return kiln::device::bit_cast<T>(__ldg(reinterpret_cast<const Word*>(address)));    \
+  }                                                                                     \
+  KILN_DEVICE T atomicAdd(T* address, T value) {                                        \
+    using kiln::device::bit_cast;                                                       \
+    auto* const word = reinterpret_cast<Word*>(address);                                \
+    for (Word old = *word;;) {                                                          \
+      const Word seen = atomicCAS(word, old, bit_cast<Word>(bit_cast<T>(old) + value)); \
+      if (seen == old) return bit_cast<T>(old);                                         \
+      old = seen;                                                                       \
+    }                                                                                   \
+  }
+
+KILN_FLOAT16_ACCESSES(__half, unsigned short)
+KILN_FLOAT16_ACCESSES(__half2, unsigned)
+KILN_FLOAT16_ACCESSES(__nv_bfloat16, unsigned short)
+KILN_FLOAT16_ACCESSES(__nv_bfloat162, unsigned)
+#endif

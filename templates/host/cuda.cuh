@@ -9,6 +9,7 @@
 #define __host__
 #define __constant__
 #define __forceinline__ inline
+#define __noinline__ __attribute__((noinline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 // It is the one keyword that is static by itself and may also be extern. The compiler then moves
@@ -86,6 +87,19 @@ inline void __threadfence_block() {}
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void __trap() { kiln::device::host::fail("a trap"); }
 
+inline int __syncthreads_count(bool vote) {
+  // It starts as poison, but only its growth counts.
+  unsigned& votes = *kiln::device::static_shared<unsigned, 1>();
+  const unsigned before = votes;
+  __syncthreads();
+  votes += vote ? 1 : 0;
+  __syncthreads();
+  return static_cast<int>(votes - before);
+}
+
+inline int __syncthreads_or(bool vote) { return __syncthreads_count(vote) > 0; }
+inline int __syncthreads_and(bool vote) { return __syncthreads_count(!vote) == 0; }
+
 inline unsigned __ballot_sync(unsigned mask, bool vote) {
   kiln::device::host::require_all_lanes(mask);
   return kiln::device::ballot(vote);
@@ -107,21 +121,23 @@ KILN_SHUFFLE(__shfl_up_sync, lane - operand)
 KILN_SHUFFLE(__shfl_down_sync, lane + operand)
 KILN_SHUFFLE(__shfl_xor_sync, lane ^ operand)
 
-#define KILN_ATOMIC(name, result)                                                           \
+#define KILN_ATOMIC(name, exists, result)                                                   \
   template <class T>                                                                        \
   T name(T* address, typename kiln::device::host::Operand<T>::Type value) {                 \
+    static_assert(exists, "CUDA has no such atomic for this type");                         \
     return kiln::device::host::update(address,                                              \
                                       [=]([[maybe_unused]] T old) -> T { return result; }); \
   }
 
-KILN_ATOMIC(atomicAdd, old + value)
-KILN_ATOMIC(atomicSub, old - value)
-KILN_ATOMIC(atomicMin, value < old ? value : old)
-KILN_ATOMIC(atomicMax, old < value ? value : old)
-KILN_ATOMIC(atomicAnd, (old & value))
-KILN_ATOMIC(atomicOr, old | value)
-KILN_ATOMIC(atomicXor, old ^ value)
-KILN_ATOMIC(atomicExch, value)
+KILN_ATOMIC(atomicAdd, (!kiln::device::kSame<T, long long>), old + value)
+KILN_ATOMIC(atomicSub, __is_integral(T), old - value)
+KILN_ATOMIC(atomicMin, __is_integral(T), value < old ? value : old)
+KILN_ATOMIC(atomicMax, __is_integral(T), old < value ? value : old)
+KILN_ATOMIC(atomicAnd, __is_integral(T), (old & value))
+KILN_ATOMIC(atomicOr, __is_integral(T), old | value)
+KILN_ATOMIC(atomicXor, __is_integral(T), old ^ value)
+KILN_ATOMIC(atomicInc, __is_unsigned(T), old >= value ? 0 : old + 1)
+KILN_ATOMIC(atomicExch, sizeof(T) >= 4, value)
 
 template <class T>
 T atomicCAS(T* address, typename kiln::device::host::Operand<T>::Type expected,

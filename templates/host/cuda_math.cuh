@@ -21,6 +21,17 @@ KILN_VECTORS(ushort, unsigned short)
 KILN_VECTORS(char, signed char)
 KILN_VECTORS(uchar, unsigned char)
 
+struct alignas(16) double2 {
+  double x, y;
+};
+
+inline double2 make_double2(double x, double y) { return {x, y}; }
+
+struct dim3 : uint3 {
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : uint3{x, y, z} {}
+  constexpr dim3(uint3 sizes) : uint3(sizes) {}
+};
+
 extern "C" {
 float tanhf(float), expm1f(float), log1pf(float), cbrtf(float), roundf(float), nearbyintf(float);
 float fmaxf(float, float), fminf(float, float), fmaf(float, float, float), ldexpf(float, int);
@@ -29,12 +40,30 @@ double erf(double), fabs(double), floor(double), ceil(double), pow(double, doubl
 double fmax(double, double), fmin(double, double), fma(double, double, double);
 }
 
+inline float exp(float x) { return expf(x); }
+inline float log(float x) { return logf(x); }
+inline float sqrt(float x) { return sqrtf(x); }
+inline float sin(float x) { return sinf(x); }
+inline float cos(float x) { return cosf(x); }
+inline float tanh(float x) { return tanhf(x); }
+inline float erf(float x) { return erff(x); }
+inline float fabs(float x) { return fabsf(x); }
+inline float floor(float x) { return floorf(x); }
+inline float ceil(float x) { return ceilf(x); }
+inline float pow(float x, float y) { return powf(x, y); }
+inline float fmax(float x, float y) { return fmaxf(x, y); }
+inline float fmin(float x, float y) { return fminf(x, y); }
+inline float fma(float x, float y, float z) { return fmaf(x, y, z); }
+
 #define memcpy __builtin_memcpy
 #define isnan __builtin_isnan
 #define isinf __builtin_isinf
 #define isfinite __builtin_isfinite
 
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+inline float rsqrt(float x) { return rsqrtf(x); }
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 inline float __expf(float x) { return expf(x); }
 inline float __logf(float x) { return logf(x); }
 inline float __log2f(float x) { return log2f(x); }

@@ -137,6 +137,26 @@ def test_an_included_file_is_part_of_the_key(device, use_runtime, tmp_path):
     assert compiled_for(one + " // Why.", 1) == (device == "cpu")
 
 
+def test_a_backward_gets_the_forward_calls_scalars_and_no_others(device, runtime):
+    def register(name, scalar, inputs, output, **members):
+        fields = [*map(tensor, inputs), tensor(output, use="output"), scalar | {"type": "fp32"}]
+        arguments = [inputs[0], output, scalar["name"]]
+        kernel = source("y[threadIdx.x] = x[threadIdx.x] * n;").replace("long long", "float")
+        members |= {"name": name, "kernel": "probe", "fields": fields, "arguments": arguments}
+        runtime.register_operator(declaration(**members), {"kernel.cu": kernel})
+
+    register("times", {"name": "by", "default": 3}, ["in"], "y", backward="undo")
+    register("undo", {"name": "by", "default": 1}, ["grad_y"], "grad_in")
+    x = leaf(device, 64)
+    for given, factor in (({}, 3), ({"by": 7}, 7)):
+        assert (
+            torch.autograd.grad(custom_operator("times")(x, **given).sum(), x)[0] == factor
+        ).all()
+    register("undo", {"name": "buy", "default": 1}, ["grad_y"], "grad_in")
+    with pytest.raises(kiln.ArgumentError, match="undo has the scalar buy, but .* only by"):
+        custom_operator("times")
+
+
 def test_registering_again_replaces_an_operator(device, runtime):
     for value in (1, 2):
         runtime.register_operator(

@@ -72,6 +72,36 @@ def test_the_16_bit_types_round_as_pytorchs_do(device, run):
     )
 
 
+IDIOMS = """
+    static constexpr float kA[] = {1, 2}, kB[] = {3, -INFINITY};
+    const float* tables[] = {kA, kB, kA};
+    const dim3 size = blockDim;
+    __shared__ half2 total;
+    __shared__ nv_bfloat16 ones;
+    if (threadIdx.x == 0) total = __float2half2_rn(0), ones = 0.0f;
+    const int positive = __syncthreads_count(x[threadIdx.x] > 0);
+    atomicAdd(&total, __hfma2(half2{1, 2}, half2{1, 1}, half2{0, 0}));
+    atomicAdd(&ones, 1.0f);
+    static_assert(sizeof(std::sqrt(2.0f)) == 4 && M_PI > 3);
+    const int all = __syncthreads_and(true) + __ldg(reinterpret_cast<const half*>(x)).bits / 65536;
+    y[threadIdx.x] = tables[threadIdx.x % 3][0] + positive + total.y + ones + all + size.x;"""
+
+
+def test_tables_counts_and_16_bit_atomics(device, run):
+    x = torch.randn(64, device=device)
+    table = torch.tensor([1, 3, 1], device=device).repeat(22)[:64]
+    assert torch.equal(run(x, IDIOMS), table + (x > 0).sum() + 128.0 + 64 + 1 + 64)
+
+
+def test_a_size_may_be_an_int_that_is_checked(device, use_runtime):
+    kernel = source("y[threadIdx.x] = n;").replace("long long", "int")
+    arguments = ["x", "y", {"int32": "n << 24"}]
+    use_runtime().register_operator(declaration(arguments=arguments), {"kernel.cu": kernel})
+    assert (kiln.custom("probe", torch.ones(64, device=device)) == 1 << 30).all()
+    with pytest.raises(kiln.ArgumentError, match="n << 24 is 2147483648 with n=128, but must be"):
+        kiln.custom("probe", torch.ones(128, device=device))
+
+
 def test_a_zeroed_output_takes_atomic_sums(device, run):
     fields = [tensor("x"), tensor("y", [], use="zeroed")]
     body = "atomicAdd(y, x[blockIdx.x * 64 + threadIdx.x]);"
@@ -116,6 +146,8 @@ SHARED = "__shared__ float s[64]; const int i = threadIdx.x;\n"
         ("*reinterpret_cast<float2*>(y + 1) = {};", "misaligned access"),
         ("if (threadIdx.x < 32) __syncthreads();\nelse __syncthreads();", "divergent barrier"),
         ("y[0] = __shfl_sync(0xffff, 1, 0);", "only masks of all lanes"),
+        ("y[0] = 64 / (int(x[0]) - 1);", "division is by 0.*kernel.cu:3"),
+        ("y[0] = INT_MIN % -int(x[0]);", "or overflows"),
         ("assert(n == 1);", "an assertion fails, in .*kernel.cu:3"),
         ('asm("trap;");', "probe/kernel.cu:3"),
     ],
@@ -140,7 +172,7 @@ def test_the_host_target_finds_a_race_between_blocks(cpu, run):
 @pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 def test_those_kernels_compile_for_a_gpu(target, tmp_path):
     runtime = kiln.Runtime(cache_dir=tmp_path)
-    body = f"{{{CLUSTER_SUM}}} {{{WARPS}}} {{{FLOAT16}}}"
+    body = f"{{{CLUSTER_SUM}}} {{{WARPS}}} {{{FLOAT16}}} {{{IDIOMS}}}"
     runtime.register_operator(declaration(), {"kernel.cu": source(body, PRIMITIVES)})
     runtime.prewarm({"op": "probe"}, archs=target)
     assert runtime.counters().compiled == 1
@@ -153,11 +185,13 @@ def test_those_kernels_compile_for_a_gpu(target, tmp_path):
         (source("", '#include "bad.cuh"'), r"probe/bad.cuh\(2\)"),
         (source("", "#include <vector>"), r"kernel.cu\(1\).*vector is neither a file"),
         (source("", '#include "templates/primitives.cuh"'), "is neither a file"),
+        (source("").replace("long long n", "int n"), r"operator.json\(1\): error.*narrowing"),
         (source("").replace("const float* x", "const int* x"), r"probe/operator.json\(1\)"),
     ],
 )
 def test_a_compile_error_points_at_the_users_line(text, message):
     runtime = kiln.Runtime()
     runtime.register_operator(declaration(), {"kernel.cu": text, "bad.cuh": "\nint int;"})
-    with pytest.raises(kiln.Error, match=message):
+    with pytest.raises(kiln.Error, match=message) as failure:
         runtime.prewarm({"op": "probe"}, archs="sm_90a")
+    assert "templates/custom" not in str(failure.value)

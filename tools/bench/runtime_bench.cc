@@ -80,7 +80,7 @@ class CustomCall {
       "grid": "ceil_div(rows * width, 1024)", "block": 128, "example": {"rows": 1, "width": 1}})json";
     register_operator(
         runtime, kDeclaration,
-        {{"kernel.cu", "__global__ void idle(const void*, const void*, void*, int) {}"}});
+        {{"kernel.cu", "__global__ void idle(const void*, const void*, void*, long long) {}"}});
   }
 
   explicit CustomCall(runtime::Device& device) : tensors_(device) {

@@ -7,6 +7,8 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 
+#include <vector>
+
 #include "runtime/host/jit/call_sites.h"
 
 namespace kiln::jit {
@@ -51,21 +53,65 @@ bool is_emulation(const llvm::Instruction& instruction) {
   return place == nullptr || place->getFilename().contains(kEmulationFolder);
 }
 
+llvm::Value* site_for(llvm::IRBuilder<>& builder, llvm::Module& module) {
+  return builder.CreateCall(module.getOrInsertFunction(kCallSite, builder.getPtrTy()));
+}
+
+// A GPU gives some number where a CPU would end the process.
+void check_division(llvm::Instruction& division, llvm::Function* check) {
+  llvm::IRBuilder<> builder(&division);
+  llvm::Value* const divisor = division.getOperand(1);
+  llvm::Value* traps = builder.CreateIsNull(divisor);
+  const unsigned code = division.getOpcode();
+  if (code == llvm::Instruction::SDiv || code == llvm::Instruction::SRem) {
+    const unsigned bits = divisor->getType()->getIntegerBitWidth();
+    llvm::Value* const is_lowest = builder.CreateICmpEQ(
+        division.getOperand(0), builder.getInt(llvm::APInt::getSignedMinValue(bits)));
+    llvm::Value* const negates =
+        builder.CreateICmpEQ(divisor, builder.getInt(llvm::APInt::getAllOnes(bits)));
+    traps = builder.CreateOr(traps, builder.CreateAnd(is_lowest, negates));
+  }
+  builder.CreateCall(check, {site_for(builder, *division.getModule()),
+                             builder.CreateZExt(traps, builder.getInt32Ty())});
+}
+
+// Defines kiln_variables: the address and size of each of the kernel's tables, and then zeros.
+void list_variables(llvm::Module& module) {
+  llvm::GlobalVariable* const declared = module.getGlobalVariable("kiln_variables");
+  if (declared == nullptr) return;
+  llvm::IntegerType* const word = llvm::Type::getInt64Ty(module.getContext());
+  std::vector<llvm::Constant*> words;
+  for (llvm::GlobalVariable& variable : module.globals()) {
+    if (variable.isDeclaration() || variable.hasAppendingLinkage()) continue;
+    words.push_back(llvm::ConstantExpr::getPtrToInt(&variable, word));
+    words.push_back(llvm::ConstantInt::get(
+        word, module.getDataLayout().getTypeAllocSize(variable.getValueType())));
+  }
+  words.insert(words.end(), 2, llvm::ConstantInt::get(word, 0));
+  llvm::Constant* const list =
+      llvm::ConstantArray::get(llvm::ArrayType::get(word, words.size()), words);
+  declared->replaceAllUsesWith(new llvm::GlobalVariable(
+      module, list->getType(), /*isConstant=*/true, llvm::GlobalValue::PrivateLinkage, list));
+  declared->eraseFromParent();
+}
+
 }  // namespace
 
 void check_accesses(llvm::Module& module) {
   llvm::Function* const check = module.getFunction("kiln_check_alignment");
   llvm::Function* const note = module.getFunction("kiln_note_access");
   if (check == nullptr) return;
+  list_variables(module);
   for (llvm::Function& function : module) {
     for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      const bool is_noted = note != nullptr && !is_emulation(instruction);
+      if (is_noted && instruction.isIntDivRem())
+        check_division(instruction, module.getFunction("kiln_check_division"));
       for (const Access& access : accesses_of(instruction)) {
         const std::uint64_t alignment = access.alignment.valueOrOne().value();
-        const bool is_noted = note != nullptr && !is_emulation(instruction);
         if ((alignment < kVectorBytes && !is_noted) || is_private(access)) continue;
         llvm::IRBuilder<> builder(&instruction);
-        llvm::Value* const site =
-            builder.CreateCall(module.getOrInsertFunction(kCallSite, builder.getPtrTy()));
+        llvm::Value* const site = site_for(builder, module);
         builder.CreateCall(check, {site, access.address, builder.getInt64(alignment)});
         if (!is_noted) continue;
         builder.CreateCall(

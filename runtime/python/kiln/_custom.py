@@ -108,7 +108,10 @@ class Signature:
         name = self.outputs[output]["type"]
         if name in self._models:
             return arguments[self._models[name]].dtype
-        return getattr(library, _DTYPES.get(name, name))
+        dtype = getattr(library, _DTYPES.get(name, name), None)
+        if dtype is None:
+            raise TypeError(f"{self.name}: {output} is {name}, which {library.__name__} lacks")
+        return dtype
 
     def shape_of(self, output: str, arguments: Mapping[str, Any]) -> tuple[Any, ...]:
         """If the inputs do not fit, the shape is empty, and the library will say why."""
@@ -123,7 +126,7 @@ class Signature:
         leading = (
             self._leading(self._models[field["leading"]], arguments) if field["leading"] else ()
         )
-        return (*leading, *extents)
+        return (*leading, *(extent + 0 for extent in extents))  # A bool becomes an integer.
 
     def _leading(self, name: str, arguments: Mapping[str, Any]) -> Sequence[Any]:
         shape: Sequence[Any] = arguments[name].shape

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <string>
+#include <vector>
 
 #include "kiln.hpp"
 #include "runtime/support/parallel.h"
@@ -26,7 +27,7 @@ void register_fill(Runtime& runtime, int extra) {
   EXPECT_EQ(register_operator(runtime, kDeclaration, {{"./kernel.cu", source}}), "fill");
 }
 
-Values fill(Runtime& runtime) {
+std::vector<double> fill(Runtime& runtime) {
   const GuardedTensor x(codegen::DType::kFloat32, {4}, {2, 0, 0, 0});
   const GuardedTensor y(codegen::DType::kFloat32, {4});
   custom(runtime, {.op = "fill",

@@ -45,12 +45,13 @@ class _Custom(Operator):
         for kind, names, known in (
             ("input", backward.inputs, readable),
             ("output", backward.outputs, writable),
+            ("scalar", backward.scalars, list(forward.scalars)),
         ):
             for name in names:
                 if name not in known:
                     raise ArgumentError(
                         f"{backward.name} has the {kind} {name}, but as the backward of "
-                        f"{forward.name} may have only {', '.join(known)}"
+                        f"{forward.name} may have only {', '.join(known) or 'tensors'}"
                     )
         # A scalar that is left out must mean the same in both.
         self._defaults = {n: x for n, x in forward.defaults.items() if n in backward.scalars}

@@ -1,5 +1,6 @@
 """Between a call's arguments by name and the list that a registered operator takes."""
 
+import keyword
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ class Schema:
     def __str__(self) -> str:
         types = {n: "Tensor" if n in self.tensors else kind for n, kind in self.parameters.items()}
         declarations = [
-            *(f"{kind}? {name}" for name, kind in types.items()),
+            *(f"{kind}? {name}{'_' * keyword.iskeyword(name)}" for name, kind in types.items()),
             # A schema has no unions, so a scalar takes a second place for its number.
             *(f"float? {name}_value" for name in self.scalars),
             *(_OPERANDS if self.has_operands else []),
