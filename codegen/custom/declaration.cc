@@ -28,6 +28,7 @@ std::int64_t Symbol::parse(std::string_view text) const {
   const DType given = parsed<AnyDType>(name, text).dtype;
   if (std::ranges::count(allowed, given) == 0) {
     std::vector<std::string> names;
+    names.reserve(allowed.size());
     for (const DType each : allowed) names.push_back(codegen::text_of(each));
     reject_value(name, text, fmt::format("one of {}", fmt::join(names, ", ")));
   }

@@ -39,7 +39,8 @@ void choose(const Declaration& declaration, const Settings& config, Values& valu
     }
     plan.config.push_back({symbol.name, symbol.help, text_of(value), false});
     names.push_back(symbol.name);
-    if ((group *= choices.size()) > kMaxGroup || plan.space.empty()) {
+    group *= choices.size();
+    if (group > kMaxGroup || plan.space.empty()) {
       plan.space.emplace_back();
       group = choices.size();
     }

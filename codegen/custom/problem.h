@@ -26,7 +26,7 @@ struct Setting {
 
 // Derived::has(symbol, is_specialized) says which symbols are its fields.
 template <class Derived>
-struct Symbols {
+struct Symbols {  // NOLINT(bugprone-crtp-constructor-accessibility): it is an aggregate.
   std::shared_ptr<const Declaration> declaration;
   Values values;
 

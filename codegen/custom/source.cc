@@ -52,7 +52,7 @@ class Gatherer {
     if (path.is_absolute() || path.native().find_first_of("\"\\\n") != std::string::npos)
       return std::nullopt;
     const bool is_sibling = path.native().starts_with("../");
-    const std::string known_as =
+    std::string known_as =
         is_sibling ? "sibling-folders" + path.native().substr(2) : name_ + '/' + path.native();
     if (std::ranges::count(files_, known_as, &SourceFile::path) > 0) return known_as;
     std::optional<std::string> text =

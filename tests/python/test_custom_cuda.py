@@ -24,7 +24,8 @@ def test_grids_and_blocks_have_three_dimensions(device, run):
     body = """
     const int block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
     const int thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-    y[block * 30 + thread] = blockIdx.z * 1000 + blockIdx.y * 100 + threadIdx.z * 10 + threadIdx.y;"""
+    y[block * 30 + thread] = blockIdx.z * 1000 + blockIdx.y * 100 +
+                             threadIdx.z * 10 + threadIdx.y;"""
     y = run(torch.ones(24 * 30, device=device), body, grid=[2, 3, 4], block=[5, 2, 3])
     z, v, _, k, j, _ = torch.meshgrid(*map(torch.arange, (4, 3, 2, 3, 2, 5)), indexing="ij")
     assert y.tolist() == (z * 1000 + v * 100 + k * 10 + j).flatten().tolist()
@@ -117,7 +118,8 @@ CLUSTER_SUM = """
     if (threadIdx.x == 0) own = sum;
     kiln::cluster_sync();
     const float other = *kiln::in_block(&own, 1 - kiln::cluster_rank());
-    kiln::store(y + (blockIdx.x * 64 + threadIdx.x) * 4, kiln::Floats<4>{other, other, other, other});
+    kiln::store(y + (blockIdx.x * 64 + threadIdx.x) * 4,
+                kiln::Floats<4>{other, other, other, other});
     kiln::cluster_sync();"""
 
 

@@ -51,11 +51,13 @@ struct Workload {
   Workload(std::string_view expression, const Traversal& traversal, bool writes_elements)
       : traversal(traversal),
         reductions(reductions_in(expression)),
-        writes_elements(writes_elements) {}
+        writes_elements(writes_elements),
+        gathers(expression.find('[') != std::string_view::npos) {}
 
   Traversal traversal;
   int reductions;
   bool writes_elements;
+  bool gathers;
 };
 
 bool is_power_of_two_within(int value, int lowest, int highest) {
@@ -72,22 +74,25 @@ int words_per_step(const std::vector<NamedForm>& operands, int vector) {
   return std::max(1, words);
 }
 
-// Each thread walks a column of wide vectors down a segment. Few threads, with many loads in flight
-// each, then finish a long one soonest, and keep the fewest rows waiting in the L2 cache.
+// Each thread walks a column of wide vectors down a segment.
 bool walks_down_segments(const Workload& work) {
   const Traversal& traversal = work.traversal;
   return work.reductions > 0 && traversal.scope == Scope::kSegment && traversal.vector >= 4 &&
          !traversal.folds_vector;
 }
 
-int unroll_for(const Workload& work, int words_per_step) {
+int unroll_for(const Workload& work, const Stages& stages) {
   constexpr int kWordsInFlight = 32;
   const Traversal& traversal = work.traversal;
   int most = traversal.vector >= 4 ? 4 : 8;
   if (work.reductions > 0 && work.writes_elements && traversal.scope != Scope::kRow)
     most = traversal.vector >= 4 ? 2 : 16;
-  if (walks_down_segments(work)) most = 8;
-  return std::clamp<int>(std::bit_floor<unsigned>(kWordsInFlight / words_per_step), 1, most);
+  // More loads in flight finish a long segment sooner, but fewer threads then fit, which short
+  // segments need. It pays if the vectors are narrow, or a large state leaves room for few anyway.
+  const bool is_heavy = !work.writes_elements && stages.state_words() > 2;
+  if (walks_down_segments(work) && !work.gathers && (traversal.vector == 4 || is_heavy)) most = 8;
+  const int words = words_per_step(stages.operands(), traversal.vector);
+  return std::clamp<int>(std::bit_floor<unsigned>(kWordsInFlight / words), 1, most);
 }
 
 // Roughly what a thread needs so as not to spill.
@@ -105,24 +110,29 @@ int registers_for(const Traversal& traversal, const Stages& stages, int unroll) 
 }
 
 // Unbounded, the compiler spends registers on values that would be cheap to work out again.
-int resident_threads_for(int registers) {
+int resident_threads_for(const Workload& work, const Stages& stages, int unroll) {
+  if (walks_down_segments(work) && unroll >= 8) return 512;
+  const int registers = registers_for(work.traversal, stages, unroll);
   return registers <= 64 ? 1024 : registers <= 80 ? 768 : 512;
 }
 
-// Without what depends on the operands. Starting a chunk costs a reduction several times what it
-// costs a pointwise kernel, so its chunks are larger. Cutting a segment up costs a merge, and a
-// second read from memory if its elements are written.
-EvaluateConfig heuristic(const Workload& work) {
+// Without the unrolling and the resident blocks. Starting a chunk costs a reduction several times
+// what it costs a pointwise kernel, so its chunks are larger. Cutting a segment up costs a merge,
+// and a second read from memory if its elements are written.
+EvaluateConfig heuristic(const Workload& work, int unroll) {
   const Traversal& traversal = work.traversal;
   const bool is_wide = traversal.vector >= 4;
   if (work.reductions == 0) return {.threads = 128, .steps = is_wide ? 16 : 64};
   EvaluateConfig config{.steps = 128, .streams = true, .prefetches = is_wide};
-  if (traversal.scope == Scope::kRow || (is_wide && !work.writes_elements)) {
+  if (walks_down_segments(work) && (!work.writes_elements || traversal.vector == 4)) {
+    // A gathered row takes long to come, so a long segment is cut finer.
+    config.threads = work.gathers || (unroll >= 8 && !work.writes_elements) ? 128 : 256;
+    config.steps = work.gathers ? 32 : 64;
+    config.whole_tiles = work.gathers ? 2 : 4;
+    config.group_columns = 128;
+  } else if (traversal.scope == Scope::kRow || (is_wide && !work.writes_elements)) {
     config.threads = 128;
     config.steps = is_wide ? 64 : 128;
-    config.whole_tiles = walks_down_segments(work) ? 4 : 2;
-    config.group_columns = 128;
-  } else if (walks_down_segments(work)) {
     config.whole_tiles = 2;
     config.group_columns = 128;
   } else if (is_wide) {
@@ -232,15 +242,14 @@ Plan EvaluateProblem::plan(const DeviceProfile& profile, const Settings& overrid
                       std::ranges::any_of(stages.operands(), [](const NamedForm& operand) {
                         return operand.form.writes_elements();
                       }));
-  EvaluateConfig config = heuristic(work);
-  config.unroll = unroll_for(work, words_per_step(stages.operands(), traversal.vector));
+  const int unroll = unroll_for(work, stages);
+  EvaluateConfig config = heuristic(work, unroll);
+  config.unroll = unroll;
   config = with_settings(config, overrides);
   const int state_bytes = state_bytes_for(expression, traversal.scope);
   check(config, traversal, state_bytes);
-  const int registers = registers_for(traversal, stages, config.unroll);
-  config.resident_blocks = ceil_div(
-      walks_down_segments(work) && config.unroll >= 8 ? 512 : resident_threads_for(registers),
-      config.threads);
+  config.resident_blocks =
+      ceil_div(resident_threads_for(work, stages, config.unroll), config.threads);
   config = with_settings(config, overrides);
   check(config, traversal, state_bytes);
   const ChunkSizes chunks = {traversal.vector, config.steps, config.whole_tiles,

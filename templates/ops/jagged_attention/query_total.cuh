@@ -31,8 +31,8 @@ class QueryTotal {
     shift_ = sum == 0 ? 0 : parts.shift();
     offset_ = parts.offset() + fast_log2(sum);
     factor_ = sum == 0 ? 0 : arguments.weight_scale * fast_reciprocal(sum);
-    if (arguments.sinks != nullptr)
-      add_term(sink_exponent(arguments.sinks[query.head], shift_, parts.unit));
+    lse_ = multiply_add(shift_, Spec::kRawScores ? arguments.to_log2 * kLn2 : 1, offset_ * kLn2);
+    if (arguments.sinks != nullptr) add_sink(arguments.sinks[query.head], parts.unit);
   }
 
   // What turns the query's weighted sum of values into its output.
@@ -47,19 +47,21 @@ class QueryTotal {
       *address_in<float>(grid, {column, rows.start + position, 0, query_.head}) =
           position < rows.length ? value : blank + blank_value(rows.bad);
     };
-    const float unit = Spec::kRawScores ? arguments_.to_log2 * kLn2 : 1;
-    write(arguments_.lse, 0, multiply_add(shift_, unit, offset_ * kLn2), 0);
+    write(arguments_.lse, 0, lse_, 0);
     write(arguments_.statistics, 0, shift_, 0);
     write(arguments_.statistics, 1, offset_ == -infinity() ? infinity() : offset_, infinity());
   }
 
  private:
-  // Adds 2^exponent to the sum, whose log2 the offset is.
-  KILN_DEVICE void add_term(float exponent) {
+  // Adds its weight to the sum, whose log2 the offset is.
+  KILN_DEVICE void add_sink(float sink, float unit) {
+    const float exponent = sink_exponent(sink, shift_, unit);
     if (exponent == -infinity()) return;
     const float top = maximum(offset_, exponent);
     const float old_part = fast_exp2(offset_ - top);
     const float sum = old_part + fast_exp2(exponent - top);
+    // Not from the offset, which would have to cancel a shift that is far below the sink.
+    lse_ = multiply_add(fast_log2(sum), kLn2, exponent > offset_ ? sink : lse_);
     offset_ = top + fast_log2(sum);
     factor_ *= old_part * fast_reciprocal(sum);
   }
@@ -69,6 +71,7 @@ class QueryTotal {
   float shift_;
   float offset_;
   float factor_;
+  float lse_;
 };
 
 }  // namespace kiln::device

@@ -6,6 +6,7 @@
 //   SortClasses   one round of a kSortWays-way merge sort of the keys
 #pragma once
 
+#include "templates/common/thread_group.cuh"
 #include "templates/ops/linear_cross_entropy/slot.cuh"
 #include "templates/softmax/ranking.cuh"
 

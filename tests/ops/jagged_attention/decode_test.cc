@@ -45,6 +45,22 @@ TEST_F(Decode, MatchesTheReference) {
   check_each(covering_cases(factors, is_quick, cover_of_long_sweep()), check_mixed_batch);
 }
 
+// ALiBi puts all the scores of the last query far below its sink.
+TEST_F(Decode, ASinkFarAboveTheScoresKeepsItsPrecision) {
+  const std::vector<Settings> cases = {{{"dtype", "fp32"},
+                                        {"mods", "alibi"},
+                                        {"sinks", "true"},
+                                        {"group", "4"},
+                                        {"is_causal", "true"},
+                                        {"align_bottom_right", "true"},
+                                        {"window_left", "270"}}};
+  check_each(cases, [](const Settings& settings, Runtime& runtime) {
+    AttentionCall(codegen::with_settings(AttentionCase{}, settings), Structure::of({1, 20}, false),
+                  Structure::of({3001, 3001}, false))
+        .check(runtime);
+  });
+}
+
 TEST_F(Decode, PagesServeEveryOptionOfTheForwardPass) {
   const std::vector<Settings> cases = {
       {{"page_size", "32"},

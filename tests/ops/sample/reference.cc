@@ -20,6 +20,7 @@ Distribution distribution_of(const std::vector<double>& logits, const Truncation
   for (const double logit : logits) result.log_probs.push_back(logit / temperature - result.lse);
 
   std::vector<double> kept;
+  kept.reserve(result.ranking.size());
   for (const int number : result.ranking) kept.push_back(std::exp(result.log_probs[number]));
   const std::int64_t k = truncation.temperature == 0 ? 1 : truncation.top_k;
   if (k > 0 && k < std::ssize(kept)) kept.resize(k);

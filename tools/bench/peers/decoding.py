@@ -55,7 +55,9 @@ def _attention_case(segments: int, keys: int, heads: int, kv_heads: int, size: i
     @functools.cache
     def exact() -> list[Tensor]:
         def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-            scores = q.view(kv_heads, -1, size).double() @ k.permute(1, 2, 0).double() / size**0.5
+            scores: Tensor = (
+                q.view(kv_heads, -1, size).double() @ k.permute(1, 2, 0).double() / size**0.5
+            )
             return (scores.softmax(-1) @ v.transpose(0, 1).double()).view(heads, size)
 
         splits = lengths.tolist()

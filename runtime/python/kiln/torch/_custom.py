@@ -94,7 +94,7 @@ class _Custom(Operator):
 
 @functools.cache
 def _operator_for(signature: Signature, backward: Signature | None) -> _Custom:
-    return _Custom(signature, backward and _operator_for(backward, None))
+    return _Custom(signature, _operator_for(backward, None) if backward else None)
 
 
 def custom_operator(name: str) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from kiln._errors import ArgumentError
 from kiln._loss_outputs import (
     CROSS_ENTROPY,
     LINEAR_CROSS_ENTROPY,

@@ -147,7 +147,7 @@ def _draw(operator: _Sample, sources: Arguments, returns: Returns, options: Argu
     arguments = sources | _settings(options, leading, source.device)
     if any(name in _BEST for name in names):
         names += _BEST
-        count = arguments.setdefault("top_count", arguments.get("top_k", 0))
+        count: Any = arguments.setdefault("top_count", arguments.get("top_k", 0))
         if not 1 <= count <= 256:
             raise ArgumentError(f"top_count is {count}, but must be from 1 to 256")
     outputs = operator(arguments, list(dict.fromkeys(["token", *names])))
