@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "codegen/gemm/config.h"
@@ -24,6 +25,12 @@ struct DrawConfig {
     visit("draw_threads", self.draw_threads, "of the block that finishes a row");
   }
 };
+
+// Selection needs 128 registers a thread, so with more rows than multiprocessors, smaller blocks
+// keep them all running at once.
+DrawConfig draw_config_for(const SampleProblem& problem, const DeviceProfile& profile) {
+  return {problem.selects && problem.rows.size() > profile.multiprocessors ? 256 : 512};
+}
 
 struct LinearSampleConfig : DrawConfig {
   GemmConfig gemm;
@@ -84,7 +91,7 @@ class Planner {
     require(threads == 128 || threads == 256 || threads == 512 || threads == 1024,
             "draw_threads must be 128, 256, 512 or 1024");
     KernelSpec kernel = kernel_of("draw", "DrawTokens", threads);
-    kernel.resident_blocks = 1024 / threads;
+    kernel.resident_blocks = std::max(1, (problem.selects ? 512 : 1024) / threads);
     reads_stored |= !problem.selects;
     kernel.set_type("Logit", reads_stored ? DType::kFloat32 : problem.dtype);
     kernel.set_flag("kReadsStored", reads_stored);
@@ -136,7 +143,7 @@ std::vector<AnyProblem> SampleProblem::companions() const {
 }
 
 Plan SampleProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
-  const auto config = with_settings(DrawConfig{}, overrides);
+  const auto config = with_settings(draw_config_for(*this, profile), overrides);
   Planner planner(profile);
   planner.add_summaries(*this, stores_logits(), /*follows_gemm=*/false);
   Plan plan = planner.finish(*this, config, stores_logits());
@@ -161,7 +168,7 @@ std::vector<AnyProblem> LinearSampleProblem::companions() const {
 Plan LinearSampleProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
   const GemmWork work{
       .dtype = draw.dtype, .few_rows = draw.rows.size() <= 128, .may_start_early = true};
-  LinearSampleConfig config;
+  LinearSampleConfig config = {draw_config_for(draw, profile), {}};
   config.gemm = {draw.rows.size() <= 64 ? Tiling::kPingPong64x128 : Tiling::kPingPong128x128,
                  work.few_rows ? 1 : 2, 8, draw.rows.is_last() ? 8 : 0};
   config.gemm = config.gemm.within(work, profile);

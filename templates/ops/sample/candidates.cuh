@@ -196,7 +196,7 @@ class Candidates {
     }
   }
 
-  const RowSettings& settings_;
+  RowSettings settings_;  // A reference to a sibling member would keep both out of registers.
   int class_start_;
   float unit_;
   Strips strips_;

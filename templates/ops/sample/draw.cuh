@@ -98,8 +98,8 @@ class DrawTokens {
   }
 
   KILN_DEVICE void write_top(int place, int number, float log_prob) const {
-    arguments_.top_classes[row_ * arguments_.top_count + place] = number;
-    arguments_.top_log_probs[row_ * arguments_.top_count + place] = log_prob;
+    arguments_.top_classes[i64{row_} * arguments_.top_count + place] = number;
+    arguments_.top_log_probs[i64{row_} * arguments_.top_count + place] = log_prob;
   }
 
   KILN_DEVICE void write(int token, float log_prob, float lse, float score) const {
@@ -110,7 +110,7 @@ class DrawTokens {
   }
 
   const Arguments& arguments_;
-  i64 row_;
+  int row_;
   RowSettings settings_;
   Candidates<Spec> candidates_;
 };
