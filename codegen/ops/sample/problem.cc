@@ -26,8 +26,8 @@ struct DrawConfig {
   }
 };
 
-// Selection needs 128 registers a thread, so with more rows than multiprocessors, smaller blocks
-// keep them all running at once.
+// Selection needs over 64 registers a thread, so with more rows than multiprocessors, smaller
+// blocks keep them all running at once.
 DrawConfig draw_config_for(const SampleProblem& problem, const DeviceProfile& profile) {
   return {problem.selects && problem.rows.size() > profile.multiprocessors ? 256 : 512};
 }

@@ -332,7 +332,9 @@ TEST_F(LinearSweep, Tilings) {
   for (const std::string_view tiling : names_of(codegen::Tiling{})) {
     const bool portable = tiling.starts_with("portable");
     if (!portable && !executor().device().profile().has_warpgroups()) continue;
-    Settings settings = {{"rows", "330"},
+    // The lowest tiles are only for the logits of few rows.
+    const bool is_low = tiling.starts_with("turns64");
+    Settings settings = {{"rows", is_low ? "100" : "330"},
                          {"classes", "1700"},
                          {"features", "264"},
                          {"gradient", cases.size() % 2 == 0 ? "fused" : "backward"},
@@ -342,6 +344,7 @@ TEST_F(LinearSweep, Tilings) {
       settings.insert({{gemm + "tiling", std::string(tiling)},
                        {gemm + "cluster", portable || cases.size() % 4 == 0 ? "1" : "2"},
                        {gemm + "band", "2"}});
+      if (is_low) break;
     }
     cases.push_back(settings);
   }
