@@ -46,8 +46,9 @@ compilers = {entry.name.split(".")[0] for entry in Path.home().glob(".cache/kiln
 assert compilers == {"nvrtc-12"}, compilers
 assert subprocess.run([command, "run"], capture_output=True).returncode == 2
 
-operators = kiln.Runtime(operator_path=Path(sys.argv[1], "operators"))
-operators.prewarm({"op": ["swiglu", "swiglu_backward", "l2_normalize"]}, archs="sm_90a")
+operators = kiln.Runtime()
+names = [operators.register_operator(each) for each in Path(sys.argv[1], "operators").iterdir()]
+operators.prewarm({"op": names}, archs="sm_90a")
 assert operators.counters().compiled == 6  # Each for aligned tensors, and for any.
 
 if os.environ.get("KILN_LLVM_PREFIX") == "none":
