@@ -25,6 +25,10 @@ Shape leading_shape(const Tensor& tensor, const TensorField& field) {
   return tensor.shape().first(tensor.rank() - field.shape.size());
 }
 
+std::int64_t product_of(Shape shape) {
+  return std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
 }  // namespace
 
 CustomCall::CustomCall(const SharedDeclaration& declaration, kiln_operands inputs)
@@ -108,10 +112,7 @@ void CustomCall::take_sizes() {
   for (std::size_t i = 0; !op_.tensors[i].is_output; ++i) {
     const TensorField& field = op_.tensors[i];
     const Shape leading = leading_shape(tensors_[i], field);
-    if (field.leading) {
-      bind(*field.leading,
-           std::reduce(leading.begin(), leading.end(), std::int64_t{1}, std::multiplies()));
-    }
+    if (field.leading) bind(*field.leading, product_of(leading));
     for (std::size_t dim = 0; dim < field.shape.size(); ++dim) {
       const std::optional<int> size = field.shape[dim].lone_symbol();
       if (size && op_.symbols[*size].kind == Symbol::Kind::kSize)
@@ -132,8 +133,7 @@ CustomCall::Extents CustomCall::shape_of(const TensorField& field) const {
     const auto first = std::ranges::find(op_.tensors, field.leading, &TensorField::leading);
     const Tensor& model = tensors_[first - op_.tensors.begin()];
     const Shape leading = leading_shape(model, *first);
-    if (std::reduce(leading.begin(), leading.end(), std::int64_t{1}, std::multiplies()) !=
-        values_[*field.leading])
+    if (product_of(leading) != values_[*field.leading])
       model.reject_shape(
           fmt::format("have leading dimensions of {} in all", values_[*field.leading]));
     next = std::ranges::copy(leading, next).out;

@@ -1,6 +1,7 @@
 #include "runtime/ops/catalog.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 #include <system_error>
 #include <utility>
@@ -28,7 +29,9 @@ bool is_taken(std::string_view name) {
 }  // namespace
 
 const Catalog& Catalog::of_environment() {
-  static const Catalog catalog(Options::resolve({}));
+  // With no path it needs no option, and a bad one should not stop `kiln --help`.
+  static const Catalog catalog(std::getenv("KILN_OPERATOR_PATH") != nullptr ? Options::resolve({})
+                                                                            : Options{});
   return catalog;
 }
 

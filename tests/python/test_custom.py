@@ -215,6 +215,15 @@ def test_the_command_runs_it_and_reports_a_broken_neighbour(device, examples, tm
     assert_gradient(safetensors.torch.load_file(files[1])["out"], x.double() / 99)
 
 
+def test_with_no_path_the_command_starts_without_reading_the_options():
+    environment = environment_for_program() | {"KILN_JIT": "neither"}
+    environment.pop("KILN_OPERATOR_PATH", None)
+    assert (
+        subprocess.check_output([PROGRAM, "--version"], env=environment, text=True).strip()
+        == kiln.__version__
+    )
+
+
 @pytest.mark.parametrize("path", ["", "swiglu", "swiglu/operator.json", "swiglu/elementwise.cuh"])
 def test_a_folder_that_anyone_can_change_is_not_run(examples, use_runtime, path):
     (examples / path).chmod(0o777)

@@ -53,8 +53,6 @@ class _Custom(Operator):
                         f"{backward.name} has the {kind} {name}, but as the backward of "
                         f"{forward.name} may have only {', '.join(known) or 'tensors'}"
                     )
-        # A scalar that is left out must mean the same in both.
-        self._defaults = {n: x for n, x in forward.defaults.items() if n in backward.scalars}
 
     def allocate(self, name: str, arguments: Arguments) -> Tensor:
         return self.first_tensor(arguments).new_empty(
@@ -80,7 +78,9 @@ class _Custom(Operator):
     ) -> Tensors:
         if self._backward is None:
             raise NotImplementedError(f"{self.signature.name} declares no backward")
-        arguments = self._defaults | {n: saved[n] for n in self._reads if saved.get(n) is not None}
+        # A scalar that is left out must mean the same in both.
+        known = self.signature.defaults | {n: x for n, x in saved.items() if x is not None}
+        arguments = {name: known[name] for name in self._reads if name in known}
         for name, (shape, dtype) in context.forms.items():
             if _GRAD + name in self._reads:
                 arguments[_GRAD + name] = (
