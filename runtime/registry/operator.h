@@ -104,6 +104,12 @@ class Operator {
   // Here the row count is exact, and not just a bucket.
   virtual Example example(const codegen::Settings& problem) const = 0;
   virtual std::vector<Benchmark> benchmarks() const = 0;
+
+  // The fields of a call that poses this part of the problem and no other, if there is one.
+  virtual std::optional<codegen::Settings> part_alone(const codegen::Settings& /*fields*/,
+                                                      std::size_t /*part*/) const {
+    return std::nullopt;
+  }
 };
 
 struct NoOptions {

@@ -24,6 +24,11 @@ Subject Subject::from_example(codegen::Settings example) {
           kernel ? std::strtoul(kernel.mapped().c_str(), nullptr, 10) - 1 : 0};
 }
 
+Subject Subject::isolated() const {
+  const auto alone = runtime::find_operator(op, fields).part_alone(fields, part);
+  return alone ? Subject{op, *alone} : *this;
+}
+
 std::string Subject::name() const {
   std::string text = op;
   if (!fields.empty()) text += " " + codegen::join(fields);

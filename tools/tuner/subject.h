@@ -17,6 +17,9 @@ struct Subject {
   codegen::Settings to_example() const;
   static Subject from_example(codegen::Settings example);
 
+  // The same problem, in a call that runs nothing else if its operator has one.
+  Subject isolated() const;
+
   std::string name() const;
   codegen::AnyProblem problem() const;  // Throws std::invalid_argument if it poses none.
 };

@@ -188,7 +188,7 @@ std::vector<Job> jobs_of(const runtime::Manifest& manifest, Shard shard) {
     Subject subject = {item.problem.key().at("op"), item.fields};
     const std::string obstacle = obstacle_to(subject);
     for (const codegen::AnyProblem& part : item.problem.parts()) {
-      const Job job = {item.line, subject, part, obstacle};
+      const Job job = {item.line, obstacle.empty() ? subject.isolated() : subject, part, obstacle};
       const auto [place, is_new] = places.try_emplace(part.key(), jobs.size());
       if (is_new) jobs.push_back(job);
       // So that a line can be added to a recorded manifest, to give a kernel its example.

@@ -312,6 +312,15 @@ class AttentionOperator : public OperatorWith<AttentionCall, AttentionOptions> {
     return example_of(codegen::with_settings(AttentionCall{}, fields).canonical());
   }
 
+  // The gradients magnify the rounding of `out`, so they cannot judge a forward kernel.
+  std::optional<Settings> part_alone(const Settings& fields, std::size_t part) const override {
+    if (!codegen::with_settings(AttentionCall{}, fields).grad) return std::nullopt;
+    Settings alone = fields;
+    alone.erase("grad");
+    if (part > 0) alone["backward"] = "true";
+    return alone;
+  }
+
   std::vector<Benchmark> benchmarks() const override {
     return {{{{"head_size", "128"}}},
             {{{"head_size", "128"}, {"backward", "true"}}},

@@ -412,6 +412,16 @@ TEST(Jobs, AnExampleLeadsBackToItsKernel) {
     EXPECT_EQ(Subject::from_example(job.subject.to_example()).problem().key(), job.problem.key());
 }
 
+TEST(Jobs, EachDirectionOfAttentionIsJudgedByItsOwnOutputs) {
+  const auto jobs = jobs_of(runtime::read_manifest(R"({"op": "jagged_attention", "grad": true})"));
+  ASSERT_EQ(jobs.size(), 2);
+  for (const Job& job : jobs) {
+    const auto posed = runtime::find_operator(job.subject.op).problem(job.subject.fields).parts();
+    ASSERT_EQ(posed.size(), 1);
+    EXPECT_EQ(posed[0].key(), job.problem.key());
+  }
+}
+
 TEST(Spaces, AChoiceThatFollowsFromAnotherCanStillKeepItsDefault) {
   const Job job = jobs_of(runtime::read_manifest(R"({"op": "jagged_sum", "width": 8})")).at(0);
   Candidates candidates(job.problem, codegen::profile_for_arch("sm_90a"));
