@@ -38,6 +38,12 @@ constexpr auto names_of(Tiling /*tag*/) {
 
 constexpr bool is_portable(Tiling tiling) { return tiling <= Tiling::kPortable256x128; }
 
+// With so few rows, reading B bounds a GEMM's time, and a narrow tile shortens its last wave.
+inline constexpr int kFewRows = 128;
+constexpr Tiling narrow_tiling_for(int rows) {
+  return rows <= 64 ? Tiling::kPingPong64x128 : Tiling::kPingPong128x128;
+}
+
 // Every tiling's N is at least kNarrowestTile, and divides kColumnGranule.
 inline constexpr int kNarrowestTile = 128;
 inline constexpr int kColumnGranule = 768;

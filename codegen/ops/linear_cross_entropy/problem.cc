@@ -35,16 +35,16 @@ struct LinearConfig {
   }
 };
 
-bool has_few_rows(const Problem& problem) { return problem.loss.rows.size() <= 128; }
+bool has_few_rows(const Problem& problem) { return problem.loss.rows.size() <= kFewRows; }
 
 LinearConfig heuristic(const Problem& problem) {
   const bool few_rows = has_few_rows(problem);
   const int cluster = few_rows ? 1 : 2;
   const int pace = few_rows ? 0 : 8;
-  // Taking turns hides the logits' epilogue. With few rows, a narrow tile shortens the last.
-  const Tiling logits = !few_rows || problem.loss.batch_invariant ? Tiling::kPingPong128x192
-                        : problem.loss.rows.size() <= 64          ? Tiling::kPingPong64x128
-                                                                  : Tiling::kPingPong128x128;
+  // Taking turns hides the logits' epilogue.
+  const Tiling logits = !few_rows || problem.loss.batch_invariant
+                            ? Tiling::kPingPong128x192
+                            : narrow_tiling_for(problem.loss.rows.size());
   const Tiling across_features =
       problem.feature_tile() == 256 ? Tiling::k128x256 : Tiling::k128x192;
   // The rows are dW's K. With a short K, its epilogue is worth hiding too.

@@ -167,10 +167,10 @@ std::vector<AnyProblem> LinearSampleProblem::companions() const {
 
 Plan LinearSampleProblem::plan(const DeviceProfile& profile, const Settings& overrides) const {
   const GemmWork work{
-      .dtype = draw.dtype, .few_rows = draw.rows.size() <= 128, .may_start_early = true};
+      .dtype = draw.dtype, .few_rows = draw.rows.size() <= kFewRows, .may_start_early = true};
   LinearSampleConfig config = {draw_config_for(draw, profile), {}};
-  config.gemm = {draw.rows.size() <= 64 ? Tiling::kPingPong64x128 : Tiling::kPingPong128x128,
-                 work.few_rows ? 1 : 2, 8, draw.rows.is_last() ? 8 : 0};
+  config.gemm = {narrow_tiling_for(draw.rows.size()), work.few_rows ? 1 : 2, 8,
+                 draw.rows.is_last() ? 8 : 0};
   config.gemm = config.gemm.within(work, profile);
   config = with_settings(config, overrides);
 

@@ -5,6 +5,7 @@
 
 #include "codegen/arithmetic.h"
 #include "codegen/gemm/config.h"
+#include "runtime/gemm/operand.h"
 
 namespace kiln::runtime {
 namespace {
@@ -68,18 +69,14 @@ bool LinearPasses::can_take_input_in_place() const {
       sizes_.converts_classifier)
     return false;
   const LinearPass& pass = schedule_.passes().front();
-  const Matrix input = input_in_place();
   return pass.block_rows >= sizes_.rows && pass.block_classes >= sizes_.classes &&
-         arguments_.rows.extents[0] == arguments_.rows.rows && input.stride > 0 &&
-         (reinterpret_cast<std::uintptr_t>(input.data) | input.stride * size_of(loss.dtype)) %
-                 device::kWidestAccess ==
-             0;
+         arguments_.rows.extents[0] == arguments_.rows.rows &&
+         gemm_can_read(input_in_place(), loss.dtype);
 }
 
 Matrix LinearPasses::input_in_place() const {
-  return {arguments_.input.data,
-          sizes_.rows > 1 ? arguments_.input.strides[0] : codegen::round_up(arguments_.features, 8),
-          static_cast<int>(sizes_.rows), arguments_.features};
+  return operand_of(arguments_.input.data, arguments_.input.strides[0], sizes_.rows,
+                    arguments_.features);
 }
 
 // Copies a per-class vector, one for each position, into the workspace as fp32.

@@ -2,6 +2,7 @@
 #include <cstdint>
 
 #include "runtime/gemm/launcher.h"
+#include "runtime/gemm/operand.h"
 #include "runtime/ops/cross_entropy/entry.h"
 #include "runtime/ops/linear_cross_entropy/entry.h"
 #include "runtime/ops/sample/draw_call.h"
@@ -26,11 +27,11 @@ Tensor checked_matrix(const char* name, const DLTensor* given, DTypes types) {
 }
 
 device::Matrix rows_of(const Tensor& matrix, std::int64_t first, std::int64_t count) {
-  // TMA checks the stride of a single row too.
-  const std::int64_t stride =
-      matrix.shape()[0] > 1 ? matrix.stride(0) : codegen::round_up(matrix.width(), 8);
-  return {matrix.data<std::byte>() + first * stride * size_of(matrix.dtype()), stride,
-          static_cast<int>(count), static_cast<int>(matrix.width())};
+  device::Matrix rows =
+      operand_of(matrix.data<std::byte>(), matrix.stride(0), matrix.shape()[0], matrix.width());
+  rows.data = matrix.data<std::byte>() + first * rows.stride * size_of(matrix.dtype());
+  rows.rows = static_cast<int>(count);
+  return rows;
 }
 
 // The two sources of logits. Each enqueues what reduces a block of them to strips.
@@ -74,11 +75,7 @@ class Head {
         bias_("linear_bias", args.linear_bias, kFloats) {
     weight_.require_shape(weight_.shape().first(1), input_.width());
     for (const Tensor* each : {&input_, &weight_}) {
-      const device::Matrix all = rows_of(*each, 0, each->shape()[0]);
-      if (all.stride <= 0 ||
-          (reinterpret_cast<std::uintptr_t>(all.data) | all.stride * size_of(each->dtype())) %
-                  device::kWidestAccess !=
-              0)
+      if (!gemm_can_read(rows_of(*each, 0, each->shape()[0]), each->dtype()))
         each->reject_strides("have rows that start at rising multiples of 16 bytes");
     }
     if (!bias_) return;
