@@ -56,8 +56,17 @@ std::uint64_t parse_bytes(std::string_view name, std::string_view text) {
   return count << shift;
 }
 
-Options Options::resolve(const kiln_runtime_options& given, std::string_view default_log_level) {
+Options Options::resolve_operators(const kiln_runtime_options& given) {
   Options options;
+  if (const char* accounts = given_or_variable(given.cache_trust, "KILN_CACHE_TRUST"))
+    options.cache_trust = Trust(accounts);
+  if (const char* list = given_or_variable(given.operator_path, "KILN_OPERATOR_PATH"))
+    options.operator_path = split_path(list);
+  return options;
+}
+
+Options Options::resolve(const kiln_runtime_options& given, std::string_view default_log_level) {
+  Options options = resolve_operators(given);
   const char* const cache_dir = given_or_variable(given.cache_dir, "KILN_CACHE_DIR");
   options.cache_dir = pinned(cache_dir != nullptr ? cache_dir : default_cache_dir());
   options.is_home_cache = cache_dir == nullptr;
@@ -72,10 +81,6 @@ Options Options::resolve(const kiln_runtime_options& given, std::string_view def
     if (options.cache_max_bytes == 0)
       codegen::reject_value("KILN_CACHE_MAX_BYTES", bytes, "above 0");
   }
-  if (const char* accounts = given_or_variable(given.cache_trust, "KILN_CACHE_TRUST"))
-    options.cache_trust = Trust(accounts);
-  if (const char* list = given_or_variable(given.operator_path, "KILN_OPERATOR_PATH"))
-    options.operator_path = split_path(list);
   if (const char* jit = given_or_variable(given.jit, "KILN_JIT"))
     codegen::parse("jit (KILN_JIT)", jit, options.jit);
   if (const char* gemm = given_or_variable(given.gemm, "KILN_GEMM"))

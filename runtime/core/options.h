@@ -58,6 +58,9 @@ struct Options {
   static Options resolve(const kiln_runtime_options& given,
                          std::string_view default_log_level = "off");
 
+  // Likewise for operator_path and cache_trust alone, which are all that finding operators needs.
+  static Options resolve_operators(const kiln_runtime_options& given);
+
   // The caches whose tuning tables are consulted, best first.
   std::vector<std::filesystem::path> caches_with_tables() const;
 };

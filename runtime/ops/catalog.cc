@@ -29,9 +29,9 @@ bool is_taken(std::string_view name) {
 }  // namespace
 
 const Catalog& Catalog::of_environment() {
-  // With no path it needs no option, and a bad one should not stop `kiln --help`.
-  static const Catalog catalog(std::getenv("KILN_OPERATOR_PATH") != nullptr ? Options::resolve({})
-                                                                            : Options{});
+  // A bad option that it does not need should not stop `kiln --help`.
+  const bool has_path = std::getenv("KILN_OPERATOR_PATH") != nullptr;
+  static const Catalog catalog(has_path ? Options::resolve_operators({}) : Options{});
   return catalog;
 }
 

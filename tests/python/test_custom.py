@@ -137,6 +137,12 @@ def test_an_included_file_is_part_of_the_key(device, use_runtime, tmp_path):
     assert compiled_for(one + " // Why.", 1) == (device == "cpu")
 
 
+def test_a_missing_backward_is_named_as_one(use_runtime, examples):
+    use_runtime().register_operator(examples / "swiglu")
+    with pytest.raises(kiln.ArgumentError, match=r"swiglu needs its backward.*'swiglu_backward'"):
+        custom_operator("swiglu")
+
+
 def test_a_backward_gets_the_forward_calls_scalars_and_no_others(device, runtime):
     def register(name, scalar, inputs, output, **members):
         fields = [*map(tensor, inputs), tensor(output, use="output"), scalar | {"type": "fp32"}]
@@ -215,9 +221,11 @@ def test_the_command_runs_it_and_reports_a_broken_neighbour(device, examples, tm
     assert_gradient(safetensors.torch.load_file(files[1])["out"], x.double() / 99)
 
 
-def test_with_no_path_the_command_starts_without_reading_the_options():
-    environment = environment_for_program() | {"KILN_JIT": "neither"}
-    environment.pop("KILN_OPERATOR_PATH", None)
+def test_the_command_starts_without_reading_options_that_it_may_not_need(examples):
+    environment = environment_for_program() | {
+        "KILN_JIT": "neither",
+        "KILN_OPERATOR_PATH": str(examples),
+    }
     assert (
         subprocess.check_output([PROGRAM, "--version"], env=environment, text=True).strip()
         == kiln.__version__

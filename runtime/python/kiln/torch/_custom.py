@@ -104,7 +104,11 @@ def custom_operator(name: str) -> Callable[..., Any]:
     a tuple of them.
     """
     signature = signature_of(name)
-    op = _operator_for(signature, signature_of(signature.backward) if signature.backward else None)
+    try:
+        backward = signature_of(signature.backward) if signature.backward else None
+    except ArgumentError as error:
+        raise ArgumentError(f"{name} needs its backward operator too: {error}") from None
+    op = _operator_for(signature, backward)
     returns = list(signature.outputs)
 
     def call(*given: Any, **named: Any) -> Results:
