@@ -38,6 +38,7 @@ kernel_test(
         "sweep_test.cc",
     ],
     guests = [
+        ":cross_entropy_large",
         "//tests/ops/normalize",
         "//tests/ops/sample",
     ],
@@ -47,7 +48,7 @@ kernel_test(
 kernel_test(
     name = "cross_entropy_large",
     srcs = ["large_test.cc"],
-    targets = ["gpu"],
+    targets = [],
     deps = ["//tools/bench"],
 )
 

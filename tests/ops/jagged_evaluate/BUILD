@@ -15,6 +15,11 @@ kernel_test(
         "movement_test.cc",
         "sweep_test.cc",
     ],
+    guests = [
+        ":jagged_evaluate_large",
+        "//tests/ops/jagged_loss",
+        "//tests/ops/jagged_matmul",
+    ],
     deps = [
         ":reference",
         "//tests/segments:batch",
@@ -24,7 +29,7 @@ kernel_test(
 kernel_test(
     name = "jagged_evaluate_large",
     srcs = ["large_test.cc"],
-    targets = ["gpu"],
+    targets = [],
     deps = [
         "//tests/segments:batch",
         "//tools/bench",

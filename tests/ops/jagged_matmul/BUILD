@@ -3,6 +3,7 @@ load("//tests/support:kernel_test.bzl", "kernel_test")
 kernel_test(
     name = "jagged_matmul",
     srcs = ["matmul_test.cc"],
+    targets = ["host"],
     deps = ["//tests/segments:mirror"],
 )
 
