@@ -177,6 +177,16 @@ TEST_F(Primitives, RelaxedAdditionsAreNotLost) {
   EXPECT_THAT(probe.run({}, 2), ElementsAre(384, 384));
 }
 
+TEST_F(Primitives, LoweringLeavesTheLeastAsUnsigned) {
+  const Words input = random_words(128);
+  const Probe probe{R"(
+    if (t == 0) out[0] = ~0U;
+    sync_block();
+    lower_relaxed(out, in[t]);)",
+                    128};
+  EXPECT_THAT(probe.run(input, 1), ElementsAre(std::ranges::min(input)));
+}
+
 TEST_F(Primitives, EachCountIsDrawnOnce) {
   const Probe probe{R"(
     if (t == 0) out[0] = 1;
@@ -225,7 +235,8 @@ TEST_F(Primitives, AsynchronousCopiesArriveByTheWait) {
   const Words input = random_words(256);
   const Probe probe{.body = R"(
     u32* shared = static_cast<u32*>(dynamic_shared()) + 16000;
-    copy_async(shared + 4 * t, in + 4 * t);
+    if (t % 2 == 0) copy_async(shared + 4 * t, in + 4 * t);
+    else copy_streaming(shared + 4 * t, in + 4 * t);
     wait_for_copies();
     sync_block();
     for (int j = t; j < 256; j += 64) out[j] = shared[j];)",
