@@ -38,7 +38,8 @@ def _with_gradient(loss: peers.Loss, logits: Tensor, target: Tensor) -> Work:
 
 def _cases_at(rows: int, classes: int) -> Iterator[Case]:
     logits, target = _problem(rows, classes)
-    losses: dict[str, peers.Loss] = {"Kiln": kiln.torch.cross_entropy, **peers.cross_entropy()}
+    losses: dict[str, peers.Loss] = {"Kiln": kiln.torch.cross_entropy}
+    losses |= peers.cross_entropy(classes)
     for task, passes, make in (("loss", 1, _alone), ("loss and gradient", 2, _with_gradient)):
         exact = functools.cache(make(F.cross_entropy, logits.float(), target))
         contenders = [Contender("copy", copy_of(passes * logits.nbytes))]
@@ -57,7 +58,8 @@ def call_cases() -> Iterator[Case]:
     """A warm call with no autograd. At the last shape the GPU's time is hidden for all."""
     for rows, classes in ((1, 128256), (32, 128256), (32, 1024)):
         problem = _problem(rows, classes)
-        losses: dict[str, peers.Loss] = {**peers.cross_entropy(), "Kiln": kiln.torch.cross_entropy}
+        losses = peers.cross_entropy(classes)
+        losses["Kiln"] = kiln.torch.cross_entropy
         contenders = [Contender(name, functools.partial(f, *problem)) for name, f in losses.items()]
         for name, baseline in (("eager", None), ("Kiln", "eager, each row")):
             work = functools.partial(losses[name], *problem, reduction="none")

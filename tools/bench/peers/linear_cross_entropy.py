@@ -113,6 +113,7 @@ def _cases_at(problem: Problem) -> Iterator[Case]:
     contenders += [Contender(name, problem.loss_alone(f), exact) for name, f in losses.items()]
     yield Case("linear: loss", problem.shape, contenders)
 
+    losses |= peers.quack()
     exact = functools.cache(problem.exact_gradients)
     is_kept = torch.randperm(len(problem.target), device="cuda") % 2 == 0
     half = torch.where(is_kept, problem.target, -100)
@@ -136,9 +137,8 @@ def cases() -> Iterator[Case]:
 def long_cases() -> Iterator[Case]:
     """A batch whose logits would take 16 GiB."""
     problem = Problem.random(*LONG_SHAPE)
-    ours = problem.gradients(kiln.torch.linear_cross_entropy)
-    contenders = [
-        Contender("three products", problem.bare_products(3)),
-        Contender("Kiln", ours, problem.exact_gradients),
-    ]
+    losses: dict[str, peers.Loss] = {"Kiln": kiln.torch.linear_cross_entropy, **peers.quack()}
+    exact = functools.cache(problem.exact_gradients)
+    contenders = [Contender("three products", problem.bare_products(3))]
+    contenders += [Contender(name, problem.gradients(f), exact) for name, f in losses.items()]
     yield Case("linear: a long batch", problem.shape, contenders)

@@ -25,12 +25,17 @@ def _compiled(loss: Loss) -> Loss:
     return torch.compile(loss, dynamic=False, fullgraph=True)
 
 
-def cross_entropy() -> dict[str, Loss]:
+def cross_entropy(classes: int) -> dict[str, Loss]:
     peers: dict[str, Loss] = {"eager": F.cross_entropy, "torch.compile": _compiled(_from_logits)}
     with contextlib.suppress(ImportError):
         from liger_kernel.transformers import LigerCrossEntropyLoss
 
         peers["Liger"] = LigerCrossEntropyLoss()
+    if classes % 2 == 0:  # quack takes no odd width.
+        with contextlib.suppress(ImportError):
+            from quack.cross_entropy import cross_entropy as quacks
+
+            peers["quack"] = quacks
     return peers
 
 
