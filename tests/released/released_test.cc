@@ -11,6 +11,7 @@
 #include "runtime/cache/cache_directory.h"
 #include "runtime/cache/recipe.h"
 #include "runtime/cuda/nvrtc_compiler.h"
+#include "runtime/custom/reader.h"
 #include "runtime/prewarm/manifest.h"
 #include "runtime/prewarm/profiles.h"
 #include "runtime/tuning/table_file.h"
@@ -31,8 +32,8 @@ class Released : public testing::Test, protected Scratch {
 };
 
 TEST_F(Released, EveryLineOfAManifestPlans) {
-  for (const char* name :
-       {"manifest-recorded.jsonl", "manifest-torch.jsonl", "manifest-written.jsonl"}) {
+  for (const char* name : {"manifest-recorded.jsonl", "manifest-torch.jsonl",
+                           "manifest-written.jsonl", "manifest-2.jsonl"}) {
     std::set<int> lines;
     for (const Manifest::Item& item : read_manifest(sample(name)).items) {
       lines.insert(item.line);
@@ -64,8 +65,8 @@ TEST_F(Released, AGpuProfileGivesEachGpuAndTheDriver) {
   }
 }
 
-TEST_F(Released, EveryEntryOfATuningTableSurvivesARewriteThoughItsKernelsAreStale) {
-  for (const char* name : {"tuning-host.json", "tuning-h100.json"}) {
+TEST_F(Released, EveryEntryOfATuningTableSurvivesARewriteEvenIfStale) {
+  for (const char* name : {"tuning-host.json", "tuning-h100.json", "tuning-2.json"}) {
     const std::string text = read(sample(name));
     const json released = json::parse(text);
     write(name, text);
@@ -73,6 +74,20 @@ TEST_F(Released, EveryEntryOfATuningTableSurvivesARewriteThoughItsKernelsAreStal
     add_to_table(path(name), {});
     EXPECT_EQ(json::parse(read(name))["entries"], released["entries"]);
   }
+}
+
+TEST_F(Released, ACustomOperatorPlansTheProblemThatWasTunedForIt) {
+  Catalog catalog({});
+  catalog.add(read_operator(sample("operator"), nullptr));
+  int found = 0;
+  for (const json table = json::parse(read(sample("tuning-2.json")));
+       const json& entry : table["entries"]) {
+    if (entry["problem"]["op"] != "l2_normalize") continue;
+    const Manifest manifest = read_manifest(entry["example"].dump(), catalog);
+    EXPECT_FALSE(manifest.items.at(0).problem.parts().at(0).plan(h100, {}).launches.empty());
+    ++found;
+  }
+  EXPECT_EQ(found, 1);
 }
 
 TEST_F(Released, ACacheEntryIsReadButNeverTakenForAKernelWhoseSourceHasChanged) {

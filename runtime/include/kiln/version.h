@@ -4,7 +4,7 @@
 #define KILN_VERSION_H_
 
 #define KILN_VERSION_MAJOR 0
-#define KILN_VERSION_MINOR 1
+#define KILN_VERSION_MINOR 2
 #define KILN_VERSION_PATCH 0
 
 /* For #if: 10203 is 1.2.3. */
