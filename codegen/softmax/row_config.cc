@@ -66,12 +66,17 @@ int fringe_steps(const RowWork& work, const RowConfig& config) {
 // Rows narrow enough for a warp or less share a block.
 RowConfig narrow_rows(const RowWork& work, int vector) {
   constexpr int kStepsPerThread = 4;
-  constexpr int kThreads = 128;
+  constexpr int kFewestBlockBytes = 3584;
   while (vector > 1 && work.columns < 2 * vector * vector) vector /= 2;
   const int fewest = work.selects ? kWarpSize : vector;
   const int threads = std::clamp(
       power_of_two_above(ceil_div(work.columns, vector * kStepsPerThread)), fewest, kWarpSize);
-  return {.threads_per_row = threads, .rows_per_block = kThreads / threads, .vector = vector};
+  // A reduction alone is faster in small blocks, if each reads enough to outlast its launch.
+  const bool is_small = work.passes == RowPasses::kReduce && !work.selects &&
+                        64 / threads * work.columns * size_of(work.dtype) >= kFewestBlockBytes;
+  return {.threads_per_row = threads,
+          .rows_per_block = (is_small ? 64 : 128) / threads,
+          .vector = vector};
 }
 
 // The fewest threads, within limits, that have at most `steps` vectors each.

@@ -39,6 +39,18 @@ TEST(CrossEntropyPlan, OnlyTheSumsThatAreNeededAreLaunched) {
   EXPECT_THAT(kernels_of({.classes = 9, .backward = true}), ElementsAre("divisors", "rows"));
 }
 
+TEST(CrossEntropyPlan, ALossAloneTakesSmallBlocksOnlyIfTheyReadEnough) {
+  const auto threads = [](const Problem& problem) {
+    const RowConfig config = config_of(plan_of(problem));
+    return config.threads_per_row * config.rows_per_block;
+  };
+  for (const int classes : {256, 500, 1000}) {
+    EXPECT_EQ(threads({.classes = classes}), 64);
+    EXPECT_EQ(threads({.classes = classes, .grad = true}), 128);
+  }
+  for (const int classes : {100, 768}) EXPECT_EQ(threads({.classes = classes}), 128);
+}
+
 TEST(CrossEntropyPlan, EachOptionChangesTheSource) {
   std::set<std::string> sources;
   for (const Field& field : describe(Problem{})) {
