@@ -1,6 +1,7 @@
 """Measures the contenders of a case beside one another."""
 
 import functools
+import gc
 import math
 import random
 import statistics
@@ -105,6 +106,7 @@ def _warm_up(contender: Contender) -> bool:
 
 
 def _footprint(contender: Contender) -> tuple[float, list[float]]:
+    gc.collect()  # An earlier case's tensors must not be freed during the measurement.
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     outputs = contender.work()

@@ -1,7 +1,6 @@
 """Other implementations of the losses, by name. Those that are not installed are absent."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 
 import torch
@@ -58,7 +57,13 @@ def quack() -> dict[str, Loss]:
     with contextlib.suppress(ImportError):
         from quack.linear_cross_entropy import chunked_linear_cross_entropy
 
-        return {"quack": functools.partial(chunked_linear_cross_entropy, tuned=False)}
+        def loss(input: Tensor, weight: Tensor, target: Tensor) -> Tensor:
+            # It fails if its chunk, by default 4096 rows, is square.
+            chunk = 8192 if input.shape[-1] == 4096 else 4096
+            result: Tensor = chunked_linear_cross_entropy(input, weight, target, chunk, tuned=False)
+            return result
+
+        return {"quack": loss}
     return {}
 
 
