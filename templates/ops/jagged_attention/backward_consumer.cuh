@@ -71,6 +71,8 @@ class BackwardConsumer {
   }
 
   KILN_DEVICE void start_dv(const Held& weights) {
+    // Otherwise NVRTC 12.1 and 12.2 move these while this GEMM runs, and so serialise them all.
+    if constexpr (kGivesDqOrDk<Spec>) wgmma_fence_accumulators(dq_or_dk_.sums);
     tiles_.template start_accumulate<1>(dv_, weights, stage_);
     wgmma_commit();
   }
