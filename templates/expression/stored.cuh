@@ -3,6 +3,7 @@
 #pragma once
 
 #include "templates/expression/values.cuh"
+#include "templates/mask_primitives.cuh"
 
 namespace kiln::device {
 
@@ -97,7 +98,7 @@ class Stored {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       if constexpr (kSame<T, bool>) {
-        stored.words_[i / 4] |= u32{values[i]} << (i % 4 * 8);
+        set_bit_if(stored.words_[i / 4], i % 4 * 8, values[i]);
       } else if constexpr (kSame<T, i32>) {
         stored.words_[i] = static_cast<u32>(values[i]);
       } else if constexpr (kSame<T, i64>) {

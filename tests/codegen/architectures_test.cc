@@ -1,8 +1,10 @@
 // The kernels compile for every GPU architecture, with each NVRTC that tools/dev has installed from
 // NVIDIA's wheels. That takes no GPU.
+#include <elf.h>
 #include <gmock/gmock.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <set>
 
@@ -25,6 +27,32 @@ struct Sample {
 
 // Its fastest tiles leave no room for a few values that each step uses once.
 constexpr int kAttentionSpills = 128;
+
+template <class T>
+T read_at(const std::string& cubin, std::size_t offset) {
+  T value;
+  std::memcpy(&value, &cubin.at(offset), sizeof(T));
+  return value;
+}
+
+// Whether some P2R merges predicates into a register, which set_bit_if() is there to prevent. One
+// that merely spills them has the zero register as its source.
+bool merges_predicates(const std::string& cubin) {
+  constexpr std::uint32_t kOpcodeBits = 0xfff;
+  constexpr std::uint32_t kP2R = 0x803;
+  constexpr std::uint32_t kZeroRegister = 0xff;
+  constexpr std::size_t kInstructionBytes = 16;
+  const auto file = read_at<Elf64_Ehdr>(cubin, 0);
+  for (std::size_t i = 0; i < file.e_shnum; ++i) {
+    const auto section = read_at<Elf64_Shdr>(cubin, file.e_shoff + i * file.e_shentsize);
+    if ((section.sh_flags & SHF_EXECINSTR) == 0) continue;
+    for (std::size_t at = 0; at < section.sh_size; at += kInstructionBytes) {
+      const auto word = read_at<std::uint32_t>(cubin, section.sh_offset + at);
+      if ((word & kOpcodeBits) == kP2R && word >> 24 != kZeroRegister) return true;
+    }
+  }
+  return false;
+}
 
 // Between them they have every primitive.
 const std::vector<Sample> kPrimitiveSamples = {
@@ -73,7 +101,9 @@ const std::vector<Sample> kPrimitiveSamples = {
     {"jagged_pointwise",
      {{"width", "3"}, {"dtype", "fp16"}, {"expression", "maximum(erf(values), a) + randn(1, 2)"}}},
     {"jagged_attention",
-     {{"head_size", "64"}, {"score_mod", "tanh(score)"}, {"mask_mod", "kv_idx < 9"}},
+     {{"head_size", "64"},
+      {"score_mod", "tanh(score)"},
+      {"mask_mod", "q_idx // 100 == kv_idx // 100 and (q_len - q_idx + head) % 7 != 0"}},
      kAttentionSpills},
 };
 
@@ -128,6 +158,7 @@ class Nvrtc : public testing::Test {
       const Compiled compiled = NvrtcCompiler(profile.arch).compile(source, nullptr);
       ASSERT_EQ(compiled.variant, "nvrtc-" + version());
       EXPECT_THAT(compiled.binary, testing::StartsWith("\177ELF"));
+      EXPECT_FALSE(merges_predicates(compiled.binary)) << source;
       // Serialised wgmma is a "Potential Performance Loss".
       EXPECT_THAT(compiled.log, Not(ContainsRegex("warning|Performance Loss"))) << source;
       const std::size_t end = compiled.log.find(" bytes spill stores");
@@ -153,6 +184,16 @@ TEST_F(Nvrtc, CompilesEveryOperatorForHopper) {
   for (const Operator* op : listed_operators()) {
     if (!sampled.contains(op->name())) expect_clean({std::string(op->name()), {}}, "sm_90a");
   }
+}
+
+TEST_F(Nvrtc, MergesPredicatesWhereAMaskIsBuiltWithOr) {
+  const std::string source = R"(extern "C" __global__ void pack(int row, bool any, unsigned* out) {
+    unsigned mask = 0;
+    for (int bit = 0; bit < 16; ++bit)
+      mask |= unsigned{(threadIdx.x + bit) / 100 == row && any} << bit;
+    out[threadIdx.x] = mask;
+  })";
+  EXPECT_TRUE(merges_predicates(NvrtcCompiler("sm_90a").compile(source, nullptr).binary));
 }
 
 TEST_F(Nvrtc, CompilesThePortableKernels) {

@@ -84,6 +84,19 @@ TEST_F(Primitives, TheFastTanhIsGoodToElevenBits) {
   EXPECT_TRUE(all_equal(evaluate("fast_tanh(x)", {-INFINITY, INFINITY, NAN}), Values{-1, 1, NAN}));
 }
 
+TEST_F(Primitives, EachBitOfAMaskIsSetOnItsOwn) {
+  const Probe probe{
+      "u32 mask = 0; for (int bit = 0; bit < 32; ++bit) set_bit_if(mask, bit, in[bit] > in[i]); "
+      "out[i] = mask;",
+      32};
+  const Words words = random_words(32);
+  Words masks(32);
+  for (int i = 0; i < 32; ++i) {
+    for (int bit = 0; bit < 32; ++bit) masks[i] |= words[bit] > words[i] ? 1U << bit : 0;
+  }
+  EXPECT_EQ(probe.run(words, 32), masks);
+}
+
 TEST_F(Primitives, BitsAreCountedAndPairsCompared) {
   const Probe probe{
       "out[0] = count_bits(in[0]); out[1] = fmax_pair<BFloat16>(in[1], in[2]); out[2] = "

@@ -8,6 +8,7 @@ namespace kiln::test {
 namespace {
 
 constexpr const char* kDefinition = R"(#include "templates/elementary_primitives.cuh"
+#include "templates/mask_primitives.cuh"
 #include "templates/matrix_primitives.cuh"
 namespace kiln::device {{
 template <class Spec>

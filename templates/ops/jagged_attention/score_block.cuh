@@ -3,6 +3,7 @@
 #pragma once
 
 #include "templates/gemm/fragment.cuh"
+#include "templates/mask_primitives.cuh"
 #include "templates/ops/jagged_attention/steps.cuh"
 
 namespace kiln::device {
@@ -92,7 +93,7 @@ class ScoreBlock {
     u32 shown[2] = {};
     evaluate<typename Spec::MaskMod>(
         [](int /*half*/, int /*j*/) { return 0.0F; },
-        [&](int half, int j, bool holds) { shown[half] |= u32{holds} << j; });
+        [&](int half, int j, bool holds) { set_bit_if(shown[half], j, holds); });
     visible_[0] &= shown[0];
     visible_[1] &= shown[1];
   }
